@@ -1,0 +1,26 @@
+// Bundles the command line and the library. Unbundled, the imports alone cost a cold start more than a second.
+import { chmodSync, rmSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+const root = fileURLToPath(new URL("../..", import.meta.url));
+
+rmSync(`${root}dist`, { recursive: true, force: true });
+await build({
+  absWorkingDir: root,
+  entryPoints: { cli: "infra/cli/main.ts", index: "shared/index.ts" },
+  outdir: "dist",
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  // jiti finds its compiler by a path relative to its own files.
+  external: ["jiti"],
+  // Bundled CommonJS code still requires Node's own modules.
+  banner: {
+    js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
+  },
+  logLevel: "warning",
+});
+chmodSync(`${root}dist/cli.js`, 0o755);

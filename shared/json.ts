@@ -1,0 +1,46 @@
+import { createHash } from "node:crypto";
+
+export type JsonObject = Record<string, unknown>;
+
+export function isRecord(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** The value at `path`, or undefined where the data has another shape. */
+export function valueAt(root: unknown, path: readonly string[]): unknown {
+  return path.reduce((value, key) => (isRecord(value) && Object.hasOwn(value, key) ? value[key] : undefined), root);
+}
+
+/** JSON with sorted keys, so that equal values give equal text. */
+export function canonicalJson(value: unknown): string {
+  return JSON.stringify(value, (_key, item: unknown) =>
+    isRecord(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
+  );
+}
+
+export function digest(value: unknown, length = 16): string {
+  return createHash("sha256")
+    .update(canonicalJson(value ?? null))
+    .digest("hex")
+    .slice(0, length);
+}
+
+/** Undefined for anything but valid JSON text. */
+export function tryParseJson(text: string | undefined): unknown {
+  try {
+    return text === undefined ? undefined : JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The result of a JSON merge patch (RFC 7386). Neither argument is changed. */
+export function mergePatch(target: unknown, patch: unknown): unknown {
+  if (!isRecord(patch)) return patch;
+  const result = new Map(Object.entries(isRecord(target) ? target : {}));
+  for (const [key, value] of Object.entries(patch)) {
+    if (value === null) result.delete(key);
+    else if (value !== undefined) result.set(key, mergePatch(result.get(key), value));
+  }
+  return Object.fromEntries(result);
+}

@@ -1,0 +1,55 @@
+import { messageOf, printable } from "./text.ts";
+
+export const LOG_LEVELS = ["debug", "info", "warn", "error"] as const;
+export type LogLevel = (typeof LOG_LEVELS)[number];
+export type LogFields = Record<string, unknown>;
+
+/** Messages are constant; whatever varies goes into fields. */
+export interface Logger extends Record<LogLevel, (message: string, fields?: LogFields) => void> {
+  with(fields: LogFields): Logger;
+}
+
+export interface LogOptions {
+  level?: LogLevel;
+  /** Defaults to text on a terminal and JSON elsewhere. */
+  format?: "json" | "text";
+  stream?: { write(line: string): unknown; isTTY?: boolean };
+}
+
+export function createLogger(options: LogOptions = {}, bound: LogFields = {}): Logger {
+  const { level: lowest = "info", stream = process.stderr } = options;
+  const render = (options.format ?? (stream.isTTY ? "text" : "json")) === "text" ? asText : asJson;
+  const at = (level: LogLevel): Logger[LogLevel] =>
+    LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(lowest)
+      ? () => {}
+      : (message, fields) => void stream.write(`${render(level, message, { ...bound, ...fields })}\n`);
+  return {
+    debug: at("debug"),
+    info: at("info"),
+    warn: at("warn"),
+    error: at("error"),
+    with: (fields) => createLogger(options, { ...bound, ...fields }),
+  };
+}
+
+export const silentLogger: Logger = createLogger({ level: "error", stream: { write: () => {} } });
+
+function plain(_key: string, value: unknown): unknown {
+  if (typeof value === "bigint") return String(value);
+  return value instanceof Error ? messageOf(value) : value;
+}
+
+function asJson(level: LogLevel, message: string, fields: LogFields): string {
+  const head = { time: new Date().toISOString(), level, message };
+  return JSON.stringify({ ...head, ...fields, ...head }, plain);
+}
+
+function asText(level: LogLevel, message: string, fields: LogFields): string {
+  const pairs = Object.entries(fields)
+    .filter(([, value]) => value !== undefined)
+    .map(([key, value]) => {
+      const bare = typeof value === "string" && /^[^\s"]+$/.test(value);
+      return `${key}=${bare ? value : JSON.stringify(value, plain)}`;
+    });
+  return printable([new Date().toTimeString().slice(0, 8), level.padEnd(5), message, ...pairs].join(" "));
+}

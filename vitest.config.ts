@@ -1,0 +1,19 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  resolve: { alias: { unmoor: fileURLToPath(new URL("shared/index.ts", import.meta.url)) } },
+  test: {
+    // No test may fall back to the cluster of whoever runs it.
+    env: { KUBECONFIG: "/nonexistent/kubeconfig" },
+    testTimeout: 90_000,
+    hookTimeout: 120_000,
+    maxWorkers: 2,
+    expect: { requireAssertions: true },
+    projects: [
+      { extends: true, test: { name: "unit", include: ["{functions,infra,shared}/**/*.test.ts", "test/*.test.ts"] } },
+      { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"] } },
+      { extends: true, test: { name: "upstream", include: ["test/upstream/**/*.test.ts"] } },
+    ],
+  },
+});

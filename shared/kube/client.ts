@@ -1,0 +1,178 @@
+import { type ApiResource, Discovery } from "./discovery.ts";
+import { hasStatus, KindNotServedError } from "./errors.ts";
+import { type Connection, type ConnectionOptions, findConnection } from "./kubeconfig.ts";
+import { type KindRef, type KubeObject, kindOf, type Manifest, type ObjectRef, refTo } from "./objects.ts";
+import { collectionPath, objectPath } from "./paths.ts";
+import { formatSelector, type LabelSelector } from "./selector.ts";
+import { type ApiRequest, Transport, type TransportOptions } from "./transport.ts";
+
+export type Propagation = "Background" | "Foreground" | "Orphan";
+
+export interface GetOptions {
+  metadataOnly?: boolean;
+}
+
+export interface ListOptions extends GetOptions {
+  /** All namespaces when absent. */
+  namespace?: string;
+  selector?: LabelSelector;
+}
+
+export interface WriteOptions {
+  fieldManager?: string;
+  dryRun?: boolean;
+}
+
+export interface DeleteOptions {
+  propagation?: Propagation;
+  /** A precondition, like the reference's uid. */
+  resourceVersion?: string;
+}
+
+/** The reading half of a cluster, which manifests in files can stand in for. */
+export interface ClusterReader {
+  /** Undefined when the kind is not served. */
+  resource(kind: KindRef): Promise<ApiResource | undefined>;
+  kindsIn(group: string): Promise<ApiResource[]>;
+  /** Undefined when the object is absent. Throws KindNotServedError when its kind is. */
+  get(ref: ObjectRef, options?: GetOptions): Promise<KubeObject | undefined>;
+  list(kind: KindRef, options?: ListOptions): Promise<KubeObject[]>;
+  /** Throws unless the server is ready. One that is still starting may not list every kind. */
+  ready(): Promise<void>;
+}
+
+interface Page {
+  items: KubeObject[] | null;
+  metadata: { continue?: string };
+}
+
+export const FIELD_MANAGER = "unmoor";
+const PAGE_SIZE = 500;
+
+export function acceptMetadata(as: "PartialObjectMetadata" | "PartialObjectMetadataList"): string {
+  return `application/json;as=${as};g=meta.k8s.io;v=v1,application/json`;
+}
+
+export async function connect(options: ConnectionOptions & TransportOptions = {}): Promise<KubeClient> {
+  return new KubeClient(await findConnection(options), options);
+}
+
+/** Reads and writes any kind as plain JSON. */
+export class KubeClient implements ClusterReader {
+  readonly transport: Transport;
+  readonly discovery: Discovery;
+  /** The context's namespace. */
+  readonly namespace: string;
+
+  constructor(connection: Connection, options?: TransportOptions) {
+    this.transport = new Transport(connection, options);
+    this.discovery = new Discovery(this.transport);
+    this.namespace = connection.namespace;
+  }
+
+  resource(kind: KindRef): Promise<ApiResource | undefined> {
+    return this.discovery.find(kind);
+  }
+
+  kindsIn(group: string): Promise<ApiResource[]> {
+    return this.discovery.kindsIn(group);
+  }
+
+  async ready(): Promise<void> {
+    await this.transport.request({ path: "/readyz", accept: "*/*" });
+  }
+
+  async get(ref: ObjectRef, { metadataOnly }: GetOptions = {}): Promise<KubeObject | undefined> {
+    const accept = metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined;
+    const object = await this.#onObject(ref, { accept }).catch(absent);
+    return object && { ...object, apiVersion: ref.apiVersion, kind: ref.kind };
+  }
+
+  async list(kind: KindRef, { namespace, selector = {}, metadataOnly }: ListOptions = {}): Promise<KubeObject[]> {
+    const objects: KubeObject[] = [];
+    let next: string | undefined;
+    do {
+      const query = { labelSelector: formatSelector(selector), limit: PAGE_SIZE, continue: next };
+      const accept = metadataOnly ? acceptMetadata("PartialObjectMetadataList") : undefined;
+      next = await this.#onKind(kind, async (resource) => {
+        const page = await this.transport.request<Page>({ path: collectionPath(resource, namespace), query, accept });
+        for (const item of page.items ?? [])
+          objects.push({ ...item, apiVersion: resource.apiVersion, kind: kind.kind });
+        return page.metadata.continue;
+      });
+    } while (next);
+    return objects;
+  }
+
+  /** POST, for objects with generated names and for reviews. */
+  create<T = KubeObject>(
+    object: { apiVersion: string; kind: string; metadata?: { namespace?: string } },
+    options?: WriteOptions,
+  ): Promise<T> {
+    return this.#onKind(kindOf(object), (resource) =>
+      this.transport.request<T>({
+        method: "POST",
+        path: collectionPath(resource, object.metadata?.namespace),
+        query: writeQuery(options),
+        body: object,
+      }),
+    );
+  }
+
+  /** Forced server-side apply. A uid or resource version in the manifest is a precondition. */
+  apply(manifest: Manifest | KubeObject, options?: WriteOptions): Promise<KubeObject> {
+    return this.#onObject(refTo(manifest), {
+      method: "PATCH",
+      contentType: "application/apply-patch+yaml",
+      query: { ...writeQuery(options), force: true },
+      body: manifest,
+    });
+  }
+
+  /** JSON merge patch. A resource version in the patch is a precondition. */
+  patch(ref: ObjectRef, patch: unknown, options: WriteOptions & { subresource?: string } = {}): Promise<KubeObject> {
+    const request = { contentType: "application/merge-patch+json", query: writeQuery(options), body: patch };
+    return this.#onObject(ref, { method: "PATCH", ...request }, options.subresource);
+  }
+
+  /** Returns the object while it lingers, and undefined once it is gone. */
+  async delete(ref: ObjectRef, { propagation, resourceVersion }: DeleteOptions = {}): Promise<KubeObject | undefined> {
+    const body = { propagationPolicy: propagation, preconditions: { uid: ref.uid, resourceVersion } };
+    const answer = await this.#onObject(ref, { method: "DELETE", body }).catch(absent);
+    // Some kinds answer with their last state although they are gone; only a lingering one has a timestamp.
+    return answer?.metadata.deletionTimestamp ? answer : undefined;
+  }
+
+  close(): void {
+    this.transport.close();
+  }
+
+  #onObject(ref: ObjectRef, request: Omit<ApiRequest, "path">, subresource?: string): Promise<KubeObject> {
+    return this.#onKind(kindOf(ref), (resource) => {
+      const path = `${objectPath(resource, ref)}${subresource ? `/${subresource}` : ""}`;
+      return this.transport.request<KubeObject>({ ...request, path });
+    });
+  }
+
+  async #onKind<T>(kind: KindRef, send: (resource: ApiResource) => Promise<T>): Promise<T> {
+    const resource = await this.resource(kind);
+    if (!resource) throw new KindNotServedError(kind);
+    try {
+      return await send(resource);
+    } catch (error) {
+      // A 404 that names no object is about the path: the kind or this version of it has gone.
+      if (!hasStatus(error, 404) || error.details.name) throw error;
+      this.discovery.forget(kind.group);
+      throw new KindNotServedError(kind);
+    }
+  }
+}
+
+function writeQuery({ fieldManager = FIELD_MANAGER, dryRun }: WriteOptions = {}): ApiRequest["query"] {
+  return { fieldManager, dryRun: dryRun ? "All" : undefined };
+}
+
+function absent(error: unknown): undefined {
+  if (!hasStatus(error, 404)) throw error;
+  return undefined;
+}

@@ -1,0 +1,105 @@
+import { hasStatus } from "./errors.ts";
+import { apiVersionOf, type KindRef } from "./objects.ts";
+import { groupPath } from "./paths.ts";
+import type { Transport } from "./transport.ts";
+
+/** A kind in one version, as the cluster serves it. */
+export interface ApiResource {
+  group: string;
+  version: string;
+  apiVersion: string;
+  kind: string;
+  plural: string;
+  namespaced: boolean;
+  shortNames: string[];
+  verbs: string[];
+  subresources: string[];
+}
+
+interface ResourceList {
+  resources?: { name: string; kind: string; namespaced: boolean; shortNames?: string[]; verbs?: string[] }[];
+}
+
+interface Group {
+  name: string;
+  versions: { version: string }[];
+}
+
+/** Finds kinds, one API group at a time. Only hits are answered from memory, so a new kind is seen at once. */
+export class Discovery {
+  readonly #transport: Transport;
+  readonly #found = new Map<string, ApiResource>();
+  readonly #pending = new Map<string, Promise<unknown>>();
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+  }
+
+  async find({ group, version, kind }: KindRef): Promise<ApiResource | undefined> {
+    const key = `${group}/${version ?? ""}/${kind}`;
+    if (this.#found.has(key)) return this.#found.get(key);
+    for (const candidate of version ? [version] : await this.#versions(group)) {
+      const resource = (await this.#resources(group, candidate)).find((served) => served.kind === kind);
+      if (resource) {
+        this.#found.set(key, resource);
+        return resource;
+      }
+    }
+    return undefined;
+  }
+
+  /** Every kind in a group, freshly, each in its most preferred version. */
+  async kindsIn(group: string): Promise<ApiResource[]> {
+    const lists = await Promise.all((await this.#versions(group)).map((version) => this.#resources(group, version)));
+    return lists.flat().filter((resource, index, all) => all.findIndex(({ kind }) => kind === resource.kind) === index);
+  }
+
+  /** The names of all groups, the core group first. */
+  async groups(): Promise<string[]> {
+    return ["", ...((await this.#fetch<{ groups: Group[] }>("/apis"))?.groups.map(({ name }) => name) ?? [])];
+  }
+
+  /** To be called when a path that was found has stopped answering. */
+  forget(group: string): void {
+    for (const [key, resource] of this.#found) if (resource.group === group) this.#found.delete(key);
+  }
+
+  /** The server lists them in order of preference. */
+  async #versions(group: string): Promise<string[]> {
+    if (!group) return ["v1"];
+    return (await this.#fetch<Group>(groupPath(group)))?.versions.map(({ version }) => version) ?? [];
+  }
+
+  async #resources(group: string, version: string): Promise<ApiResource[]> {
+    const all = (await this.#fetch<ResourceList>(groupPath(group, version)))?.resources ?? [];
+    const resources = all
+      .filter(({ name }) => !name.includes("/"))
+      .map(({ name: plural, kind, namespaced, shortNames = [], verbs = [] }) => ({
+        group,
+        version,
+        apiVersion: apiVersionOf({ group, version }),
+        kind,
+        plural,
+        namespaced,
+        shortNames,
+        verbs,
+        subresources: all.flatMap(({ name }) => (name.startsWith(`${plural}/`) ? name.slice(plural.length + 1) : [])),
+      }));
+    for (const resource of resources) this.#found.set(`${group}/${version}/${resource.kind}`, resource);
+    return resources;
+  }
+
+  #fetch<T>(path: string): Promise<T | undefined> {
+    let pending = this.#pending.get(path);
+    if (!pending) {
+      pending = this.#transport
+        .request({ path })
+        .catch((error: unknown) => {
+          if (!hasStatus(error, 404)) throw error;
+        })
+        .finally(() => this.#pending.delete(path));
+      this.#pending.set(path, pending);
+    }
+    return pending as Promise<T | undefined>;
+  }
+}

@@ -1,0 +1,49 @@
+import { isRecord } from "../json.ts";
+import { type KindRef, kindKey } from "./objects.ts";
+
+export interface StatusDetails {
+  name?: string;
+  causes?: { reason?: string; message?: string; field?: string }[];
+}
+
+/** The API server answered, and the answer was no. */
+export class ApiError extends Error {
+  override readonly name = "ApiError";
+  readonly status: number;
+  readonly reason: string;
+  readonly details: StatusDetails;
+
+  /** `body` is a Kubernetes Status, or whatever a proxy sent in its place. */
+  constructor(status: number, step: string, body?: unknown) {
+    const fields = isRecord(body) ? body : {};
+    const said = typeof body === "string" ? body.trim().slice(0, 200) : fields.message;
+    super(`${step}: ${said || `HTTP ${status}`}`);
+    this.status = status;
+    this.reason = typeof fields.reason === "string" ? fields.reason : "";
+    this.details = isRecord(fields.details) ? fields.details : {};
+  }
+}
+
+/** No usable answer came: refused, reset, timed out, or no credentials. A write may have happened all the same. */
+export class UnreachableError extends Error {
+  override readonly name = "UnreachableError";
+}
+
+/** Distinct from "the object is gone", which callers must never conclude from it by accident. */
+export class KindNotServedError extends Error {
+  override readonly name = "KindNotServedError";
+
+  constructor(kind: KindRef) {
+    const version = kind.version ? ` in version ${kind.version}` : "";
+    super(`the cluster does not serve ${kindKey(kind)}${version}; is its CustomResourceDefinition installed?`);
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** The API server is down or not ready, as opposed to refusing one request. */
+export function isUnavailable(error: unknown): boolean {
+  return error instanceof UnreachableError || hasStatus(error, 502, 503, 504);
+}

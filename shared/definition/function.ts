@@ -1,0 +1,177 @@
+import type { z } from "zod";
+import type { ApiResource } from "../kube/discovery.ts";
+import type { KindRef, KubeObject, ObjectMeta } from "../kube/objects.ts";
+import { isLabelKey, type LabelSelector } from "../kube/selector.ts";
+import type { Logger } from "../log.ts";
+import type { Kind } from "./kinds.ts";
+import type { Observation, Outcome, Unsupported } from "./outcome.ts";
+import type { Need, Stage } from "./stages.ts";
+
+export interface PrinterColumn {
+  name: string;
+  type: "string" | "integer" | "number" | "boolean" | "date";
+  jsonPath: string;
+}
+
+/** The kind that a function reconciles. Its CustomResourceDefinition is generated from this. */
+export interface Resource<Spec extends z.ZodType = z.ZodType, Status extends z.ZodType = z.ZodType> {
+  group: string;
+  /** With several, the schemas cover them all, and the first that the cluster serves is used. */
+  version: string | readonly string[];
+  kind: string;
+  plural?: string;
+  shortNames?: readonly string[];
+  scope?: "Namespaced" | "Cluster";
+  spec: Spec;
+  status?: Status;
+  columns?: readonly PrinterColumn[];
+  scale?: { specReplicasPath: string; statusReplicasPath: string; labelSelectorPath?: string };
+}
+
+/** A live object whose spec is valid, with the schema's defaults filled in. */
+export interface Parent<Spec, Status> extends KubeObject {
+  spec: Spec;
+  status?: Partial<Status>;
+}
+
+/** An object whose spec may be invalid. Teardown has to work all the same. */
+export interface StoredParent<Spec, Status> {
+  apiVersion: string;
+  kind: string;
+  metadata: ObjectMeta;
+  /** Undefined when invalid. */
+  spec: Spec | undefined;
+  /** As stored, for picking out the part that teardown depends on. */
+  rawSpec: unknown;
+  status?: Partial<Status>;
+}
+
+export interface ReadOptions {
+  /** The parent's by default. */
+  namespace?: string;
+  /** Leaves out everything but `metadata`. */
+  metadataOnly?: boolean;
+}
+
+/** Reads declared kinds. A later change to whatever was asked for wakes the parent. */
+export interface ReadContext {
+  /** Undefined when the object is absent. A kind that is not served is an error. */
+  read<T>(kind: Kind<T>, name: string, options?: ReadOptions): Promise<T | undefined>;
+  list<T>(kind: Kind<T>, selector?: LabelSelector, options?: ReadOptions): Promise<T[]>;
+  /** How the cluster serves any kind, or undefined if it does not. */
+  discover(kind: KindRef): Promise<ApiResource | undefined>;
+  now: Date;
+  log: Logger;
+}
+
+export interface ReconcileContext extends ReadContext {
+  /**
+   * Changes something outside the cluster, idempotently. The finalizer is in place before it runs. A dry run lists the
+   * description instead and gives undefined.
+   */
+  call<T>(description: string, effect: (signal: AbortSignal) => T | Promise<T>): Promise<T | undefined>;
+  /** Aborted when the pass runs out of time. */
+  signal: AbortSignal;
+}
+
+type Needs = Record<string, Need<unknown> | undefined>;
+
+/** The needed inputs. One is undefined if it was gone before it could be protected, or not asked for. */
+export type Inputs<Declared extends Needs> = {
+  [Key in keyof Declared]: (NonNullable<Declared[Key]> extends Need<infer T> ? T : never) | undefined;
+};
+
+type Stored<Spec extends z.ZodType, Status extends z.ZodType> = StoredParent<z.output<Spec>, z.output<Status>>;
+
+export interface FunctionOptions<
+  Spec extends z.ZodType = z.ZodType,
+  Status extends z.ZodType = z.ZodType,
+  Declared extends Needs = Needs,
+> {
+  /** Part of every stored mark, so it must never change. The kind in lower case by default. */
+  name?: string;
+  resource: Resource<Spec, Status>;
+  /** The kinds of its children. */
+  owns?: readonly KindRef[];
+  /** The kinds that it edits, links or deletes although something else made them. */
+  manages?: readonly KindRef[];
+  /** The kinds that it only reads or needs. */
+  reads?: readonly KindRef[];
+  /** For taking over from another controller. `unmoor.dev/NAME` by default. */
+  finalizer?: string;
+  conditions?: {
+    /** Where under `status` the list is, by version. `["conditions"]` by default. */
+    path?: (version: string) => readonly string[];
+    /** False for a kind that has no Ready condition. Failures are then reported as Stalled. */
+    ready?: boolean;
+  };
+  /** Leaves an object alone, finalizer included: silently for true, or with a report. */
+  skip?(object: Stored<Spec, Status>): boolean | Unsupported | undefined;
+  /** Why the object is paused, if it is. A pause stops teardown too. */
+  paused?(object: Stored<Spec, Status>): string | undefined;
+  /** Never sees an object that is being deleted. */
+  reconcile(
+    object: Parent<z.output<Spec>, z.output<Status>>,
+    context: ReconcileContext,
+  ): Outcome<z.input<Status>> | Promise<Outcome<z.input<Status>>>;
+  needs?(object: Stored<Spec, Status>): Declared;
+  /** The stages, in order. It is also called for live objects, so it must only describe. */
+  teardown?(object: Stored<Spec, Status>, inputs: Inputs<Declared>): Stage[];
+  /** Keeps status current during teardown. If it fails, teardown goes on without it. */
+  whileDeleting?(
+    object: Stored<Spec, Status>,
+    context: ReadContext,
+  ): Observation<z.input<Status>> | Promise<Observation<z.input<Status>>>;
+}
+
+/** A function with its defaults filled in and its types erased. */
+export interface FunctionDefinition extends FunctionOptions {
+  unmoor: "function";
+  name: string;
+  versions: readonly string[];
+  owns: readonly KindRef[];
+  manages: readonly KindRef[];
+  reads: readonly KindRef[];
+  finalizer: string;
+}
+
+export function defineFunction<
+  Spec extends z.ZodType,
+  Status extends z.ZodType = z.ZodNever,
+  Declared extends Needs = Record<never, never>,
+>(options: FunctionOptions<Spec, Status, Declared>): FunctionDefinition {
+  const { resource, owns = [], manages = [], reads = [] } = options;
+  const { name = resource.kind.toLowerCase(), finalizer = `unmoor.dev/${name}` } = options;
+  const versions = [resource.version].flat();
+  const fault = findFault({ ...options, name, finalizer }, versions);
+  if (fault) throw new Error(`function ${JSON.stringify(name)}: ${fault}`);
+  return { ...(options as FunctionOptions), unmoor: "function", name, versions, owns, manages, reads, finalizer };
+}
+
+/** By tag rather than class, because a user's module may have its own copy of this package. */
+export function isFunctionDefinition(value: unknown): value is FunctionDefinition {
+  return (value as Partial<FunctionDefinition> | null | undefined)?.unmoor === "function";
+}
+
+const OPTIONS = new Set<string>([
+  ...["name", "resource", "owns", "manages", "reads", "finalizer", "conditions"],
+  ...["skip", "paused", "reconcile", "needs", "teardown", "whileDeleting"],
+] satisfies string[]);
+
+/** Modules are loaded without a type check, so the mistakes that types would catch are caught here too. */
+function findFault(options: FunctionOptions & { name: string; finalizer: string }, versions: string[]): string | false {
+  const { name, finalizer, resource } = options;
+  const unknown = Object.keys(options).find((key) => !OPTIONS.has(key));
+  if (unknown) return `there is no option "${unknown}"`;
+  if (!/^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$/.test(name)) return "its name must be a DNS label";
+  if (!/^[A-Z][A-Za-z0-9]*$/.test(resource.kind)) return "resource.kind must be in PascalCase";
+  if (typeof resource.group !== "string") return "resource.group is missing";
+  if (versions.length === 0 || !versions.every(Boolean)) return "resource.version is missing";
+  if (typeof resource.spec?.safeParse !== "function") return "resource.spec must be a zod schema";
+  if (typeof options.reconcile !== "function") return "reconcile is missing";
+  if (!isLabelKey(finalizer)) return `${JSON.stringify(finalizer)} cannot be a finalizer`;
+  const list = (["owns", "manages", "reads"] as const).find((key) =>
+    options[key]?.some((entry) => typeof entry?.kind !== "string" || typeof entry.group !== "string"),
+  );
+  return list ? `${list} must list kinds, such as kinds.ConfigMap or kind("apps/v1", "Deployment")` : false;
+}

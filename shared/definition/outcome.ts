@@ -1,0 +1,88 @@
+import type { JsonObject } from "../json.ts";
+import type { KubeObject, Manifest } from "../kube/objects.ts";
+import type { Kind } from "./kinds.ts";
+
+export interface ChildOptions {
+  /** Whether to take over an object of this name that is not yet the parent's. Otherwise that is a conflict. */
+  adopt?: (existing: KubeObject) => boolean;
+  /** Several parents may own it. It goes with the last of them. */
+  shared?: boolean;
+  /** False gives it an owner reference that neither controls nor blocks deletion. */
+  controller?: boolean;
+  /** False lets other people's edits stand until the manifest itself changes. */
+  repair?: boolean;
+  /** Delete it and create it again when an immutable field has to change. */
+  replace?: boolean;
+}
+
+export interface Child extends ChildOptions {
+  manifest: Manifest;
+}
+
+/** A child with options. A plain manifest is a child too. */
+export function child(manifest: Manifest, options: ChildOptions): Child {
+  return { ...options, manifest };
+}
+
+/** A change to an object that was read in this pass. It fails, and the pass repeats, if the object changed since. */
+export type Action =
+  | { action: "edit"; object: KubeObject; patch: JsonObject; subresource?: "status" }
+  | { action: "link"; object: KubeObject; labels?: Record<string, string> }
+  | { action: "remove"; object: KubeObject };
+
+/** Merge-patches the parent or a managed object, unless that would change nothing. */
+export function edit(object: KubeObject, patch: JsonObject): Action {
+  return { action: "edit", object, patch };
+}
+
+/** The same for a managed object's status. */
+export function editStatus(object: KubeObject, status: JsonObject): Action {
+  return { action: "edit", object, patch: { status }, subresource: "status" };
+}
+
+/** Makes the parent an owner, though not the controller, of a managed object, and gives it these labels. */
+export function link(object: KubeObject, labels?: Record<string, string>): Action {
+  return { action: "link", object, labels };
+}
+
+/** Deletes the parent or a managed object. */
+export function remove(object: KubeObject): Action {
+  return { action: "remove", object };
+}
+
+/** The engine adds the times and the generation, and leaves other types alone. */
+export interface Condition {
+  type: string;
+  status: "True" | "False" | "Unknown";
+  reason: string;
+  message?: string;
+}
+
+/** Something in the spec that the function does not act on. */
+export interface Unsupported {
+  field: string;
+  message: string;
+}
+
+/** Finds a child as it is after this pass's writes. */
+export type LiveChildren = <T>(kind: Kind<T>, name: string) => T | undefined;
+
+/** What a function may still ask for once its object is being deleted. Nothing here creates. */
+export interface Observation<Status> {
+  /** In order. During deletion, only `link` and `editStatus`. */
+  actions?: Action[];
+  /** The fields that the status schema declares are set to this; others are kept. When absent, all are kept. */
+  status?: Status | ((live: LiveChildren) => Status);
+  conditions?: Condition[] | ((live: LiveChildren) => Condition[]);
+  unsupported?: Unsupported[];
+}
+
+/** What a function wants for a live object. */
+export interface Outcome<Status> extends Observation<Status> {
+  /** Every child. Those no longer listed are deleted. When absent, all are left as they are. */
+  children?: (Manifest | Child)[];
+  /** Spares a child that is no longer listed. */
+  keep?: (child: KubeObject) => boolean;
+  /** Come back after this long. The function's own writes do not wake it, so 0 asks for another pass. */
+  requeueAfterSeconds?: number;
+}

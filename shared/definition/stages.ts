@@ -1,0 +1,98 @@
+import type { KindRef, KubeObject } from "../kube/objects.ts";
+import { formatSelector, isEmptySelector, isLabelValue, type LabelSelector } from "../kube/selector.ts";
+import type { Logger } from "../log.ts";
+import type { Kind } from "./kinds.ts";
+
+export interface MemberOptions<T = KubeObject> {
+  /** Narrows the members by their content. */
+  where?: (object: T) => boolean;
+  /** Which members the stage deletes itself; it only waits for the others. All by default. */
+  delete?: boolean | ((object: T) => boolean);
+  /** By default, foreground for kinds that may have dependents, so that absent means the dependents too. */
+  propagation?: "Background" | "Foreground";
+  /** A kind that the cluster does not serve has no members, unless this makes it an error. */
+  kindRequired?: boolean;
+}
+
+/** Some objects of one kind that a stage removes. */
+export type Members = { kind: KindRef } & MemberOptions &
+  (
+    | { by: "children"; names: (name: string) => boolean }
+    | { by: "selector"; selector: LabelSelector }
+    | { by: "name"; name: string }
+  );
+
+export interface CleanupContext {
+  /** Aborted at the stage's timeout. */
+  signal: AbortSignal;
+  log: Logger;
+}
+
+/** Work outside the cluster. It may run more than once. Returning means done, unless it returns `waiting`. */
+export type Cleanup = (context: CleanupContext) => unknown;
+
+export interface StageOptions {
+  /** After this long the stage is reported as overdue. It is never skipped. 600 by default. */
+  deadlineSeconds?: number;
+  /** For each attempt at a cleanup. 30 by default. */
+  timeoutSeconds?: number;
+}
+
+export interface Stage extends Required<StageOptions> {
+  name: string;
+  members: Members[];
+  cleanup?: Cleanup;
+}
+
+/** One step of a teardown. It starts when the members of every earlier stage are absent. */
+export function stage(name: string, work: Members | Members[] | Cleanup, options: StageOptions = {}): Stage {
+  if (!name || !isLabelValue(name)) throw new Error(`the stage name ${JSON.stringify(name)} must be a label value`);
+  const { deadlineSeconds = 600, timeoutSeconds = 30 } = options;
+  const parts = typeof work === "function" ? { members: [], cleanup: work } : { members: [work].flat() };
+  return { name, deadlineSeconds, timeoutSeconds, ...parts };
+}
+
+/** The parent's children of one kind: all of them, or those with these names. */
+export function children(
+  kind: KindRef,
+  names?: readonly string[] | ((name: string) => boolean),
+  options: Pick<MemberOptions, "propagation"> = {},
+): Members {
+  const test = typeof names === "function" ? names : (name: string) => names?.includes(name) ?? true;
+  return { by: "children", kind, names: test, ...options };
+}
+
+/** Objects that something else made, by label, in the parent's namespace. */
+export function matching<T>(kind: Kind<T>, selector: LabelSelector, options: MemberOptions<T> = {}): Members {
+  formatSelector(selector);
+  if (isEmptySelector(selector) && !options.where) {
+    throw new Error(`an empty selector would match every ${kind.kind}; give labels or a "where" test`);
+  }
+  return { by: "selector", kind, selector, ...(options as MemberOptions) };
+}
+
+/** One object that something else made, in the parent's namespace. Use `where` to make sure that it is the right one. */
+export function named<T>(kind: Kind<T>, name: string, options: MemberOptions<T> = {}): Members {
+  return { by: "name", kind, name, ...(options as MemberOptions) };
+}
+
+export interface Waiting {
+  unmoor: "waiting";
+  message: string;
+  retrySeconds: number;
+}
+
+/** What a cleanup returns while the outside world is not done yet. */
+export function waiting(message: string, retrySeconds = 5): Waiting {
+  return { unmoor: "waiting", message, retrySeconds };
+}
+
+/** An input that teardown needs, and that is therefore kept readable until teardown ends. */
+export interface Need<T = KubeObject> {
+  kind: Kind<T>;
+  name: string;
+}
+
+export function need<T>(kind: Kind<T>, name: string): Need<T> {
+  return { kind, name };
+}

@@ -1,0 +1,69 @@
+import { z } from "zod";
+import { shorten } from "../definition/names.ts";
+import { objectRefSchema } from "../events/protocol.ts";
+import { tryParseJson } from "../json.ts";
+import type { ObjectMeta } from "../kube/objects.ts";
+
+/** Its value is the object's own plural, because labels spread: from a Service to its EndpointSlices, for one. */
+export const HOLD_LABEL = "unmoor.dev/hold";
+
+/**
+ * Ties an object to one parent. It is stored as an annotation and a label under one key, which holds the parent's uid.
+ * Only the two together count: controllers copy labels to some objects and annotations to others.
+ */
+const markSchema = z.object({
+  v: z.literal(1),
+  function: z.string(),
+  parent: objectRefSchema.required({ uid: true }),
+  /** The parent made it, or adopted it. */
+  child: z.literal(true).optional(),
+  /** Other parents may own this child too. */
+  shared: z.literal(true).optional(),
+  /** The parent is its owner by reference, so that losing the reference tells of an orphan deletion. */
+  witness: z.literal(true).optional(),
+  /** Cascades must leave it for the parent's teardown. */
+  held: z.literal(true).optional(),
+  /** The parent's teardown reads it, so it has a finalizer under the mark's key. */
+  needed: z.literal(true).optional(),
+  /** The parent vanished without teardown, and that has been reported. */
+  stray: z.literal(true).optional(),
+  /** A digest of the manifest last applied. */
+  applied: z.string().optional(),
+  /** Counts rewrites for which no input had changed. */
+  churn: z.object({ inputs: z.string(), count: z.number(), at: z.string(), field: z.string() }).optional(),
+});
+
+export type Mark = z.infer<typeof markSchema>;
+
+/** Who marks: one function, for one parent. */
+export type Marker = Pick<Mark, "function" | "parent">;
+
+/** The key of the label, whose value is the stage, and of the annotation. */
+export function markKey(marker: Marker): string {
+  return `unmoor.dev/${shorten(marker.function, 26)}.${marker.parent.uid}`;
+}
+
+/** The key of one of a function's annotations on a parent. */
+export function recordKey(record: "inventory" | "teardown" | "conditions", functionName: string): string {
+  return `unmoor.dev/${record}.${shorten(functionName, 52)}`;
+}
+
+export function isUnmoorKey(key: string): boolean {
+  return key.startsWith("unmoor.dev/");
+}
+
+type Marked = Pick<ObjectMeta, "labels" | "annotations">;
+
+function markAt({ labels, annotations }: Marked, key: string): Mark | undefined {
+  if (labels?.[key] === undefined) return undefined;
+  const mark = markSchema.safeParse(tryParseJson(annotations?.[key])).data;
+  return mark && markKey(mark) === key ? mark : undefined;
+}
+
+export function marksOn(metadata: Marked): Mark[] {
+  return Object.keys(metadata.labels ?? {}).flatMap((key) => (isUnmoorKey(key) && markAt(metadata, key)) || []);
+}
+
+export function markOf(metadata: Marked, marker: Marker): Mark | undefined {
+  return markAt(metadata, markKey(marker));
+}

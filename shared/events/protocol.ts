@@ -1,0 +1,134 @@
+import { z } from "zod";
+import { isPathSegment } from "../kube/paths.ts";
+
+export const EventType = {
+  resourceChanged: "dev.unmoor.resource.changed",
+  reconcileRequested: "dev.unmoor.reconcile.requested",
+  reconcileCompleted: "dev.unmoor.reconcile.completed",
+  reconcileFailed: "dev.unmoor.reconcile.failed",
+  stageCompleted: "dev.unmoor.teardown.stage.completed",
+  teardownWaiting: "dev.unmoor.teardown.waiting",
+  teardownCompleted: "dev.unmoor.teardown.completed",
+} as const;
+
+/** The types that set a function to work. */
+export const TRIGGER_TYPES = [
+  EventType.resourceChanged,
+  EventType.reconcileRequested,
+  EventType.stageCompleted,
+] as const;
+
+export const REPLY_TYPES = [
+  EventType.reconcileCompleted,
+  EventType.reconcileFailed,
+  EventType.stageCompleted,
+  EventType.teardownWaiting,
+  EventType.teardownCompleted,
+] as const;
+
+export type TriggerType = (typeof TRIGGER_TYPES)[number];
+export type ReplyType = (typeof REPLY_TYPES)[number];
+
+const name = z.string().max(253).refine(isPathSegment, "not a Kubernetes name");
+
+export const objectRefSchema = z.object({
+  apiVersion: z.string().regex(/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9][a-z0-9-]*$/, "not an API version"),
+  kind: z.string().regex(/^[A-Za-z][A-Za-z0-9-]*$/, "not a kind"),
+  namespace: name.or(z.literal("").transform(() => undefined)).optional(),
+  name,
+  uid: z
+    .string()
+    .regex(/^[A-Za-z0-9]([A-Za-z0-9-]{0,34}[A-Za-z0-9])?$/, "not a uid")
+    .optional(),
+});
+
+/** What the watcher has seen. A hint saves or prompts a read; it never decides a write by itself. */
+const hintsSchema = z.object({
+  /** The object's namespace is not terminating, so the function need not look. */
+  namespaceActive: z.boolean().optional(),
+  /** How many objects carry this object's mark. More than its inventory lists means that the inventory is wrong. */
+  marked: z.number().int().nonnegative().optional(),
+  /** A write that keeps coming back, for which this object is being braked. */
+  loop: z.object({ target: z.string(), field: z.string() }).optional(),
+});
+
+export const triggerDataSchema = objectRefSchema.extend({ hints: hintsSchema.optional() });
+
+const selectorSchema = z.object({
+  matchLabels: z.record(z.string(), z.string()).optional(),
+  matchExpressions: z
+    .array(
+      z.object({
+        key: z.string(),
+        operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist"]),
+        values: z.array(z.string()).optional(),
+      }),
+    )
+    .optional(),
+});
+
+/** Objects whose change should wake the parent: those in `names` or matching `selector`; with neither, all. */
+const wakeSchema = z.object({
+  group: z.string(),
+  kind: z.string(),
+  /** Absent for a cluster-scoped kind, and for all namespaces. */
+  namespace: z.string().optional(),
+  names: z.array(z.string()).optional(),
+  selector: selectorSchema.optional(),
+});
+
+/** A write that was made, or in a dry run would be. It names fields and never holds their values. */
+const writeSchema = z.object({
+  verb: z.enum(["create", "update", "patch", "status", "delete", "call"]),
+  /** `Deployment shop/web`, or the description of a call outside the cluster. */
+  target: z.string(),
+  fields: z.array(z.string()).optional(),
+  /** The same for two writes of the same values. */
+  digest: z.string().optional(),
+  why: z.string().optional(),
+  /** The watch event that this write causes and that needs no answer: `UID:RESOURCEVERSION`, or `UID:gone`. */
+  echo: z.string().optional(),
+});
+
+const blockerSchema = objectRefSchema.extend({
+  finalizers: z.array(z.string()).optional(),
+  deletingSince: z.string().optional(),
+});
+
+export const replyDataSchema = objectRefSchema.extend({
+  /** The stage that completed, is waiting or failed. */
+  stage: z.string().optional(),
+  reason: z.string().optional(),
+  message: z.string().optional(),
+  blockers: z.array(blockerSchema).optional(),
+  requeueAfterSeconds: z.number().nonnegative().optional(),
+  /** Replaces the earlier list. When absent, the earlier list stands. */
+  wakeOn: z.array(wakeSchema).optional(),
+  writes: z.array(writeSchema).optional(),
+});
+
+export type Hints = z.infer<typeof hintsSchema>;
+export type Wake = z.infer<typeof wakeSchema>;
+export type WriteRecord = z.infer<typeof writeSchema>;
+export type Blocker = z.infer<typeof blockerSchema>;
+export type TriggerData = z.infer<typeof triggerDataSchema>;
+export type ReplyData = z.infer<typeof replyDataSchema>;
+
+/** A CloudEvent's attributes, with the two extensions that unmoor uses. */
+export interface Envelope<Type extends string, Data> {
+  id: string;
+  source: string;
+  type: Type;
+  /** Which function is meant, or has answered. Needed only where two functions share a kind. */
+  function?: string;
+  /** On a reply, the id of the event that it answers. */
+  inreplyto?: string;
+  data: Data;
+}
+
+export type Trigger = Envelope<TriggerType, TriggerData>;
+export type Reply = Envelope<ReplyType, ReplyData>;
+
+export function echoOf(uid: string, resourceVersion: string | "gone"): string {
+  return `${uid}:${resourceVersion}`;
+}

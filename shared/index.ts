@@ -1,0 +1,27 @@
+export { z } from "zod";
+export type {
+  FunctionDefinition,
+  FunctionOptions,
+  Parent,
+  ReadContext,
+  ReconcileContext,
+  StoredParent,
+} from "./definition/function.ts";
+export { defineFunction } from "./definition/function.ts";
+export type { Kind, Wire } from "./definition/kinds.ts";
+export { apiGroup, kind, kinds } from "./definition/kinds.ts";
+export { childName } from "./definition/names.ts";
+export type {
+  Action,
+  Child,
+  Condition,
+  LiveChildren,
+  Observation,
+  Outcome,
+  Unsupported,
+} from "./definition/outcome.ts";
+export { child, edit, editStatus, link, remove } from "./definition/outcome.ts";
+export type { Members, Stage } from "./definition/stages.ts";
+export { children, matching, named, need, stage, waiting } from "./definition/stages.ts";
+export type { KubeObject, Manifest } from "./kube/objects.ts";
+export type { LabelSelector } from "./kube/selector.ts";

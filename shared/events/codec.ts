@@ -1,0 +1,192 @@
+import { CloudEvent, HTTP } from "cloudevents";
+import { z } from "zod";
+import { isRecord, type JsonObject } from "../json.ts";
+import { describeIssues, messageOf, truncate } from "../text.ts";
+import {
+  type Envelope,
+  REPLY_TYPES,
+  type Reply,
+  replyDataSchema,
+  TRIGGER_TYPES,
+  type Trigger,
+  triggerDataSchema,
+} from "./protocol.ts";
+
+export type EventHeaders = Headers | Record<string, string | string[] | undefined>;
+export type EventBody = string | Uint8Array;
+
+/** The message is not the CloudEvent that was expected. */
+export class EventError extends Error {
+  override readonly name = "EventError";
+  /** Set when the envelope is sound and only its type is the wrong one. */
+  readonly unexpectedType: string | undefined;
+
+  constructor(message: string, unexpectedType?: string) {
+    super(truncate(message, 1000));
+    this.unexpectedType = unexpectedType;
+  }
+}
+
+/** The event in binary mode. */
+export function encodeEvent(envelope: Trigger | Reply): { headers: Record<string, string>; body: string } {
+  const { headers, body } = HTTP.binary(toCloudEvent(envelope));
+  const encoded = Object.entries(headers)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => [name, name.startsWith("ce-") ? percentEncode(String(value)) : String(value)]);
+  return { headers: Object.fromEntries(encoded), body: String(body) };
+}
+
+/** The event in structured mode, as people save and read it. */
+export function structuredEvent(envelope: Trigger | Reply): JsonObject {
+  const { specversion, id, source, type, data, ...others } = JSON.parse(toCloudEvent(envelope).toString());
+  return { specversion, id, source, type, ...others, data };
+}
+
+export function decodeTrigger(headers: EventHeaders, body: EventBody): Trigger {
+  return parseTrigger(readMessage(headers, body));
+}
+
+export function decodeReply(headers: EventHeaders, body: EventBody): Reply {
+  return parseEvent(readMessage(headers, body), REPLY_TYPES, replyDataSchema);
+}
+
+/** A trigger from a structured event that is already parsed. */
+export function parseTrigger(event: unknown): Trigger {
+  return parseEvent(event, TRIGGER_TYPES, triggerDataSchema);
+}
+
+function toCloudEvent({ id, source, type, function: name, inreplyto, data }: Trigger | Reply): CloudEvent<unknown> {
+  const attributes = {
+    id,
+    source,
+    type,
+    // Few brokers decode headers, so the subject keeps to characters that need no encoding. Identity is in the data.
+    subject: `${data.namespace ? `${data.namespace}/` : ""}${data.name}`.replace(/[^\w./:-]/g, "_"),
+    datacontenttype: "application/json",
+    ...(name === undefined ? {} : { function: name }),
+    ...(inreplyto === undefined ? {} : { inreplyto }),
+    data,
+  };
+  return new CloudEvent<unknown>(attributes, false);
+}
+
+const missingOr =
+  (fault: string) =>
+  ({ input }: { input?: unknown }): string =>
+    input === undefined ? "is missing" : fault;
+
+// Bounded because a reply repeats the id in a header.
+const text = z
+  .string({ error: missingOr("must be a string") })
+  .min(1, "is empty")
+  .max(1024, "is longer than 1024 characters")
+  .regex(/^[^\p{Cc}\p{Cs}]*$/u, "has a control character");
+
+// The SDK's own decoder invents a missing id, time or specversion, so the envelope is checked here instead.
+const attributesSchema = z.object({
+  specversion: z.literal("1.0", { error: missingOr('must be the string "1.0"') }),
+  id: text,
+  source: text,
+  type: text,
+  time: z
+    .string()
+    .toUpperCase()
+    .pipe(z.iso.datetime({ offset: true, error: "is not an RFC 3339 timestamp" }))
+    .optional(),
+  datacontenttype: text.optional(),
+  data_base64: z.base64("is not base64").optional(),
+  function: text.optional(),
+  inreplyto: text.optional(),
+});
+
+function parseEvent<Type extends string, Data>(
+  event: unknown,
+  types: readonly Type[],
+  dataSchema: z.ZodType<Data>,
+): Envelope<Type, Data> {
+  if (Array.isArray(event)) throw new EventError(NO_BATCHES);
+  if (!isRecord(event)) throw new EventError("a CloudEvent must be a JSON object");
+  // In the JSON format, null means that an attribute is not set.
+  const given = Object.fromEntries(Object.entries(event).filter(([, value]) => value !== null));
+  const attributes = attributesSchema.safeParse(given);
+  if (!attributes.success) throw new EventError(`invalid CloudEvent: ${describeIssues(attributes.error)}`);
+  const misnamed = Object.keys(given).find((key) => !/^([a-z0-9]+|data_base64)$/.test(key));
+  if (misnamed !== undefined) {
+    throw new EventError(`the attribute name ${JSON.stringify(misnamed)} must be lower-case letters and digits`);
+  }
+  const { id, source, function: name, inreplyto, ...rest } = attributes.data;
+  const type = types.find((known) => known === rest.type);
+  if (!type) {
+    throw new EventError(`unexpected event type ${JSON.stringify(rest.type)}; expected ${types.join(", ")}`, rest.type);
+  }
+  const data = dataSchema.safeParse(readData(given.data, rest));
+  if (!data.success) throw new EventError(`invalid event: ${describeIssues(data.error, ["data"])}`);
+  return { id, source, type, ...(name && { function: name }), ...(inreplyto && { inreplyto }), data: data.data };
+}
+
+function readData(data: unknown, attributes: { datacontenttype?: string; data_base64?: string }): unknown {
+  const { datacontenttype = "application/json", data_base64: base64 } = attributes;
+  if (data === undefined && base64 === undefined) {
+    throw new EventError("the event has no data; it needs apiVersion, kind, namespace and name");
+  }
+  if (data !== undefined && base64 !== undefined) throw new EventError("the event has both data and data_base64");
+  if (!/^[^/]+\/(.+\+)?json$/.test(mediaType(datacontenttype))) {
+    throw new EventError(`the event's data must be application/json, not ${JSON.stringify(datacontenttype)}`);
+  }
+  const value = base64 === undefined ? data : Buffer.from(base64, "base64");
+  return value instanceof Uint8Array ? parseJson(value, "the event's data") : value;
+}
+
+const NO_BATCHES = "batches are not accepted; send one event per request";
+
+/** Either mode as a structured event. Binary data stays in bytes until the type is known to be ours. */
+function readMessage(given: EventHeaders, body: EventBody): unknown {
+  const entries = given instanceof Headers ? [...given] : Object.entries(given);
+  const headers = entries.flatMap(([name, value]) =>
+    value === undefined ? [] : [[name.toLowerCase(), [value].flat().join(", ")] as const],
+  );
+  const contentType = headers.find(([name]) => name === "content-type")?.[1] || undefined;
+  const media = mediaType(contentType ?? "");
+  const bytes = typeof body === "string" ? Buffer.from(body) : body;
+  if (media.startsWith("application/cloudevents-batch")) throw new EventError(NO_BATCHES);
+  if (media === "application/cloudevents+json") return parseJson(bytes, "the body");
+  if (media.startsWith("application/cloudevents")) {
+    throw new EventError(`the event format ${media} is not supported; use application/cloudevents+json`);
+  }
+  const attributes = headers
+    .filter(([name]) => name.startsWith("ce-"))
+    .map(([name, value]) => [name.slice(3), decodeHeader(name, value)]);
+  if (attributes.length === 0) {
+    throw new EventError("not a CloudEvent: it has neither ce- headers nor Content-Type: application/cloudevents+json");
+  }
+  return { ...Object.fromEntries(attributes), datacontenttype: contentType, data: bytes.length ? bytes : undefined };
+}
+
+function mediaType(contentType: string): string {
+  return contentType.replace(/;.*/s, "").trim().toLowerCase();
+}
+
+// It also drops a byte-order mark.
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+function parseJson(bytes: Uint8Array, what: string): unknown {
+  try {
+    return JSON.parse(utf8.decode(bytes));
+  } catch (error) {
+    throw new EventError(`${what} is not JSON: ${messageOf(error)}`);
+  }
+}
+
+function percentEncode(value: string): string {
+  return value.replace(/[^!#$&-~]+/g, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
+}
+
+/** A percent sign that starts no escape stays as it is, because most senders do not encode. */
+function decodeHeader(name: string, value: string): string {
+  const unquoted = /^".*"$/s.test(value) ? value.slice(1, -1).replace(/\\(.)/gs, "$1") : value;
+  try {
+    return unquoted.replace(/(%[0-9a-f]{2})+/gi, (run) => decodeURIComponent(run));
+  } catch {
+    throw new EventError(`the header ${name} is not percent-encoded UTF-8`);
+  }
+}

@@ -1,0 +1,81 @@
+import { randomUUID } from "node:crypto";
+import type { FunctionDefinition } from "../definition/function.ts";
+import { type Runtime, runPass } from "../engine/engine.ts";
+import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
+import { describeRef, kindKey, kindOf } from "../kube/objects.ts";
+import type { Logger } from "../log.ts";
+import { RequestError } from "./errors.ts";
+import { fitReplyData } from "./fit.ts";
+
+/** One pass, and its one reply. Throws RequestError for a trigger that cannot be meant, or if the API server is down. */
+export async function handleTrigger(
+  functions: readonly FunctionDefinition[],
+  trigger: Trigger,
+  runtime: Runtime,
+): Promise<Reply> {
+  const reply = await answerInFull(functions, trigger, runtime);
+  return { ...reply, data: fitReplyData(reply.data) };
+}
+
+/** The same without the size limit, for replies that go to a person. */
+export async function answerInFull(
+  functions: readonly FunctionDefinition[],
+  trigger: Trigger,
+  runtime: Runtime,
+): Promise<Reply> {
+  const fn = selectFunction(functions, trigger);
+  const { kind, name, uid, hints } = trigger.data;
+  const namespaced = fn.resource.scope !== "Cluster";
+  const namespace = namespaced ? trigger.data.namespace : undefined;
+  if (namespaced && !namespace) throw new RequestError(400, `${kind} is namespaced, but no namespace was given`);
+
+  const object = describeRef({ kind, namespace, name });
+  const log = runtime.log.with({ function: fn.name, object });
+  const { type, data, found } = await runPass(fn, { namespace, name, uid, hints }, { ...runtime, log });
+  // A watcher's event may outlive its object. A person who asks for one that is not there has made a mistake.
+  if (!found && trigger.type === EventType.reconcileRequested) {
+    throw new RequestError(404, `${object} was not found${data.message ? `: ${data.message}` : ""}`);
+  }
+  const source = `/unmoor/functions/${fn.name}`;
+  const reply = { id: randomUUID(), source, type, function: fn.name, inreplyto: trigger.id, data };
+  logPass(log, trigger, reply, !runtime.writer);
+  return reply;
+}
+
+function selectFunction(functions: readonly FunctionDefinition[], trigger: Trigger): FunctionDefinition {
+  const wanted = kindKey(kindOf(trigger.data));
+  const named = functions.filter(({ name }) => name === (trigger.function ?? name));
+  if (named.length === 0) throw unknownFunction(functions, `named ${JSON.stringify(trigger.function)}`);
+  const [fn, ...others] = named.filter(({ resource }) => kindKey(resource) === wanted);
+  if (!fn) throw unknownFunction(functions, `${trigger.function ? `named "${trigger.function}" ` : ""}for ${wanted}`);
+  if (others.length > 0) {
+    const names = [fn, ...others].map(({ name }) => name).join(", ");
+    throw new RequestError(400, `several functions handle ${wanted}; name one in the "function" attribute: ${names}`);
+  }
+  return fn;
+}
+
+export function unknownFunction(functions: readonly FunctionDefinition[], which: string): RequestError {
+  const known = functions.map(({ name, resource }) => `${name} (${kindKey(resource)})`).join(", ");
+  return new RequestError(404, `there is no function ${which}; the functions here are: ${known}`);
+}
+
+/** A pass that changed nothing is logged only for debugging, so that logs are as quiet at rest as the cluster. */
+function logPass(log: Logger, trigger: Trigger, { type, data }: Reply, dryRun: boolean): void {
+  const writes = data.writes?.length ?? 0;
+  const notable = writes > 0 || type === EventType.stageCompleted;
+  log[type === EventType.reconcileFailed ? "warn" : notable ? "info" : "debug"]("handled an event", {
+    event: shortType(trigger.type),
+    outcome: shortType(type),
+    stage: data.stage,
+    reason: data.reason,
+    detail: data.message,
+    writes,
+    dryRun: dryRun || undefined,
+  });
+}
+
+/** `reconcile.completed`. */
+export function shortType(type: string): string {
+  return type.replace(/^dev\.unmoor\./, "");
+}

@@ -46,7 +46,7 @@ function selectFunction(functions: readonly FunctionDefinition[], trigger: Trigg
   const wanted = kindKey(kindOf(trigger.data));
   const named = functions.filter(({ name }) => name === (trigger.function ?? name));
   if (named.length === 0) throw unknownFunction(functions, `named ${JSON.stringify(trigger.function)}`);
-  const [fn, ...others] = named.filter(({ resource }) => kindKey(resource) === wanted);
+  const [fn, ...others] = named.filter((candidate) => kindKeyOf(candidate) === wanted);
   if (!fn) throw unknownFunction(functions, `${trigger.function ? `named "${trigger.function}" ` : ""}for ${wanted}`);
   if (others.length > 0) {
     const names = [fn, ...others].map(({ name }) => name).join(", ");
@@ -55,8 +55,12 @@ function selectFunction(functions: readonly FunctionDefinition[], trigger: Trigg
   return fn;
 }
 
+function kindKeyOf({ resource: { group, kind } }: FunctionDefinition): string {
+  return kindKey({ group, kind });
+}
+
 export function unknownFunction(functions: readonly FunctionDefinition[], which: string): RequestError {
-  const known = functions.map(({ name, resource }) => `${name} (${kindKey(resource)})`).join(", ");
+  const known = functions.map((fn) => `${fn.name} (${kindKeyOf(fn)})`).join(", ");
   return new RequestError(404, `there is no function ${which}; the functions here are: ${known}`);
 }
 

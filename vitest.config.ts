@@ -1,6 +1,8 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
+const globalSetup = ["test/support/global-setup.ts"];
+
 export default defineConfig({
   resolve: { alias: { unmoor: fileURLToPath(new URL("shared/index.ts", import.meta.url)) } },
   test: {
@@ -12,8 +14,8 @@ export default defineConfig({
     expect: { requireAssertions: true },
     projects: [
       { extends: true, test: { name: "unit", include: ["{functions,infra,shared}/**/*.test.ts", "test/*.test.ts"] } },
-      { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"] } },
-      { extends: true, test: { name: "upstream", include: ["test/upstream/**/*.test.ts"] } },
+      { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], globalSetup } },
+      { extends: true, test: { name: "upstream", include: ["test/upstream/**/*.test.ts"], globalSetup } },
     ],
   },
 });

@@ -1,0 +1,181 @@
+import { randomInt } from "node:crypto";
+import { existsSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { connect, type KubeClient } from "../../shared/kube/client.ts";
+import type { Manifest } from "../../shared/kube/objects.ts";
+import { messageOf } from "../../shared/text.ts";
+import { AUDIT_POLICY, type AuditEntry, AuditLog } from "./audit.ts";
+import { type Binaries, findBinaries } from "./binaries.ts";
+import { compactEtcd, ETCD_FLAGS, etcdEnvironment } from "./etcd.ts";
+import { apiServerFlags, controllerManagerFlags, FILES } from "./flags.ts";
+import { installCrds, waitForControllers, waitUntil } from "./readiness.ts";
+import { type Program, Supervisor } from "./supervisor.ts";
+import { type LocalUser, writeCredentials, writeKubeconfig } from "./users.ts";
+
+export interface ControlPlaneOptions {
+  /** Installed before the controller manager starts, so that its garbage collector knows them from the start. */
+  crds?: readonly Manifest[];
+  /** Found or installed when absent. */
+  binaries?: Binaries;
+  onProgress?: (message: string) => void;
+  /** Abandons the start. A control plane that has started is ended with `stop`. */
+  signal?: AbortSignal;
+}
+
+/** A user, or a ServiceAccount that exists. */
+export type Identity = LocalUser | { namespace: string; name: string };
+
+export interface ControlPlane {
+  /** The API server's URL, which a restart keeps. */
+  readonly server: string;
+  /** The path of the administrator's kubeconfig. */
+  readonly kubeconfig: string;
+  /** The path of the PEM file that verifies the API server. */
+  readonly certificateAuthority: string;
+  /** The administrator's client. */
+  readonly client: KubeClient;
+  /** Resolves if one of the programs ends without being asked to, with the reason. Never rejects. */
+  readonly crashed: Promise<Error>;
+  /** The path of a new kubeconfig. `server` sends its requests elsewhere, to a proxy for example. */
+  kubeconfigFor(identity: Identity, options?: { server?: string }): Promise<string>;
+  /** Every request answered before the call, in order of arrival, but for the reads of Kubernetes' own controllers. */
+  audit(): Promise<AuditEntry[]>;
+  /** Abruptly, as in a crash. */
+  stopApiServer(): Promise<void>;
+  startApiServer(): Promise<void>;
+  restartApiServer(): Promise<void>;
+  /** Expires old resource versions in etcd. The API server's watch cache keeps them until it restarts. */
+  compact(): Promise<void>;
+  /** Ends the programs and removes all their data. */
+  stop(): Promise<void>;
+}
+
+const BIND_ATTEMPTS = 5;
+
+/** Real etcd, kube-apiserver and kube-controller-manager, which only this user can reach. */
+export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  const { crds = [], onProgress = () => {}, signal } = options;
+  signal?.throwIfAborted();
+  const binaries = options.binaries ?? (await findBinaries({ onProgress, signal }));
+  const supervisor = new Supervisor(resolve(tmpdir(), "unmoor-"));
+  const { folder } = supervisor;
+  const certificateAuthority = join(folder, FILES.certificate);
+  const auditLog = new AuditLog(join(folder, FILES.auditLog));
+  const needed = new Set<Program>();
+  let client: KubeClient | undefined;
+  let reportCrash: (error: Error) => void;
+  const crashed = new Promise<Error>((resolve) => {
+    reportCrash = resolve;
+  });
+  const keep = (program: Program): Program => {
+    needed.add(program);
+    void program.exited.then(({ how }) => needed.has(program) && reportCrash(program.failure(how)));
+    return program;
+  };
+  const stop = (): Promise<void> => {
+    needed.clear();
+    client?.close();
+    return supervisor.close();
+  };
+
+  try {
+    const tokens = writeCredentials(folder);
+    writeFileSync(join(folder, FILES.auditPolicy), JSON.stringify(AUDIT_POLICY));
+
+    onProgress("starting etcd and kube-apiserver");
+    const etcd = keep(supervisor.run("etcd", binaries.etcd, ETCD_FLAGS, etcdEnvironment()));
+    const launch = async (choosePort: () => Promise<number> | number, signal?: AbortSignal) => {
+      for (let attempt = 1; ; attempt++) {
+        const port = await choosePort();
+        const server = `https://127.0.0.1:${port}`;
+        const kubeconfig = writeKubeconfig(folder, server, tokens.admin, "kubeconfig");
+        const program = supervisor.run("kube-apiserver", binaries["kube-apiserver"], apiServerFlags(port));
+        const probe = (): unknown => existsSync(certificateAuthority) && isReady(kubeconfig);
+        try {
+          await waitUntil("become ready", { programs: [etcd, program], signal }, probe);
+          return { program: keep(program), port, server, kubeconfig };
+        } catch (error) {
+          await program.kill();
+          if (attempt === BIND_ATTEMPTS || !messageOf(error).includes("address already in use")) throw error;
+          await delay(attempt * 200);
+        }
+      }
+    };
+    const { program, port, server, kubeconfig } = await launch(freePort, signal);
+    let apiServer: Program | undefined = program;
+    const admin = await connect({ kubeconfig, userAgent: "local-admin", timeoutMs: 60_000 });
+    client = admin;
+
+    if (crds.length > 0) onProgress(`installing ${crds.length} CustomResourceDefinition${crds.length > 1 ? "s" : ""}`);
+    await installCrds(admin, crds, { programs: [...needed], signal });
+
+    onProgress("starting kube-controller-manager");
+    const flags = controllerManagerFlags(writeKubeconfig(folder, server, tokens["system:kube-controller-manager"]));
+    keep(supervisor.run("kube-controller-manager", binaries["kube-controller-manager"], flags));
+    await waitForControllers(admin, { programs: [...needed], signal });
+
+    const stopApiServer = async (): Promise<void> => {
+      const running = apiServer;
+      if (!running) return;
+      apiServer = undefined;
+      needed.delete(running);
+      await running.kill();
+      await auditLog.dropUnanswered();
+    };
+    const startApiServer = async (): Promise<void> => {
+      apiServer ??= (await launch(() => port)).program;
+    };
+    return {
+      server,
+      kubeconfig,
+      certificateAuthority,
+      client: admin,
+      crashed,
+      async kubeconfigFor(identity, options = {}) {
+        const token = typeof identity === "string" ? tokens[identity] : await requestToken(admin, identity);
+        return writeKubeconfig(folder, options.server ?? server, token);
+      },
+      audit: () => auditLog.entries(),
+      stopApiServer,
+      startApiServer,
+      restartApiServer: () => stopApiServer().then(startApiServer),
+      compact: () => compactEtcd(folder),
+      stop,
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+/** With a new client each time: one that was made while the certificate was half written would keep that half. */
+async function isReady(kubeconfig: string): Promise<boolean> {
+  const client = await connect({ kubeconfig, userAgent: "local-admin", timeoutMs: 3_000 });
+  await client.ready().finally(() => client.close());
+  return true;
+}
+
+/** Below the range that the system draws from, so that no outgoing connection takes the port during a restart. */
+async function freePort(): Promise<number> {
+  for (;;) {
+    const port = randomInt(20_000, 30_000);
+    const free = await new Promise<boolean>((resolve, reject) => {
+      const listener = createServer()
+        .on("error", (error: NodeJS.ErrnoException) => (error.code === "EADDRINUSE" ? resolve(false) : reject(error)))
+        .listen(port, "127.0.0.1", () => listener.close(() => resolve(true)));
+    });
+    if (free) return port;
+  }
+}
+
+async function requestToken(client: KubeClient, { namespace, name }: Exclude<Identity, string>): Promise<string> {
+  const { status } = await client.transport.request<{ status: { token: string } }>({
+    method: "POST",
+    path: `/api/v1/namespaces/${encodeURIComponent(namespace)}/serviceaccounts/${encodeURIComponent(name)}/token`,
+    body: { apiVersion: "authentication.k8s.io/v1", kind: "TokenRequest", spec: { expirationSeconds: 86_400 } },
+  });
+  return status.token;
+}

@@ -1,0 +1,54 @@
+import { request } from "node:http";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { tryParseJson, valueAt } from "../../shared/json.ts";
+
+/**
+ * etcd asks nobody for credentials, so it listens on sockets in the private folder and on no port. It insists on
+ * `host:port` in a socket's URL, and takes that as a file name in its working folder.
+ */
+const CLIENT_SOCKET = "localhost:1";
+const PEER_URL = "unix://localhost:2";
+export const ETCD_URL = `unix://${CLIENT_SOCKET}`;
+
+export const ETCD_FLAGS = [
+  "--data-dir=etcd",
+  "--unsafe-no-fsync",
+  "--logger=zap",
+  "--log-level=warn",
+  `--listen-client-urls=${ETCD_URL}`,
+  `--advertise-client-urls=${ETCD_URL}`,
+  `--listen-peer-urls=${PEER_URL}`,
+  `--initial-advertise-peer-urls=${PEER_URL}`,
+  `--initial-cluster=default=${PEER_URL}`,
+  // The only member still waits out an election timeout before it leads.
+  "--heartbeat-interval=50",
+  "--election-timeout=250",
+];
+
+/** etcd refuses to start when a variable repeats a flag, and the user's variables are meant for another etcd. */
+export function etcdEnvironment(): NodeJS.ProcessEnv {
+  const kept = Object.entries(process.env).filter(([name]) => !name.startsWith("ETCD_"));
+  return { ...Object.fromEntries(kept), ...(process.arch === "arm64" && { ETCD_UNSUPPORTED_ARCH: "arm64" }) };
+}
+
+/** Discards all history before the current revision. */
+export async function compactEtcd(folder: string): Promise<void> {
+  // A write of our own, so that every version handed out so far is in the past and each compaction has work to do.
+  const written = await call(folder, "put", { key: Buffer.from("/unmoor/compacted").toString("base64") });
+  await call(folder, "compaction", { revision: valueAt(written, ["header", "revision"]), physical: true });
+}
+
+function call(folder: string, method: string, body: unknown): Promise<unknown> {
+  const options = { socketPath: join(folder, CLIENT_SOCKET), method: "POST", path: `/v3/kv/${method}`, agent: false };
+  return new Promise((resolve, reject) => {
+    request({ ...options, signal: AbortSignal.timeout(30_000) }, (response) => {
+      text(response).then((answer) => {
+        if (response.statusCode === 200) resolve(tryParseJson(answer));
+        else reject(new Error(`etcd refused ${method}: ${answer.trim()}`));
+      }, reject);
+    })
+      .on("error", reject)
+      .end(JSON.stringify(body));
+  });
+}

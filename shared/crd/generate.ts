@@ -1,0 +1,133 @@
+import type { FunctionDefinition, PrinterColumn } from "../definition/function.ts";
+import type { Manifest } from "../kube/objects.ts";
+import { messageOf } from "../text.ts";
+import { PRESERVE, type Schema } from "./combine.ts";
+import { toCrdSchema } from "./schema.ts";
+
+const CONDITIONS: Schema = {
+  type: "array",
+  description: "The latest observations of the object's state.",
+  "x-kubernetes-list-type": "map",
+  "x-kubernetes-list-map-keys": ["type"],
+  items: {
+    type: "object",
+    required: ["type", "status"],
+    properties: {
+      type: { type: "string", maxLength: 316 },
+      status: { type: "string", enum: ["True", "False", "Unknown"] },
+      reason: { type: "string", maxLength: 1024 },
+      message: { type: "string", maxLength: 32768 },
+      lastTransitionTime: { type: "string", format: "date-time" },
+      observedGeneration: { type: "integer", format: "int64", minimum: 0 },
+    },
+  },
+};
+
+const OBSERVED_GENERATION: Schema = {
+  type: "integer",
+  format: "int64",
+  description: "The generation that this status describes.",
+};
+
+/** The declared plural, or the regular English one. */
+export function pluralOf({ kind, plural }: { kind: string; plural?: string }): string {
+  if (plural) return plural;
+  const singular = kind.toLowerCase();
+  if (/(s|x|z|ch|sh)$/.test(singular)) return `${singular}es`;
+  return /[^aeiou]y$/.test(singular) ? `${singular.slice(0, -1)}ies` : `${singular}s`;
+}
+
+/** Every version is served with the one schema, and the first is stored. */
+export function generateCrd(fn: FunctionDefinition): Manifest {
+  const { group, kind, scope = "Namespaced", shortNames = [], scale } = fn.resource;
+  const plural = pluralOf(fn.resource);
+  const openAPIV3Schema = rootSchema(fn);
+  const versions = fn.versions.map((name, index) => {
+    const columns = fn.resource.columns ?? defaultColumns(fn, name);
+    return {
+      name,
+      served: true,
+      storage: index === 0,
+      schema: { openAPIV3Schema },
+      subresources: { status: {}, ...(scale && { scale }) },
+      ...(columns.length > 0 && { additionalPrinterColumns: columns }),
+    };
+  });
+  const names = { kind, listKind: `${kind}List`, plural, singular: kind.toLowerCase() };
+  const crd: Manifest = {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}` },
+    spec: { group, scope, names: { ...names, ...(shortNames.length > 0 && { shortNames }) }, versions },
+  };
+  // Shared parts would be printed as YAML aliases, and a caller's edit would reach the next CRD.
+  return JSON.parse(JSON.stringify(crd)) as Manifest;
+}
+
+function rootSchema(fn: FunctionDefinition): Schema {
+  try {
+    const spec = toCrdSchema(fn.resource.spec, "spec");
+    const optional = fn.resource.spec.safeParse(undefined).success;
+    const mayBeEmpty = !optional && fn.resource.spec.safeParse({}).success;
+    // A default that broke a CEL rule would get the whole CRD refused.
+    if (mayBeEmpty && !spec["x-kubernetes-validations"]) spec.default = {};
+    const envelope = { apiVersion: { type: "string" }, kind: { type: "string" }, metadata: { type: "object" } };
+    return {
+      type: "object",
+      properties: { ...envelope, spec, status: statusSchema(fn) },
+      ...(!optional && !mayBeEmpty && { required: ["spec"] }),
+    };
+  } catch (cause) {
+    throw new Error(`no CustomResourceDefinition can be made for ${fn.name}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+function statusSchema(fn: FunctionDefinition): Schema {
+  const own = fn.resource.status ? withoutDefaults(toCrdSchema(fn.resource.status, "status")) : { type: "object" };
+  // The stored version's schema prunes what any version wrote, so it has to hold every version's conditions.
+  return fn.versions.reduce(
+    (status, version) => withField(status, conditionsPath(fn, version), CONDITIONS, "status"),
+    withField(own, ["observedGeneration"], OBSERVED_GENERATION, "status"),
+  );
+}
+
+/** Makes room for a field of the engine's, which it may write with none of the function's beside it. */
+function withField(parent: Schema, [name, ...rest]: readonly string[], field: Schema, where: string): Schema {
+  if (name === undefined) return parent;
+  if (parent.type && parent.type !== "object") throw new Error(`${where}: it must be an object, to hold conditions`);
+  const { required: _required, anyOf: _anyOf, additionalProperties, properties = {}, ...kept } = parent;
+  const declared = properties[name] ?? (rest.length > 0 ? {} : field);
+  return {
+    ...kept,
+    ...(additionalProperties && { [PRESERVE]: true }),
+    type: "object",
+    properties: { ...properties, [name]: withField(declared, rest, field, `${where}.${name}`) },
+  };
+}
+
+/** A field that the server put back into status would look like a change on every pass. */
+function withoutDefaults({ default: _, ...schema }: Schema): Schema {
+  const { properties, items, additionalProperties } = schema;
+  const keys = (schema["x-kubernetes-list-map-keys"] ?? []) as string[];
+  if (properties) {
+    schema.properties = Object.fromEntries(Object.entries(properties).map(([name, it]) => [name, withoutDefaults(it)]));
+  }
+  // The key of a list has to be required or have a default.
+  if (items && keys.every((key) => items.required?.includes(key))) schema.items = withoutDefaults(items);
+  if (additionalProperties) schema.additionalProperties = withoutDefaults(additionalProperties);
+  return schema;
+}
+
+function conditionsPath(fn: FunctionDefinition, version: string): readonly string[] {
+  return fn.conditions?.path?.(version) ?? ["conditions"];
+}
+
+function defaultColumns(fn: FunctionDefinition, version: string): PrinterColumn[] {
+  if (fn.conditions?.ready === false) return [];
+  const ready = `.status.${conditionsPath(fn, version).join(".")}[?(@.type=="Ready")]`;
+  return [
+    { name: "Ready", type: "string", jsonPath: `${ready}.status` },
+    { name: "Reason", type: "string", jsonPath: `${ready}.reason` },
+    { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
+  ];
+}

@@ -1,0 +1,64 @@
+import { pluralOf } from "../crd/generate.ts";
+import { type KindRef, kindOf } from "./objects.ts";
+
+/** What a cluster knows about a kind, in all its versions. */
+export interface KindFacts extends Omit<KindRef, "version"> {
+  /** The preferred one first. */
+  versions: { name: string; subresources: string[] }[];
+  plural: string;
+  namespaced: boolean;
+  shortNames: string[];
+}
+
+/** Each kind with its short name, if it has one, and `+` if it has a status. */
+const NAMESPACED: Record<string, string> = {
+  v1:
+    "ConfigMap:cm Endpoints:ep Event:ev LimitRange:limits PersistentVolumeClaim:pvc+ Pod:po+ PodTemplate " +
+    "ReplicationController:rc+ ResourceQuota:quota+ Secret Service:svc+ ServiceAccount:sa",
+  "apps/v1": "ControllerRevision DaemonSet:ds+ Deployment:deploy+ ReplicaSet:rs+ StatefulSet:sts+",
+  "autoscaling/v2": "HorizontalPodAutoscaler:hpa+",
+  "batch/v1": "CronJob:cj+ Job+",
+  "coordination.k8s.io/v1": "Lease",
+  "discovery.k8s.io/v1": "EndpointSlice",
+  "events.k8s.io/v1": "Event:ev",
+  "networking.k8s.io/v1": "Ingress:ing+ NetworkPolicy:netpol",
+  "policy/v1": "PodDisruptionBudget:pdb+",
+  "rbac.authorization.k8s.io/v1": "Role RoleBinding",
+  "storage.k8s.io/v1": "CSIStorageCapacity",
+};
+
+const CLUSTER_SCOPED: Record<string, string> = {
+  v1: "Namespace:ns+ Node:no+ PersistentVolume:pv+",
+  "admissionregistration.k8s.io/v1":
+    "MutatingWebhookConfiguration ValidatingAdmissionPolicy+ ValidatingAdmissionPolicyBinding " +
+    "ValidatingWebhookConfiguration",
+  "apiextensions.k8s.io/v1": "CustomResourceDefinition:crd+",
+  "apiregistration.k8s.io/v1": "APIService+",
+  "certificates.k8s.io/v1": "CertificateSigningRequest:csr+",
+  "flowcontrol.apiserver.k8s.io/v1": "FlowSchema+ PriorityLevelConfiguration+",
+  "networking.k8s.io/v1": "IngressClass",
+  "node.k8s.io/v1": "RuntimeClass",
+  "rbac.authorization.k8s.io/v1": "ClusterRole ClusterRoleBinding",
+  "scheduling.k8s.io/v1": "PriorityClass:pc",
+  "storage.k8s.io/v1": "CSIDriver CSINode StorageClass:sc VolumeAttachment+",
+};
+
+/** The kinds that every supported version of Kubernetes serves. */
+export function builtInKinds(): KindFacts[] {
+  return [NAMESPACED, CLUSTER_SCOPED].flatMap((table) =>
+    Object.entries(table).flatMap(([apiVersion, entries]) =>
+      entries.split(" ").map((entry) => {
+        const [kind = "", ...shortNames] = entry.replace("+", "").split(":");
+        const { group, version } = kindOf({ apiVersion, kind });
+        return {
+          group,
+          kind,
+          versions: [{ name: version, subresources: entry.endsWith("+") ? ["status"] : [] }],
+          plural: kind === "Endpoints" ? "endpoints" : pluralOf({ kind }),
+          namespaced: table === NAMESPACED,
+          shortNames,
+        };
+      }),
+    ),
+  );
+}

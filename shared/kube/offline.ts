@@ -1,0 +1,197 @@
+import { z } from "zod";
+import { pluralOf } from "../crd/generate.ts";
+import { digest, isRecord } from "../json.ts";
+import { describeIssues } from "../text.ts";
+import { builtInKinds, type KindFacts } from "./built-in.ts";
+import type { ClusterReader, GetOptions, ListOptions } from "./client.ts";
+import type { ApiResource } from "./discovery.ts";
+import { KindNotServedError } from "./errors.ts";
+import {
+  apiVersionOf,
+  describeRef,
+  type KindRef,
+  type KubeObject,
+  kindKey,
+  kindOf,
+  type Manifest,
+  type ObjectRef,
+  objectKey,
+  refTo,
+} from "./objects.ts";
+import { objectPath } from "./paths.ts";
+import { formatSelector, matchesSelector } from "./selector.ts";
+
+export interface OfflineOptions {
+  /** Served unless the manifests define the same kind. */
+  crds?: readonly Manifest[];
+  /** Served even if there is no object of them. Those that no CRD defines count as namespaced. */
+  kinds?: readonly KindRef[];
+  /** For manifests without one. */
+  namespace?: string;
+}
+
+const VERBS = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
+
+const crdSchema = z.object({
+  spec: z.object({
+    group: z.string(),
+    scope: z.enum(["Namespaced", "Cluster"]).default("Namespaced"),
+    names: z.object({ kind: z.string(), plural: z.string().optional(), shortNames: z.array(z.string()).default([]) }),
+    versions: z.array(
+      z.object({ name: z.string(), served: z.boolean().default(true), subresources: z.looseObject({}).nullish() }),
+    ),
+  }),
+});
+
+const metadataSchema = z.looseObject({
+  uid: z.string().optional(),
+  resourceVersion: z.coerce.string().default("1"),
+  generation: z.int().default(1),
+  deletionTimestamp: z.iso.datetime({ offset: true }).optional(),
+  finalizers: z.array(z.string()).optional(),
+  ownerReferences: z
+    .array(z.looseObject({ apiVersion: z.string(), kind: z.string(), name: z.string(), uid: z.string().optional() }))
+    .optional(),
+});
+
+/** Manifests, read as if a cluster held them. Versions of a kind differ in name only. */
+export class OfflineCluster implements ClusterReader {
+  readonly #kinds = new Map(builtInKinds().map((facts) => [kindKey(facts), facts]));
+  readonly #objects = new Map<string, KubeObject>();
+
+  constructor(manifests: readonly Manifest[], { crds = [], kinds = [], namespace = "default" }: OfflineOptions = {}) {
+    const defined = new Set<string>();
+    const definitions = [...manifests.filter(isCrd), ...crds].filter((crd) => {
+      const facts = factsOf(crd);
+      if (defined.has(kindKey(facts))) return false;
+      defined.add(kindKey(facts));
+      this.#kinds.set(kindKey(facts), facts);
+      return true;
+    });
+    for (const kind of [...manifests.map(kindOf), ...kinds]) {
+      if (kind.kind !== "*" && !defined.has(kindKey(kind))) this.#assume(kind);
+    }
+    for (const manifest of [...manifests, ...crds.filter((crd) => definitions.includes(crd))]) {
+      this.#store(manifest, namespace);
+    }
+    for (const { metadata } of [...this.#objects.values()]) {
+      for (const owner of metadata.ownerReferences ?? []) owner.uid ||= this.#uidOf(owner, metadata.namespace);
+      // No object exists outside a namespace that exists.
+      const home = { apiVersion: "v1", kind: "Namespace", metadata: { name: metadata.namespace ?? "" } };
+      if (metadata.namespace && !this.#objects.has(objectKey(refTo(home)))) this.#store(home, namespace);
+    }
+  }
+
+  async resource(kind: KindRef): Promise<ApiResource | undefined> {
+    return this.#find(kind);
+  }
+
+  async kindsIn(group: string): Promise<ApiResource[]> {
+    return [...this.#kinds.values()].flatMap((facts) => (facts.group === group && this.#find(facts)) || []);
+  }
+
+  async get(ref: ObjectRef, options: GetOptions = {}): Promise<KubeObject | undefined> {
+    const resource = this.#require(kindOf(ref));
+    // Refuses the references that the live client refuses.
+    objectPath(resource, ref);
+    const object = this.#objects.get(objectKey({ ...ref, namespace: resource.namespaced ? ref.namespace : undefined }));
+    return object && view(object, resource, options);
+  }
+
+  async list(kind: KindRef, options: ListOptions = {}): Promise<KubeObject[]> {
+    const { namespace, selector = {} } = options;
+    const resource = this.#require(kind);
+    formatSelector(selector);
+    const prefix = `${kindKey(kind)}/${resource.namespaced && namespace !== undefined ? `${namespace}/` : ""}`;
+    return [...this.#objects]
+      .filter(([key, { metadata }]) => key.startsWith(prefix) && matchesSelector(selector, metadata.labels))
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(([, object]) => view(object, resource, options));
+  }
+
+  async ready(): Promise<void> {}
+
+  #find({ group, version, kind }: KindRef): ApiResource | undefined {
+    const facts = this.#kinds.get(kindKey({ group, kind }));
+    const served = facts?.versions.find(({ name }) => !version || name === version);
+    if (!facts || !served) return undefined;
+    const { versions: _, ...names } = facts;
+    const apiVersion = apiVersionOf({ group, version: served.name });
+    return { ...names, version: served.name, apiVersion, verbs: VERBS, subresources: served.subresources };
+  }
+
+  #require(kind: KindRef): ApiResource {
+    const resource = this.#find(kind);
+    if (!resource) throw new KindNotServedError(kind);
+    return resource;
+  }
+
+  #assume({ group, version, kind }: KindRef): void {
+    if (this.#find({ group, version, kind })) return;
+    const guess = { group, kind, versions: [], plural: pluralOf({ kind }), namespaced: true, shortNames: [] };
+    const facts: KindFacts = this.#kinds.get(kindKey(guess)) ?? guess;
+    facts.versions.push({ name: version ?? "v1", subresources: ["status"] });
+    this.#kinds.set(kindKey(facts), facts);
+  }
+
+  #store(manifest: Manifest, defaultNamespace: string): void {
+    const resource = this.#find(kindOf(manifest));
+    const namespace = resource?.namespaced ? manifest.metadata.namespace || defaultNamespace : undefined;
+    const ref = { ...refTo(manifest), namespace };
+    if (!resource) throw new Error(`${describeRef(ref)}: its CustomResourceDefinition serves no ${ref.apiVersion}`);
+    if (this.#objects.has(objectKey(ref))) throw new Error(`${describeRef(ref)} is given twice`);
+    const given = Object.entries({ ...manifest.metadata, namespace }).filter(([, value]) => value != null);
+    const { data, error } = metadataSchema.safeParse(Object.fromEntries(given));
+    if (error) throw new Error(`${describeRef(ref)}: ${describeIssues(error, ["metadata"])}`);
+    const object = structuredClone({ ...manifest, metadata: { ...data, uid: data.uid || stableUid(ref) } });
+    this.#objects.set(objectKey(ref), asStored(object as unknown as KubeObject));
+  }
+
+  #uidOf(owner: ObjectRef, namespace: string | undefined): string {
+    const ref = { ...owner, namespace: this.#find(kindOf(owner))?.namespaced === false ? undefined : namespace };
+    return this.#objects.get(objectKey(ref))?.metadata.uid ?? stableUid(ref);
+  }
+}
+
+function isCrd(manifest: Manifest): boolean {
+  return kindKey(kindOf(manifest)) === "CustomResourceDefinition.apiextensions.k8s.io";
+}
+
+function factsOf(crd: Manifest): KindFacts {
+  const { data, error } = crdSchema.safeParse(crd);
+  if (error) throw new Error(`${describeRef(refTo(crd))}: ${describeIssues(error)}`);
+  const { group, scope, names } = data.spec;
+  const versions = data.spec.versions
+    .filter(({ served }) => served)
+    .map(({ name, subresources }) => ({ name, subresources: Object.keys(subresources ?? {}) }))
+    .sort((a, b) => preference(b.name) - preference(a.name));
+  const { kind, shortNames } = names;
+  return { group, kind, versions, plural: pluralOf(names), namespaced: scope === "Namespaced", shortNames };
+}
+
+/** Kubernetes prefers stable to beta to alpha, and then the higher number. */
+function preference(version: string): number {
+  const [, major, stage, minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(version) ?? [];
+  if (!major) return 0;
+  return (stage === "alpha" ? 1 : stage === "beta" ? 2 : 3) * 1e6 + Number(major) * 1e3 + Number(minor);
+}
+
+/** What the API server makes of an object on its way in, where a reader would notice. */
+function asStored(object: KubeObject): KubeObject {
+  if (isCrd(object) && !object.status) {
+    const conditions = ["NamesAccepted", "Established"].map((type) => ({ type, status: "True" }));
+    return { ...object, status: { conditions } };
+  }
+  if (object.apiVersion !== "v1" || object.kind !== "Secret" || !isRecord(object.stringData)) return object;
+  const { stringData, data, ...secret } = object;
+  const encoded = Object.entries(stringData).map(([key, text]) => [key, Buffer.from(`${text}`).toString("base64")]);
+  return { ...secret, data: { ...(isRecord(data) && data), ...Object.fromEntries(encoded) } };
+}
+
+function stableUid(ref: ObjectRef): string {
+  return digest(objectKey(ref), 32).replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+}
+
+function view(object: KubeObject, { apiVersion, kind }: ApiResource, { metadataOnly }: GetOptions): KubeObject {
+  return structuredClone({ ...(!metadataOnly && object), apiVersion, kind, metadata: object.metadata });
+}

@@ -1,0 +1,176 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { generateCrd } from "../../shared/crd/generate.ts";
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { digest, isRecord, valueAt } from "../../shared/json.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { hasStatus } from "../../shared/kube/errors.ts";
+import {
+  isDeleting,
+  type KubeObject,
+  kindOf,
+  type Manifest,
+  type ObjectRef,
+  refTo,
+} from "../../shared/kube/objects.ts";
+import { holdPolicy, isHoldPolicyInForce, NO_POLICY_API } from "./hold-policy.ts";
+
+export interface InstallResult {
+  object: ObjectRef;
+  /** `kept` is somebody else's object, left as it is. `skipped` is one that the cluster cannot take. */
+  outcome: "created" | "updated" | "unchanged" | "kept" | "skipped";
+  reason?: string;
+  /** Something that will not work as the user expects. */
+  warning?: string;
+}
+
+export interface InstallOptions {
+  /** The API server checks each write, and stores none. */
+  dryRun?: boolean;
+}
+
+/** Marks what `install` made. The value is the function's name, or `unmoor` for what all of them share. */
+const INSTALLED_LABEL = "unmoor.dev/installed-for";
+const DIGEST_ANNOTATION = "unmoor.dev/installed-digest";
+const FIELD_MANAGER = "unmoor-install";
+const MAX_ATTEMPTS = 5;
+const PATIENCE_MS = 60_000;
+
+/** Installs the functions' CRDs and the hold policy, and returns when they are in effect. */
+export async function install(
+  client: KubeClient,
+  functions: readonly FunctionDefinition[],
+  options: InstallOptions = {},
+): Promise<InstallResult[]> {
+  // All are generated first, so that a schema without a CRD stops the run before any write.
+  const crds = functions.map((fn) => ({ fn, crd: generateCrd(fn) }));
+  const results: InstallResult[] = [];
+  for (const { fn, crd } of crds) results.push(await installCrd(client, fn, crd, options));
+  return [...results, ...(await installHoldPolicy(client, options))];
+}
+
+async function installCrd(
+  client: KubeClient,
+  fn: FunctionDefinition,
+  crd: Manifest,
+  options: InstallOptions,
+): Promise<InstallResult> {
+  const { group, kind } = fn.resource;
+  const object = refTo(crd);
+  const served = await client.resource({ group, kind });
+  if (served && !(await client.get(object, { metadataOnly: true }))) {
+    const builtIn = `${served.plural}.${group}` !== object.name || !group.includes(".") || /\.k8s\.io$/.test(group);
+    if (builtIn) return { object, outcome: "kept", reason: `the cluster already serves ${kind} as ${served.plural}` };
+  }
+  const { result, live } = await put(client, crd, fn.name, options);
+  if (result.outcome === "kept") return { ...result, ...misfit(fn, live) };
+  if (options.dryRun) return result;
+  if (!(await eventually(() => isEstablished(client, fn, object)))) {
+    throw new Error(`CustomResourceDefinition ${object.name} was not established within ${PATIENCE_MS / 1000} s`);
+  }
+  return result;
+}
+
+function misfit(fn: FunctionDefinition, crd: KubeObject): Pick<InstallResult, "warning"> {
+  const versions = valueAt(crd, ["spec", "versions"]) as { name: string; served: boolean }[];
+  const served = versions.filter((version) => version.served).map(({ name }) => name);
+  if (served.some((name) => fn.versions.includes(name))) return {};
+  const offer = served.join(", ") || "no version";
+  return { warning: `${crd.metadata.name} serves ${offer}, but ${fn.name} needs ${fn.versions.join(" or ")}` };
+}
+
+async function isEstablished(client: KubeClient, fn: FunctionDefinition, crd: ObjectRef): Promise<boolean> {
+  const conditions = (valueAt(await client.get(crd), ["status", "conditions"]) ?? []) as Record<string, string>[];
+  const clash = conditions.find(({ type, status }) => type === "NamesAccepted" && status === "False");
+  if (clash) throw new Error(`the names of CustomResourceDefinition ${crd.name} were refused: ${clash.message}`);
+  if (!conditions.some(({ type, status }) => type === "Established" && status === "True")) return false;
+  // Discovery follows a moment later, and clients go by that.
+  const { group, kind } = fn.resource;
+  const found = await Promise.all(
+    [undefined, ...fn.versions].map((version) => client.resource({ group, version, kind })),
+  );
+  return found.every(Boolean);
+}
+
+async function installHoldPolicy(client: KubeClient, options: InstallOptions): Promise<InstallResult[]> {
+  const results: InstallResult[] = [];
+  for (const manifest of holdPolicy()) {
+    if (!(await client.resource(kindOf(manifest)))) {
+      return [
+        { object: refTo(manifest), outcome: "skipped", reason: "the kind is not served", warning: NO_POLICY_API },
+      ];
+    }
+    results.push((await put(client, manifest, "unmoor", options)).result);
+  }
+  const written = results.findLast(({ outcome }) => outcome === "created" || outcome === "updated");
+  if (!written || options.dryRun) return results;
+  const settled = await eventually(async () => {
+    const inForce = await isHoldPolicyInForce(client);
+    // There is no telling, so allow twice the time that the API server normally takes.
+    if (inForce === undefined) await delay(2000);
+    return inForce !== false;
+  });
+  if (!settled) written.warning = "cascades are not paced: the API server stored the hold policy but does not apply it";
+  return results;
+}
+
+/** Creates or updates one object. Each write has a precondition, so that one made meanwhile is looked at afresh. */
+async function put(
+  client: KubeClient,
+  manifest: Manifest,
+  installedFor: string,
+  { dryRun }: InstallOptions,
+): Promise<{ result: InstallResult; live: KubeObject }> {
+  const object = refTo(manifest);
+  const stamp = digest(manifest);
+  const marks = { labels: { [INSTALLED_LABEL]: installedFor }, annotations: { [DIGEST_ANNOTATION]: stamp } };
+  for (let attempt = 1; ; attempt++) {
+    const live = await client.get(object);
+    if (live && isDeleting(live)) {
+      throw new Error(`${object.kind} ${object.name} is being deleted; install again when it has gone`);
+    }
+    const reason = live && whyNotOurs(live, installedFor);
+    if (live && reason) return { result: { object, outcome: "kept", reason }, live };
+    if (live?.metadata.annotations?.[DIGEST_ANNOTATION] === stamp && contains(live.spec, manifest.spec)) {
+      return { result: { object, outcome: "unchanged" }, live };
+    }
+    // No stored object has version 1, so applying with it can only create.
+    const { uid, resourceVersion = "1" } = live?.metadata ?? {};
+    const metadata = { ...manifest.metadata, ...marks, uid, resourceVersion };
+    try {
+      const applied = await client.apply({ ...manifest, metadata }, { fieldManager: FIELD_MANAGER, dryRun });
+      return { result: { object, outcome: live ? "updated" : "created" }, live: applied };
+    } catch (error) {
+      if (!hasStatus(error, 409) || attempt === MAX_ATTEMPTS) throw error;
+    }
+  }
+}
+
+function whyNotOurs({ metadata }: KubeObject, installedFor: string): string | undefined {
+  const label = metadata.labels?.[INSTALLED_LABEL];
+  if (label === undefined) return "unmoor did not install it";
+  if (label !== installedFor) return `it was installed for ${label}`;
+  // Applying another project's CRD over ours leaves our label on it.
+  const other = metadata.managedFields?.find(
+    ({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && valueAt(fieldsV1, ["f:spec", "f:versions"]),
+  );
+  return other && `${other.manager} has replaced its schema`;
+}
+
+/** Whether `live` is `wanted` plus defaults. The server leaves out what is false or empty. */
+function contains(live: unknown, wanted: unknown): boolean {
+  if (Array.isArray(wanted)) {
+    const items: unknown[] = Array.isArray(live) ? live : [];
+    return items.length === wanted.length && wanted.every((item, index) => contains(items[index], item));
+  }
+  if (!isRecord(wanted)) return live === wanted || (live === undefined && !wanted);
+  return Object.entries(wanted).every(([key, value]) => contains(valueAt(live, [key]), value));
+}
+
+async function eventually(holds: () => Promise<boolean>): Promise<boolean> {
+  const deadline = Date.now() + PATIENCE_MS;
+  while (!(await holds())) {
+    if (Date.now() > deadline) return false;
+    await delay(100);
+  }
+  return true;
+}

@@ -1,0 +1,271 @@
+import { isAmong } from "../../shared/definition/kinds.ts";
+import { marksOn } from "../../shared/engine/marks.ts";
+import { echoOf } from "../../shared/events/protocol.ts";
+import { type KindRef, kindKey, kindOf, type ObjectMeta } from "../../shared/kube/objects.ts";
+import { causeOf, declaredKinds, type Parent, snapshotOf, type WatchedFunction } from "./parent.ts";
+import type { KindObserver } from "./reflector.ts";
+import type { Cause } from "./scheduler.ts";
+import { type Change, WakeIndex } from "./wakes.ts";
+
+export interface RouterListener {
+  /** An existing parent should be looked at. `echo` names the watch event, if one is the reason. */
+  wake(parent: Parent, cause: Cause, echo?: string): void;
+  /** The parent does not exist, as far as is known, and marks name it. */
+  missing(parent: Parent): void;
+  /** Whatever was planned for the parent is void. */
+  gone(parent: Parent): void;
+  /** Every change, for the passes in flight. A kind alone means that any of its objects may have changed. */
+  seen(change: Change | string): void;
+}
+
+interface Tie {
+  parent: Parent;
+  marked: boolean;
+  holding: boolean;
+  unreported: boolean;
+}
+
+interface KindState {
+  key: string;
+  reconciledBy: WatchedFunction[];
+  declaredBy: WatchedFunction[];
+  /** Only the objects that are tied to a parent, by uid. */
+  tied: Map<string, { resourceVersion: string; ties: Tie[] }>;
+  /** Its objects have been listed, or it is known to have none. */
+  known: boolean;
+}
+
+export const NAMESPACE: KindRef = { group: "", version: "v1", kind: "Namespace" };
+
+/** Remembers parents and what is tied to them, and turns each change into the parents that it concerns. */
+export class Router {
+  readonly wakes = new WakeIndex<Parent>();
+  readonly #listener: RouterListener;
+  readonly #parents: Map<WatchedFunction, Map<string, Parent>>;
+  readonly #inNamespace = new Map<string, Set<Parent>>();
+  readonly #kinds = new Map<string, KindState>();
+  readonly #terminating = new Set<string>();
+
+  constructor(functions: readonly WatchedFunction[], listener: RouterListener) {
+    this.#listener = listener;
+    this.#parents = new Map(functions.map((fn) => [fn, new Map()]));
+  }
+
+  isTerminating(namespace: string): boolean {
+    return this.#terminating.has(namespace);
+  }
+
+  /** Until then, a parent that has not been seen may well exist. */
+  knowsParentsOf(fn: WatchedFunction): boolean {
+    return this.#kind(fn.resource).known;
+  }
+
+  observe(ref: KindRef): KindObserver {
+    const kind = this.#kind(ref);
+    return {
+      changed: (metadata, gone) => this.#changed(kind, metadata, gone),
+      listing: () => {
+        const present = new Set<string>();
+        const namespaces = new Set<string>();
+        return {
+          add: (metadata) => {
+            if (this.#record(kind, metadata, (parent) => this.#wake(parent, "background"))) present.add(metadata.uid);
+            if (kind.key === NAMESPACE.kind) namespaces.add(metadata.name);
+          },
+          complete: () => {
+            if (kind.key === NAMESPACE.kind) {
+              for (const name of this.#terminating) if (!namespaces.has(name)) this.#terminating.delete(name);
+            }
+            this.#sweep(kind, present);
+          },
+        };
+      },
+    };
+  }
+
+  /** The kind has become served or unserved. */
+  served(ref: KindRef, served: boolean, cause: Cause): void {
+    const kind = this.#kind(ref);
+    if (!served) this.#sweep(kind, new Set());
+    this.#listener.seen(kind.key);
+    for (const parent of this.wakes.naming(kind.key)) this.#wake(parent, cause);
+    for (const fn of new Set([...kind.declaredBy, ...kind.reconciledBy])) {
+      for (const parent of this.#of(fn).values()) this.#wake(parent, cause);
+    }
+  }
+
+  #kind(ref: KindRef): KindState {
+    const key = kindKey(ref);
+    const functions = [...this.#parents.keys()];
+    const kind = this.#kinds.get(key) ?? {
+      key,
+      reconciledBy: functions.filter((fn) => kindKey(fn.resource) === key),
+      declaredBy: functions.filter((fn) => isAmong(declaredKinds(fn), ref)),
+      tied: new Map(),
+      known: false,
+    };
+    this.#kinds.set(key, kind);
+    return kind;
+  }
+
+  #of(fn: WatchedFunction): Map<string, Parent> {
+    return this.#parents.get(fn) ?? new Map();
+  }
+
+  #wake(parent: Parent, cause: Cause, echo?: string): void {
+    if (parent.live) this.#listener.wake(parent, cause, echo);
+  }
+
+  #changed(kind: KindState, metadata: ObjectMeta, gone: boolean): void {
+    const { uid, namespace, name, labels, resourceVersion } = metadata;
+    const change = { kind: kind.key, namespace, name, labels, echo: echoOf(uid, gone ? "gone" : resourceVersion) };
+    // One wake for each parent, because an echo is good for one.
+    const woken = new Map<Parent, Cause>();
+    const note = (parent: Parent, cause: Cause): void => {
+      if (!woken.has(parent)) woken.set(parent, cause);
+    };
+    if (gone) {
+      for (const fn of kind.reconciledBy) this.#bury(this.#of(fn).get(uid));
+      // The last state may name a parent that the one before did not.
+      this.#tie(kind, metadata, note);
+      this.#untie(kind, uid, note);
+      if (kind.key === NAMESPACE.kind) this.#terminating.delete(name);
+    } else {
+      this.#record(kind, metadata, note);
+    }
+    for (const parent of this.wakes.wokenBy(change)) note(parent, "related");
+    this.#listener.seen(change);
+    for (const [parent, cause] of woken) this.#wake(parent, cause, change.echo);
+  }
+
+  /** Takes in an object's present state, and tells whether anything of it is kept. */
+  #record(kind: KindState, metadata: ObjectMeta, note: (parent: Parent, cause: Cause) => void): boolean {
+    for (const fn of kind.reconciledBy) {
+      const parent = this.#parent(fn, metadata);
+      const before = parent.live;
+      if (before?.resourceVersion === metadata.resourceVersion) continue;
+      parent.live = snapshotOf(fn, metadata);
+      if (!before) this.#settle(parent, metadata);
+      note(parent, causeOf(before, parent.live));
+    }
+    if (kind.key === NAMESPACE.kind) this.#namespace(metadata);
+    this.#tie(kind, metadata, note);
+    return kind.reconciledBy.length > 0 || kind.tied.has(metadata.uid);
+  }
+
+  #parent(fn: WatchedFunction, { uid, namespace, name }: Pick<Parent, "uid" | "namespace" | "name">): Parent {
+    let parent = this.#of(fn).get(uid);
+    if (!parent) {
+      const counts = { tied: 0, marked: 0, holding: 0, unreported: 0 };
+      parent = { fn, uid, namespace, name, live: undefined, ...counts, leftInOrder: false, released: false };
+      this.#of(fn).set(uid, parent);
+    }
+    return parent;
+  }
+
+  /** A mark that came first may have given any name with this uid. */
+  #settle(parent: Parent, { namespace, name }: ObjectMeta): void {
+    Object.assign(parent, { namespace, name, leftInOrder: false });
+    if (namespace)
+      this.#inNamespace.set(namespace, (this.#inNamespace.get(namespace) ?? new Set<Parent>()).add(parent));
+  }
+
+  #bury(parent: Parent | undefined): void {
+    if (!parent?.live) return;
+    parent.leftInOrder ||= !parent.live.hasFinalizer;
+    parent.live = undefined;
+    parent.released = false;
+    this.wakes.set(parent, []);
+    const neighbours = this.#inNamespace.get(parent.namespace ?? "");
+    if (neighbours?.delete(parent) && neighbours.size === 0) this.#inNamespace.delete(parent.namespace ?? "");
+    this.#listener.gone(parent);
+    if (parent.tied === 0) this.#of(parent.fn).delete(parent.uid);
+    else if (parent.marked > 0) this.#listener.missing(parent);
+  }
+
+  #namespace({ name, deletionTimestamp }: ObjectMeta): void {
+    if (!deletionTimestamp) {
+      this.#terminating.delete(name);
+    } else if (!this.#terminating.has(name)) {
+      this.#terminating.add(name);
+      for (const parent of this.#inNamespace.get(name) ?? []) this.#wake(parent, "spec");
+    }
+  }
+
+  #tie(kind: KindState, metadata: ObjectMeta, note: (parent: Parent, cause: Cause) => void): void {
+    const before = kind.tied.get(metadata.uid);
+    if (kind.declaredBy.length === 0 || before?.resourceVersion === metadata.resourceVersion) return;
+    const ties = this.#tiesOf(kind, metadata);
+    for (const tie of ties) count(tie, 1);
+    this.#untie(kind, metadata.uid, note);
+    if (ties.length > 0) kind.tied.set(metadata.uid, { resourceVersion: metadata.resourceVersion, ties });
+    for (const { parent, marked } of ties) {
+      note(parent, "related");
+      // Only a mark that is new counts: releasing an old one changes its object too.
+      if (parent.live || !marked || before?.ties.some((tie) => tie.marked && tie.parent === parent)) continue;
+      parent.released = false;
+      this.#listener.missing(parent);
+    }
+  }
+
+  #untie(kind: KindState, uid: string, note: (parent: Parent, cause: Cause) => void): void {
+    for (const tie of kind.tied.get(uid)?.ties ?? []) {
+      const { parent } = tie;
+      count(tie, -1);
+      note(parent, "related");
+      if (parent.live || parent.tied > 0) continue;
+      this.#of(parent.fn).delete(parent.uid);
+      this.#listener.gone(parent);
+    }
+    kind.tied.delete(uid);
+  }
+
+  #tiesOf(kind: KindState, metadata: ObjectMeta): Tie[] {
+    const marks = marksOn(metadata);
+    return kind.declaredBy.flatMap((fn) => {
+      const isParent = (ref: { apiVersion: string; kind: string }): boolean =>
+        kindKey(kindOf(ref)) === kindKey(fn.resource);
+      const own = marks.filter((mark) => mark.function === fn.name && isParent(mark.parent));
+      const owners = (metadata.ownerReferences ?? []).filter(
+        (owner) => isParent(owner) && !own.some(({ parent }) => parent.uid === owner.uid),
+      );
+      return [
+        ...own.map(({ parent, held, needed, child, stray }) => ({
+          parent: this.#parent(fn, parent),
+          marked: true,
+          holding: Boolean(held || needed),
+          unreported: Boolean(child && !stray),
+        })),
+        ...owners.map(({ uid, name }) => ({
+          parent: this.#parent(fn, { uid, name, namespace: metadata.namespace }),
+          marked: false,
+          holding: false,
+          unreported: false,
+        })),
+      ];
+    });
+  }
+
+  /** After a complete list: what it lacks is gone, and objects that are not remembered may have changed unseen. */
+  #sweep(kind: KindState, present: ReadonlySet<string>): void {
+    const note = (parent: Parent): void => this.#wake(parent, "background");
+    kind.known = true;
+    for (const fn of kind.reconciledBy) {
+      for (const parent of this.#of(fn).values()) {
+        if (present.has(parent.uid)) continue;
+        if (parent.live) this.#bury(parent);
+        else if (parent.marked > 0) this.#listener.missing(parent);
+      }
+    }
+    for (const uid of kind.tied.keys()) if (!present.has(uid)) this.#untie(kind, uid, note);
+    this.#listener.seen(kind.key);
+    for (const parent of this.wakes.naming(kind.key)) note(parent);
+  }
+}
+
+function count({ parent, marked, holding, unreported }: Tie, step: 1 | -1): void {
+  parent.tied += step;
+  if (marked) parent.marked += step;
+  if (holding) parent.holding += step;
+  if (unreported) parent.unreported += step;
+}

@@ -1,0 +1,56 @@
+import type { Manifest } from "../../../shared/kube/objects.ts";
+import { STAND_IN_LABEL } from "../stand-in-loop.ts";
+
+export const CORE = "cluster.x-k8s.io";
+export const INFRASTRUCTURE = `infrastructure.${CORE}`;
+export const CONTROL_PLANE = `controlplane.${CORE}`;
+export const BOOTSTRAP = `bootstrap.${CORE}`;
+
+const BOTH_CONTRACTS = { [`${CORE}/v1beta1`]: "v1beta1", [`${CORE}/v1beta2`]: "v1beta2" };
+const OLDER_CONTRACT = { [`${CORE}/v1beta1`]: "v1beta1_v1beta2" };
+
+function crd(group: string, kind: string, contracts: Record<string, string> = {}): Manifest {
+  const plural = `${kind.toLowerCase()}s`;
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}`, labels: { [STAND_IN_LABEL]: "true", ...contracts } },
+    spec: {
+      group,
+      scope: "Namespaced",
+      names: { kind, plural, categories: ["cluster-api"] },
+      versions: ["v1beta2", "v1beta1"].map((name) => ({
+        name,
+        served: true,
+        storage: name === "v1beta2",
+        subresources: { status: {} },
+        schema: {
+          openAPIV3Schema: {
+            type: "object",
+            description: `A stand-in for Cluster API's ${kind}. It accepts any fields and runs nothing.`,
+            "x-kubernetes-preserve-unknown-fields": true,
+          },
+        },
+      })),
+    },
+  };
+}
+
+function infrastructure(provider: string, contracts: Record<string, string>): Manifest[] {
+  return ["Cluster", "Machine", "MachineTemplate"].map((kind) => crd(INFRASTRUCTURE, provider + kind, contracts));
+}
+
+/**
+ * Everything around a Cluster, but not the Cluster itself. The kinds have the names of well-known providers, so that
+ * their manifests apply. The AWS kinds follow the v1beta1 contract, as the real ones do.
+ */
+export const standInCrds: Manifest[] = [
+  ...["MachineDeployment", "MachineSet", "Machine", "MachinePool"].map((kind) => crd(CORE, kind)),
+  ...infrastructure("Dev", BOTH_CONTRACTS),
+  ...infrastructure("Docker", BOTH_CONTRACTS),
+  ...infrastructure("AWS", OLDER_CONTRACT),
+  crd(CONTROL_PLANE, "KubeadmControlPlane", BOTH_CONTRACTS),
+  crd(CONTROL_PLANE, "AWSManagedControlPlane", OLDER_CONTRACT),
+  crd(BOOTSTRAP, "KubeadmConfig", BOTH_CONTRACTS),
+  crd(BOOTSTRAP, "KubeadmConfigTemplate", BOTH_CONTRACTS),
+];

@@ -1,0 +1,111 @@
+import { isDeepStrictEqual } from "node:util";
+import { isRecord, type JsonObject, mergePatch, valueAt } from "../../../shared/json.ts";
+import type { KubeClient } from "../../../shared/kube/client.ts";
+import { isDeleting, type KubeObject, kindOf, type OwnerReference, refTo } from "../../../shared/kube/objects.ts";
+import { CORE } from "./crds.ts";
+import type { World } from "./world.ts";
+
+const WRITE = { fieldManager: "stand-in-provider" };
+
+export function at(root: unknown, path: string): unknown {
+  return valueAt(root, path.split("."));
+}
+
+export function recordAt(root: unknown, path: string): JsonObject {
+  const value = at(root, path);
+  return isRecord(value) ? value : {};
+}
+
+export function ownerTo({ apiVersion, kind, metadata }: KubeObject, controller = true): OwnerReference {
+  const flags = controller ? { controller, blockOwnerDeletion: true } : {};
+  return { apiVersion, kind, name: metadata.name, uid: metadata.uid, ...flags };
+}
+
+/** What the stand-in controllers can do in one look at one object. */
+export class Step {
+  readonly world: World;
+  /** Whether the slow work of this name on an object is over. The first question starts it. */
+  readonly isDone: (object: KubeObject, work: string) => boolean;
+  readonly #client: KubeClient;
+
+  constructor(client: KubeClient, world: World, isDone: Step["isDone"]) {
+    this.#client = client;
+    this.world = world;
+    this.isDone = isDone;
+  }
+
+  /** Objects of a core kind in the namespace of `near`. */
+  list(kind: string, near: KubeObject): KubeObject[] {
+    return this.world.list({ group: CORE, kind }, near.metadata.namespace);
+  }
+
+  ownedBy(owner: KubeObject, kind: string): KubeObject[] {
+    return this.list(kind, owner).filter(({ metadata }) =>
+      metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid),
+    );
+  }
+
+  /** Follows a reference in either form. It reads the server, because "absent" releases finalizers. */
+  async follow(from: KubeObject, reference: unknown): Promise<KubeObject | undefined> {
+    if (!isRecord(reference)) return undefined;
+    const group = String(reference.apiGroup ?? reference.apiVersion).split("/")[0] ?? "";
+    const resource = this.world.resource({ group, kind: String(reference.kind) });
+    if (!resource) return undefined;
+    const { namespace } = from.metadata;
+    const name = String(reference.name);
+    const known = this.world.list(resource, namespace).find(({ metadata }) => metadata.name === name);
+    return known ?? this.#client.get({ apiVersion: resource.apiVersion, kind: resource.kind, namespace, name });
+  }
+
+  /** Creates an object that `owner` controls. */
+  async create(owner: KubeObject, group: string, kind: string, metadata: JsonObject, spec: JsonObject): Promise<void> {
+    const resource = this.world.resource({ group, kind });
+    if (!resource) return;
+    this.world.invalidate(resource);
+    const object = {
+      apiVersion: resource.apiVersion,
+      kind,
+      metadata: { ...metadata, namespace: owner.metadata.namespace, ownerReferences: [ownerTo(owner)] },
+      ...(Object.keys(spec).length > 0 && { spec }),
+    };
+    await this.#client.create(object, WRITE);
+  }
+
+  /** Merge-patches, unless that would change nothing. Returns whether it wrote. */
+  async patch(object: KubeObject, patch: JsonObject): Promise<boolean> {
+    if (isDeepStrictEqual(mergePatch(object, patch), object)) return false;
+    this.world.invalidate(kindOf(object));
+    const metadata = { ...recordAt(patch, "metadata"), resourceVersion: object.metadata.resourceVersion };
+    const subresource = "status" in patch ? "status" : undefined;
+    await this.#client.patch(refTo(object), { ...patch, metadata }, { ...WRITE, subresource });
+    return true;
+  }
+
+  async delete(objects: KubeObject[]): Promise<void> {
+    for (const object of objects.filter((candidate) => !isDeleting(candidate))) {
+      this.world.invalidate(kindOf(object));
+      await this.#client.delete(refTo(object), { propagation: "Background" });
+    }
+  }
+
+  async addOwner(object: KubeObject | undefined, owner: OwnerReference): Promise<void> {
+    const owners = object?.metadata.ownerReferences ?? [];
+    if (!object || isDeleting(object) || owners.some(({ uid }) => uid === owner.uid)) return;
+    await this.patch(object, { metadata: { ownerReferences: [...owners, owner] } });
+  }
+
+  /** Keeps a finalizer on `object` until it is deleted and `cleanUp` says that nothing is left. */
+  async finalized(
+    object: KubeObject,
+    finalizer: string,
+    work: { provision(): Promise<unknown>; cleanUp(): Promise<boolean> | boolean },
+  ): Promise<void> {
+    const { finalizers = [] } = object.metadata;
+    const present = finalizers.includes(finalizer);
+    if (!isDeleting(object)) {
+      await (present ? work.provision() : this.patch(object, { metadata: { finalizers: [...finalizers, finalizer] } }));
+    } else if (present && (await work.cleanUp())) {
+      await this.patch(object, { metadata: { finalizers: finalizers.filter((other) => other !== finalizer) } });
+    }
+  }
+}

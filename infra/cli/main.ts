@@ -1,2 +1,12 @@
 #!/usr/bin/env node
-export {};
+import { devCommand } from "./commands/dev.ts";
+import { installCommand } from "./commands/install.ts";
+import { invokeCommand } from "./commands/invoke.ts";
+import { reconcileCommand } from "./commands/reconcile.ts";
+import { runCommand } from "./commands/run.ts";
+import { serveCommand } from "./commands/serve.ts";
+import { watchCommand } from "./commands/watch.ts";
+import { runProgram } from "./program.ts";
+
+// In the order of `--help`. A command imports what it needs inside its action, so that it costs the others nothing.
+await runProgram([devCommand, installCommand, runCommand, serveCommand, watchCommand, invokeCommand, reconcileCommand]);

@@ -3,7 +3,6 @@ import type { FunctionDefinition } from "../definition/function.ts";
 import { type Runtime, runPass } from "../engine/engine.ts";
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { describeRef, kindKey, kindOf } from "../kube/objects.ts";
-import type { Logger } from "../log.ts";
 import { RequestError } from "./errors.ts";
 import { fitReplyData } from "./fit.ts";
 
@@ -37,9 +36,7 @@ export async function answerInFull(
     throw new RequestError(404, `${object} was not found${data.message ? `: ${data.message}` : ""}`);
   }
   const source = `/unmoor/functions/${fn.name}`;
-  const reply = { id: randomUUID(), source, type, function: fn.name, inreplyto: trigger.id, data };
-  logPass(log, trigger, reply, !runtime.writer);
-  return reply;
+  return { id: randomUUID(), source, type, function: fn.name, inreplyto: trigger.id, data };
 }
 
 function selectFunction(functions: readonly FunctionDefinition[], trigger: Trigger): FunctionDefinition {
@@ -62,24 +59,4 @@ function kindKeyOf({ resource: { group, kind } }: FunctionDefinition): string {
 export function unknownFunction(functions: readonly FunctionDefinition[], which: string): RequestError {
   const known = functions.map((fn) => `${fn.name} (${kindKeyOf(fn)})`).join(", ");
   return new RequestError(404, `there is no function ${which}; the functions here are: ${known}`);
-}
-
-/** A pass that changed nothing is logged only for debugging, so that logs are as quiet at rest as the cluster. */
-function logPass(log: Logger, trigger: Trigger, { type, data }: Reply, dryRun: boolean): void {
-  const writes = data.writes?.length ?? 0;
-  const notable = writes > 0 || type === EventType.stageCompleted;
-  log[type === EventType.reconcileFailed ? "warn" : notable ? "info" : "debug"]("handled an event", {
-    event: shortType(trigger.type),
-    outcome: shortType(type),
-    stage: data.stage,
-    reason: data.reason,
-    detail: data.message,
-    writes,
-    dryRun: dryRun || undefined,
-  });
-}
-
-/** `reconcile.completed`. */
-export function shortType(type: string): string {
-  return type.replace(/^dev\.unmoor\./, "");
 }

@@ -1,0 +1,77 @@
+import { Argument, Option } from "commander";
+import type { Report } from "../../../shared/host/report.ts";
+import { describeRef } from "../../../shared/kube/objects.ts";
+import { isPathSegment } from "../../../shared/kube/paths.ts";
+import {
+  type ClusterFlags,
+  clusterOptions,
+  defineCommand,
+  dryRunOption,
+  httpUrl,
+  namespaceOption,
+  type OutputFlags,
+  outputOption,
+} from "../options.ts";
+import { describeWrite, printJson, printLines } from "../output.ts";
+
+interface Flags extends ClusterFlags, OutputFlags {
+  url: URL;
+  namespace?: string;
+  dryRun?: boolean;
+}
+
+export const reconcileCommand = defineCommand({
+  name: "reconcile",
+  summary: "ask a running function to reconcile one object now",
+  description:
+    "Call the manual trigger of unmoor serve, run or dev, and print what it did. This needs no access to the cluster.",
+  arguments: [
+    new Argument("<KIND/NAME>", "KIND as kubectl takes it (kind, plural or short name), or a function's name"),
+  ],
+  options: [
+    new Option("--url <URL>", "where the function listens").argParser(httpUrl).makeOptionMandatory(),
+    namespaceOption("the object's namespace (default: the context's, then default)"),
+    dryRunOption(),
+    outputOption(),
+    ...clusterOptions("the kubeconfig to take the default namespace from"),
+  ],
+  examples: [
+    "unmoor reconcile cluster/prod -n fleet --url http://127.0.0.1:8080",
+    "unmoor reconcile clusters.cluster.x-k8s.io/prod --url http://127.0.0.1:8080 --dry-run -o json",
+  ],
+}).action(async (target: string, flags: Flags) => {
+  const { requestReconcile } = await import("../manual-client.ts");
+  const [kind = "", name = "", ...rest] = target.split("/");
+  if (rest.length > 0 || !isPathSegment(kind) || !isPathSegment(name)) {
+    throw new Error(`"${target}" is not KIND/NAME, such as cluster/prod`);
+  }
+  const fallback = await contextNamespace(flags);
+  const namespace = flags.namespace ?? fallback;
+  if (!isPathSegment(namespace)) throw new Error(`"${namespace}" cannot be a namespace`);
+
+  const { ok, report } = await requestReconcile(flags.url, [kind, namespace, name], flags.dryRun ?? false);
+  if (flags.output) printJson(report);
+  else printLines([...report.writes.map(describeWrite), ...summary(report)]);
+  if (!ok) throw new Error(`${describeRef(report.object)}: ${report.message ?? report.reason ?? report.outcome}`);
+});
+
+/** A kubeconfig is optional here, unless one was asked for. */
+async function contextNamespace(flags: ClusterFlags): Promise<string> {
+  const { findConnection } = await import("../../../shared/kube/kubeconfig.ts");
+  try {
+    return (await findConnection(flags)).namespace;
+  } catch (error) {
+    if (flags.kubeconfig || flags.context) throw error;
+    return "default";
+  }
+}
+
+function summary({ object, outcome, dryRun, stage, message, writes, completedStages }: Report): string[] {
+  const count = `${writes.length || "no"} write${writes.length === 1 ? "" : "s"}${dryRun ? " planned (dry run)" : ""}`;
+  return [
+    ...completedStages.map((name) => `stage ${name} ${dryRun ? "would complete" : "completed"}`),
+    `${describeRef(object)}: ${outcome}${stage ? ` at stage ${stage}` : ""}, ${count}`,
+    // A failure's message goes to stderr.
+    ...(message && outcome !== "reconcile.failed" ? [message] : []),
+  ];
+}

@@ -1,0 +1,34 @@
+import {
+  type ClusterFlags,
+  clusterOptions,
+  defineCommand,
+  functionArgument,
+  type ListenFlags,
+  type LogFlags,
+  listenOptions,
+  loggerFor,
+  logOptions,
+  type WatchFlags,
+  watchOptions,
+} from "../options.ts";
+import { stopSignal } from "../signals.ts";
+
+export const runCommand = defineCommand({
+  name: "run",
+  summary: "run the watcher and functions in one process",
+  description:
+    "Watch the current cluster and reconcile, in one process, until interrupted. It also listens as serve does. " +
+    'Run "unmoor install" first.',
+  arguments: [functionArgument()],
+  options: [...listenOptions("$PORT, then 0"), ...clusterOptions(), ...watchOptions(), ...logOptions()],
+  examples: ["unmoor run cluster", "unmoor run cluster ./queue.ts --port 8080 --context staging"],
+}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & WatchFlags & LogFlags) => {
+  const log = loggerFor(flags);
+  const stopping = stopSignal(log);
+  const { loadFunctions } = await import("../load.ts");
+  const { connect } = await import("../../../shared/kube/client.ts");
+  const { runTogether } = await import("../running.ts");
+
+  const functions = await loadFunctions(sources);
+  await runTogether({ functions, client: await connect(flags), flags, log, stopping });
+});

@@ -1,0 +1,39 @@
+import {
+  type ClusterFlags,
+  clusterOptions,
+  defineCommand,
+  functionArgument,
+  type ListenFlags,
+  type LogFlags,
+  listenOptions,
+  loggerFor,
+  logOptions,
+} from "../options.ts";
+import { stopSignal, whenAborted } from "../signals.ts";
+
+const DEFAULT_PORT = 8080;
+
+export const serveCommand = defineCommand({
+  name: "serve",
+  summary: "run functions only, behind HTTP",
+  description:
+    "Serve functions over HTTP, without a watcher. CloudEvents go to POST /, manual runs to " +
+    "POST /reconcile/{function}/{namespace}/{name}, and probes to /healthz and /readyz.",
+  arguments: [functionArgument()],
+  options: [...listenOptions(`$PORT, then ${DEFAULT_PORT}`), ...clusterOptions(), ...logOptions()],
+  examples: ["unmoor serve cluster", "unmoor serve ./queue.ts --port 0 --context staging"],
+}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & LogFlags) => {
+  const log = loggerFor(flags);
+  const stopping = stopSignal(log);
+  const { loadFunctions } = await import("../load.ts");
+  const { connect } = await import("../../../shared/kube/client.ts");
+  const { createFunctionApp } = await import("../../../shared/host/function-app.ts");
+  const { openListener } = await import("../listener.ts");
+
+  const functions = await loadFunctions(sources);
+  const client = await connect(flags);
+  const app = createFunctionApp(functions, { reader: client, writer: client, log }, { stopping });
+  const listener = await openListener(app, flags, DEFAULT_PORT, log);
+  await whenAborted(stopping);
+  await listener.close();
+});

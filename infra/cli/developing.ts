@@ -1,0 +1,60 @@
+import { resolve } from "node:path";
+import { generateCrd } from "../../shared/crd/generate.ts";
+import { connect } from "../../shared/kube/client.ts";
+import { describeRef } from "../../shared/kube/objects.ts";
+import { install } from "../deploy/install.ts";
+import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
+import { startControlPlane } from "../local/control-plane.ts";
+import type { StandIn } from "../local/stand-in-loop.ts";
+import { startStandInNode } from "../local/stand-in-node.ts";
+import { loadFunctions } from "./load.ts";
+import type { ClusterFlags } from "./options.ts";
+import { printLines } from "./output.ts";
+import { runTogether } from "./running.ts";
+import type { Service } from "./watching.ts";
+
+type Session = Pick<Service, "flags" | "log" | "stopping"> & { flags: ClusterFlags };
+
+/** Installs and runs on a local control plane, or on the cluster of an explicit `--kubeconfig`, until stopped. */
+export async function develop(sources: readonly string[], session: Session): Promise<void> {
+  const { flags, log, stopping } = session;
+  const functions = await loadFunctions(sources);
+  // No stand-ins there: they would take over the Pods and machines of a real cluster.
+  if (flags.kubeconfig) return installAndRun({ ...session, functions, client: await connect(flags) }, flags.kubeconfig);
+
+  const needsProvider = sources.includes("cluster");
+  const plane = await startControlPlane({
+    crds: [...functions.map(generateCrd), ...(needsProvider ? standInCrds : [])],
+    onProgress: (step) => log.info("starting the control plane", { step }),
+    signal: stopping,
+  });
+  const crash = new AbortController();
+  void plane.crashed.then((error) => crash.abort(error));
+  const standIns: StandIn[] = [];
+  try {
+    const onError = (error: unknown): void => log.warn("a stand-in could not act", { error });
+    standIns.push(await startStandInNode(plane.client, { onError }));
+    if (needsProvider) standIns.push(startStandInProvider(plane.client, { onError }));
+    const client = await connect({ kubeconfig: await plane.kubeconfigFor("unmoor") });
+    const ended = AbortSignal.any([stopping, crash.signal]);
+    await installAndRun({ ...session, functions, client, stopping: ended }, plane.kubeconfig);
+    crash.signal.throwIfAborted();
+  } finally {
+    await Promise.allSettled(standIns.map((standIn) => standIn.stop()));
+    await plane.stop();
+  }
+}
+
+async function installAndRun(service: Service, kubeconfig: string): Promise<void> {
+  const { client, functions, log, stopping } = service;
+  if (stopping.aborted) return;
+  for (const { object, outcome, warning } of await install(client, functions)) {
+    const written = outcome === "created" || outcome === "updated";
+    log[warning ? "warn" : written ? "info" : "debug"]("installing", { object: describeRef(object), outcome, warning });
+  }
+  await runTogether({ ...service, onReady: () => printLines([`export KUBECONFIG=${forShell(resolve(kubeconfig))}`]) });
+}
+
+function forShell(text: string): string {
+  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

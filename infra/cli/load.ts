@@ -1,0 +1,52 @@
+import { readFileSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { builtInFunctions } from "../../functions/index.ts";
+import { type FunctionDefinition, isFunctionDefinition } from "../../shared/definition/function.ts";
+import { valueAt } from "../../shared/json.ts";
+import { messageOf } from "../../shared/text.ts";
+
+const MODULE = /\.[cm]?[jt]s$/;
+
+/** Each source is a built-in name or the path of a module. */
+export async function loadFunctions(sources: readonly string[]): Promise<FunctionDefinition[]> {
+  const functions: FunctionDefinition[] = [];
+  for (const source of sources) {
+    const fn = await loadFunction(source);
+    const twin = functions.findIndex(({ name }) => name === fn.name);
+    if (twin >= 0) throw new Error(`two functions are named "${fn.name}": ${sources[twin]} and ${source}`);
+    functions.push(fn);
+  }
+  return functions;
+}
+
+async function loadFunction(source: string): Promise<FunctionDefinition> {
+  const builtIn = builtInFunctions.get(source);
+  if (builtIn) return (await builtIn()).default;
+  if (!MODULE.test(source)) {
+    const known = [...builtInFunctions.keys()].join(", ");
+    throw new Error(`unknown function "${source}"; give a built-in one (${known}) or the path of a .ts or .js module`);
+  }
+  const file = resolve(source);
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new Error(`cannot load ${source}: no such file`);
+  const exports = await importModule(file).catch((cause: unknown) => {
+    throw new Error(`cannot load ${source}: ${messageOf(cause).replace(/\nRequire stack:.*/s, "")}`, { cause });
+  });
+  // A CommonJS module's default export is the module itself.
+  const fn = valueAt(exports, ["default"]) ?? (isFunctionDefinition(exports) ? exports : undefined);
+  if (isFunctionDefinition(fn)) return fn;
+  const fault = fn === undefined ? "has no default export" : "has a default export that is not an unmoor function";
+  throw new Error(`${source} ${fault}; it should end with: export default defineFunction({ ... })`);
+}
+
+async function importModule(filename: string): Promise<unknown> {
+  const [{ createJiti }, unmoor] = await Promise.all([import("jiti"), import("../../shared/index.ts")]);
+  const jiti = createJiti(filename, {
+    // The running copy, so that a single file works outside any project.
+    virtualModules: { unmoor },
+    // Compiled code is run from here, so it is not left to the default, a folder that all users share.
+    fsCache: join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "unmoor", "modules"),
+  });
+  // Node would import plain JavaScript by itself, and look for "unmoor" on disk.
+  return jiti.evalModule(readFileSync(filename, "utf8"), { filename, async: true, forceTranspile: true });
+}

@@ -1,0 +1,38 @@
+import { request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpsRequest } from "node:https";
+import { text } from "node:stream/consumers";
+import { type Report, reportSchema } from "../../shared/host/report.ts";
+import { tryParseJson, valueAt } from "../../shared/json.ts";
+import { messageOf, truncate } from "../../shared/text.ts";
+
+const TIMEOUT_SECONDS = 300;
+
+/** Calls the manual trigger under `base`. A pass that failed still has a report; anything else is thrown. */
+export async function requestReconcile(
+  base: URL,
+  path: readonly string[],
+  dryRun: boolean,
+): Promise<{ ok: boolean; report: Report }> {
+  const url = new URL(base);
+  url.pathname = `${base.pathname.replace(/\/+$/, "")}/reconcile/${path.map(encodeURIComponent).join("/")}`;
+  if (dryRun) url.searchParams.set("dryRun", "true");
+  const { status, body } = await post(url).catch((cause: unknown) => {
+    throw new Error(`no answer from ${base.origin}: ${messageOf(cause)}; is unmoor serve or run listening there?`);
+  });
+  const answer = tryParseJson(body);
+  const report = reportSchema.safeParse(answer);
+  if (report.success) return { ok: status === 200, report: report.data };
+  const message = valueAt(answer, ["message"]);
+  if (status >= 400 && typeof message === "string") throw new Error(`${message} (HTTP ${status})`);
+  throw new Error(`${base.origin} did not answer as unmoor does: HTTP ${status} ${truncate(body, 200)}`);
+}
+
+/** Not `fetch`, which refuses some ports, such as 6000, that a function may well listen on. */
+async function post(url: URL): Promise<{ status: number; body: string }> {
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    const send = url.protocol === "https:" ? httpsRequest : httpRequest;
+    const request = send(url, { method: "POST", timeout: TIMEOUT_SECONDS * 1000 }, resolve).on("error", reject);
+    request.on("timeout", () => request.destroy(new Error(`silent for ${TIMEOUT_SECONDS} s`))).end();
+  });
+  return { status: response.statusCode ?? 0, body: await text(response) };
+}

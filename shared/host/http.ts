@@ -1,0 +1,76 @@
+import { type Context, type Handler, Hono } from "hono";
+import type { Logger } from "../log.ts";
+import { messageOf, truncate } from "../text.ts";
+import { RequestError, statusOf } from "./errors.ts";
+
+const MAX_BODY_BYTES = 1024 * 1024;
+
+export interface AppOptions {
+  log: Logger;
+  /** Throws, with the cause, unless work can be done now. */
+  ready(): void | Promise<void>;
+  /** Aborted when shutdown begins. */
+  stopping?: AbortSignal;
+}
+
+/** What every listener has: probes, errors as JSON, and a closed door for browsers. */
+export function createApp({ log, ready, stopping }: AppOptions): Hono {
+  const app = new Hono();
+  // No page is served from here, so every Origin is another site's, even one that DNS has pointed at this address.
+  app.use((context, next) => {
+    if (context.req.header("origin") === undefined) return next();
+    throw new RequestError(403, "requests from web pages are refused; this one has an Origin header");
+  });
+  route(app, "GET", "/healthz", (context) => context.json({ status: "ok" }));
+  route(app, "GET", "/readyz", async (context) => {
+    try {
+      if (stopping?.aborted) throw new Error("shutting down");
+      await ready();
+      return context.json({ status: "ok" });
+    } catch (error) {
+      return context.json({ message: messageOf(error) }, 503);
+    }
+  });
+  app.notFound((context) => {
+    const paths = new Set(app.routes.filter(({ method }) => method !== "ALL").map(({ path }) => path));
+    const known = [...paths].join(", ").replace(/:(\w+)/g, "{$1}");
+    return context.json({ message: `nothing is at ${truncate(context.req.path, 200)}; the paths are: ${known}` }, 404);
+  });
+  app.onError((error, context) => {
+    const status = statusOf(error);
+    const { method, path } = context.req;
+    log[status === 500 ? "error" : "warn"]("a request failed", { method, path, status, error });
+    return context.json({ message: messageOf(error) }, status);
+  });
+  return app;
+}
+
+/** Adds a route, and a 405 for every other method on its path. */
+export function route(app: Hono, method: "GET" | "POST", path: string, handler: Handler): void {
+  app.on(method, path, handler);
+  app.all(path, (context) => {
+    context.header("allow", method === "GET" ? "GET, HEAD" : method);
+    return context.json({ message: `${context.req.method} is not allowed here; use ${method}` }, 405);
+  });
+}
+
+/** Counts the bytes as they come, since a chunked body declares no length. */
+export async function readBody(context: Context): Promise<Uint8Array> {
+  const tooLarge = (): RequestError => new RequestError(413, "the body is larger than 1 MiB");
+  const declared = context.req.header("content-length");
+  if (Number(declared) > MAX_BODY_BYTES) throw tooLarge();
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  try {
+    // Cancelling would close the connection before the answer is sent.
+    for await (const chunk of context.req.raw.body?.values({ preventCancel: true }) ?? []) {
+      size += chunk.length;
+      if (size > MAX_BODY_BYTES) break;
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    throw new RequestError(400, `the body did not arrive whole: ${messageOf(error)}`);
+  }
+  if (size > MAX_BODY_BYTES) throw tooLarge();
+  return Buffer.concat(chunks);
+}

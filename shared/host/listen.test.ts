@@ -1,0 +1,61 @@
+import { EventEmitter, once } from "node:events";
+import { Agent, type IncomingMessage, request } from "node:http";
+import { connect } from "node:net";
+import { text } from "node:stream/consumers";
+import { expect, onTestFinished, test } from "vitest";
+import { silentLogger } from "../log.ts";
+import { createApp, readBody, route } from "./http.ts";
+import { listen } from "./listen.ts";
+
+const MIB = 1024 * 1024;
+
+async function start() {
+  const slow = new EventEmitter();
+  const app = createApp({ log: silentLogger, ready: () => {} });
+  route(app, "POST", "/size", async (context) => context.json((await readBody(context)).length));
+  route(app, "POST", "/slow", async (context) => {
+    slow.emit("entered");
+    await once(slow, "release");
+    return context.text("finished");
+  });
+  const listener = await listen(app, { host: "127.0.0.1", port: 0 });
+  onTestFinished(() => listener.close());
+  return { listener, slow };
+}
+
+async function upload(url: string, size: number, chunked: boolean) {
+  const headers = chunked ? { "transfer-encoding": "chunked" } : { "content-length": size };
+  const outgoing = request(`${url}/size`, { method: "POST", headers }).on("error", () => {});
+  const [response] = (await once(outgoing.end(Buffer.alloc(size)), "response")) as [IncomingMessage];
+  return [response.statusCode, await text(response)];
+}
+
+test.each([false, true])("a body of 1 MiB is read and a larger one gets 413 (chunked: %s)", async (chunked) => {
+  const { listener } = await start();
+  const refused = [413, '{"message":"the body is larger than 1 MiB"}'];
+  expect(await upload(listener.url, MIB + 1, chunked)).toEqual(refused);
+  expect(await upload(listener.url, 8 * MIB, chunked)).toEqual(refused);
+  expect(await upload(listener.url, MIB, chunked)).toEqual([200, String(MIB)]);
+});
+
+test("closing finishes the request in flight, refuses new ones and does not wait for idle connections", async () => {
+  const { listener, slow } = await start();
+  const silent = connect(Number(new URL(listener.url).port), "127.0.0.1").resume();
+  const silentClosed = once(silent, "close");
+  await once(silent, "connect");
+  const outgoing = request(`${listener.url}/slow`, { method: "POST", agent: new Agent({ keepAlive: true }) }).end();
+  await once(slow, "entered");
+
+  const closed = listener.close();
+  await expect(fetch(`${listener.url}/healthz`)).rejects.toThrow();
+  slow.emit("release");
+  const [response] = (await once(outgoing, "response")) as [IncomingMessage];
+  expect([response.headers.connection, await text(response)]).toEqual(["close", "finished"]);
+  await Promise.all([closed, silentClosed]);
+});
+
+test("listening leaves the global Request and Response alone", async () => {
+  const before = [Request, Response];
+  await start();
+  expect([Request, Response]).toEqual(before);
+});

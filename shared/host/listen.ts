@@ -1,0 +1,50 @@
+import { once } from "node:events";
+import { createServer, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { getRequestListener } from "@hono/node-server";
+import type { Hono } from "hono";
+
+// Longer than the idle time of senders and proxies, so that they close first and no event meets a closing socket.
+const KEEP_ALIVE_MS = 120_000;
+const REQUEST_TIMEOUT_MS = 30_000;
+
+export interface Listener {
+  url: string;
+  /** The address that was bound, which for a host name is known only now. */
+  address: string;
+  /** Stops accepting, finishes the requests in flight, and closes every connection. */
+  close(): Promise<void>;
+}
+
+export async function listen(app: Hono, { host, port }: { host: string; port: number }): Promise<Listener> {
+  const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  const inFlight = new Map<ServerResponse, Promise<unknown>>();
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_TIMEOUT_MS });
+  server.on("request", (request, response) => {
+    if (!server.listening) response.setHeader("connection", "close");
+    // Both, since a pass goes on when its caller hangs up, and a response is still being sent when its handler returns.
+    const done = Promise.allSettled([handle(request, response), once(response, "close")]);
+    inFlight.set(
+      response,
+      done.then(() => inFlight.delete(response)),
+    );
+  });
+  await once(server.listen(port, host), "listening");
+  const { address, port: bound } = server.address() as AddressInfo;
+
+  return {
+    url: `http://${address.includes(":") ? `[${address}]` : address}:${bound}`,
+    address,
+    async close() {
+      server.close();
+      for (const response of inFlight.keys()) if (!response.headersSent) response.setHeader("connection", "close");
+      // A closed server no longer enforces its request timeout, so a stalled upload would hold it for ever.
+      const stalled = setInterval(() => {
+        for (const { req } of inFlight.keys()) if (!req.complete) req.destroy();
+      }, REQUEST_TIMEOUT_MS);
+      while (inFlight.size > 0) await Promise.all(inFlight.values());
+      clearInterval(stalled);
+      server.closeAllConnections();
+    },
+  };
+}

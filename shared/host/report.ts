@@ -1,0 +1,62 @@
+import { z } from "zod";
+import type { Runtime } from "../engine/engine.ts";
+import { EventType, objectRefSchema, type Reply, replyDataSchema, type Trigger } from "../events/protocol.ts";
+import { describeRef } from "../kube/objects.ts";
+
+const { stage, reason, message, blockers, requeueAfterSeconds, writes } = replyDataSchema.shape;
+
+/** The manual trigger's answer: how the last pass ended, and what all of them did. */
+export const reportSchema = z.object({
+  function: z.string().optional(),
+  object: objectRefSchema,
+  dryRun: z.boolean(),
+  /** The last reply's type, without `dev.unmoor.`. */
+  outcome: z.string(),
+  stage,
+  reason,
+  message,
+  blockers,
+  requeueAfterSeconds,
+  completedStages: z.array(z.string()),
+  writes: writes.unwrap(),
+});
+
+export type Report = z.infer<typeof reportSchema>;
+
+export function reportOn(last: Reply, earlier: readonly Reply[], dryRun: boolean): Report {
+  const passes = [...earlier, last];
+  const { apiVersion, kind, namespace, name, uid, wakeOn: _wakeOn, writes: _writes, ...details } = last.data;
+  return {
+    function: last.function,
+    object: { apiVersion, kind, namespace, name, uid },
+    dryRun,
+    outcome: shortType(last.type),
+    ...details,
+    completedStages: passes.flatMap(({ type, data }) => (type === EventType.stageCompleted ? (data.stage ?? []) : [])),
+    writes: passes
+      .flatMap(({ data }) => data.writes ?? [])
+      .map(({ verb, target, fields, why }) => ({ verb, target, fields, why })),
+  };
+}
+
+/** A pass that changed nothing is logged only for debugging, so that logs are as quiet at rest as the cluster. */
+export function logPass({ log, writer }: Runtime, trigger: Trigger, { type, data, function: name }: Reply): void {
+  const writes = data.writes?.length ?? 0;
+  const notable = writes > 0 || type === EventType.stageCompleted || trigger.type === EventType.reconcileRequested;
+  log[type === EventType.reconcileFailed ? "warn" : notable ? "info" : "debug"]("event handled", {
+    function: name,
+    object: describeRef(data),
+    event: shortType(trigger.type),
+    outcome: shortType(type),
+    stage: data.stage,
+    reason: data.reason,
+    detail: data.message,
+    writes,
+    dryRun: writer ? undefined : true,
+  });
+}
+
+/** `reconcile.completed`. */
+function shortType(type: string): string {
+  return type.replace(/^dev\.unmoor\./, "");
+}

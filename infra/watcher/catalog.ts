@@ -2,6 +2,7 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { hasStatus } from "../../shared/kube/errors.ts";
 import { type KindRef, kindKey } from "../../shared/kube/objects.ts";
+import { isPathSegment } from "../../shared/kube/paths.ts";
 import type { Logger } from "../../shared/log.ts";
 import { type KindObserver, Reflector } from "./reflector.ts";
 import { backoff, jitter, type Timing } from "./timing.ts";
@@ -30,6 +31,8 @@ interface Group {
   failures: number;
 }
 
+/** Their names may come from users' specs, and each costs requests at every poll. Resync covers the rest. */
+const MAX_FOLLOWED = 100;
 const CRD: KindRef = { group: "apiextensions.k8s.io", version: "v1", kind: "CustomResourceDefinition" };
 
 /** Keeps one reflector running for each wanted kind that the cluster serves at present. */
@@ -39,6 +42,7 @@ export class Catalog {
   readonly #options: CatalogOptions;
   readonly #groups = new Map<string, Group>();
   readonly #reflectors = new Map<string, Reflector>();
+  #following = 0;
   #stopped = false;
   #onContact = (): void => {};
 
@@ -53,9 +57,11 @@ export class Catalog {
 
   /** Reports the kind to `onServed` from now on. */
   follow({ group: name, kind }: KindRef): void {
+    if (this.#following >= MAX_FOLLOWED || (name && !isPathSegment(name))) return;
     const group = this.#group(name);
     if (group.followed.has(kind) || group.wanted.some((entry) => [kind, "*"].includes(entry.kind))) return;
     group.followed.add(kind);
+    this.#following++;
     this.#hurry(name);
   }
 

@@ -35,7 +35,8 @@ interface Flight {
 const SOURCE = "/unmoor/watcher";
 const FLIGHT_LOG_SIZE = 2_000;
 const ECHO_AGE_MS = 60_000;
-const RECENT_SIZE = 10_000;
+const MAX_ECHOES = 10_000;
+const MAX_COUNTING = 1_000;
 
 /** Turns wakes into triggers, and replies into the next step. It does no input or output itself. */
 export class Dispatcher {
@@ -43,7 +44,7 @@ export class Dispatcher {
   readonly scheduler: Scheduler<Parent>;
   readonly #options: DispatcherOptions;
   readonly #flights = new Map<Parent, Flight>();
-  readonly #echoes = new Recent<string, true>(ECHO_AGE_MS, RECENT_SIZE);
+  readonly #echoes = new Recent<string, true>(ECHO_AGE_MS, MAX_ECHOES);
   readonly #followUps = new Map<Parent, Reply>();
   readonly #braked = new Map<Parent, Brake>();
   /** Brakes that are only counting. */
@@ -53,7 +54,7 @@ export class Dispatcher {
   constructor(options: DispatcherOptions) {
     const { functions, concurrency, resyncMs, timing } = options;
     this.#options = options;
-    this.#counting = new Recent(timing.brakeWindowMs, RECENT_SIZE);
+    this.#counting = new Recent(timing.brakeWindowMs, MAX_COUNTING);
     this.scheduler = new Scheduler({
       run: (parent) => (parent.live ? this.#reconcile(parent) : this.#release(parent)),
       lockOf: ({ fn, namespace = "", name }) => `${fn.name}/${namespace}/${name}`,

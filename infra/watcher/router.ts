@@ -67,9 +67,12 @@ export class Router {
       listing: () => {
         const present = new Set<string>();
         const namespaces = new Set<string>();
+        // An edit or a deletion that was missed is still news; all else that a list turns up can wait.
+        const note = (parent: Parent, cause: Cause): void =>
+          this.#wake(parent, kind.known && cause === "spec" ? cause : "background");
         return {
           add: (metadata) => {
-            if (this.#record(kind, metadata, (parent) => this.#wake(parent, "background"))) present.add(metadata.uid);
+            if (this.#record(kind, metadata, note)) present.add(metadata.uid);
             if (kind.key === NAMESPACE.kind) namespaces.add(metadata.name);
           },
           complete: () => {

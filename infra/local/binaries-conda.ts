@@ -17,8 +17,9 @@ export async function installWithConda(
   const { args, prefix } = tool === "pixi" ? await forPixi(supervisor.folder) : forConda(supervisor.folder);
   onProgress(`installing etcd and Kubernetes ${KUBERNETES_MINOR} from conda-forge with ${tool} (first run only)`);
   signal?.throwIfAborted();
-  // The environment is about to move, so it is kept out of the user's list of environments.
-  const program = supervisor.run(tool, command, args, { ...env, CONDA_REGISTER_ENVS: "false", NO_COLOR: "1" });
+  // The environment is about to move, so conda need not add it to the user's list.
+  const settings = { CONDA_REGISTER_ENVS: "false", NO_COLOR: "1" };
+  const program = supervisor.run(tool, command, args, { ...env, ...settings });
   const started = Date.now();
   const ticker = setInterval(() => {
     onProgress(`${tool} is still at work (${Math.round((Date.now() - started) / 1000)} s)`);

@@ -128,6 +128,6 @@ function advice(failures: string[]): string {
     "  - Put the three programs in one folder, and set UNMOOR_KUBE_BIN to that folder.",
     "  - Use a throwaway kind cluster instead:",
     "      kind create cluster --name unmoor --kubeconfig kind.kubeconfig",
-    "    and run this command again with --kubeconfig kind.kubeconfig",
+    "      unmoor demo --kubeconfig kind.kubeconfig    (in a clone: npm start -- --kubeconfig kind.kubeconfig)",
   ].join("\n");
 }

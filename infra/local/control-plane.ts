@@ -53,6 +53,13 @@ export interface ControlPlane {
   stop(): Promise<void>;
 }
 
+interface Launched {
+  program: Program;
+  port: number;
+  server: string;
+  kubeconfig: string;
+}
+
 const BIND_ATTEMPTS = 5;
 
 /** Real etcd, kube-apiserver and kube-controller-manager, which only this user can reach. */
@@ -87,12 +94,13 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
 
     onProgress("starting etcd and kube-apiserver");
     const etcd = keep(supervisor.run("etcd", binaries.etcd, ETCD_FLAGS, etcdEnvironment()));
-    const launch = async (choosePort: () => Promise<number> | number, signal?: AbortSignal) => {
+    const launch = async (choosePort: () => Promise<number> | number, signal?: AbortSignal): Promise<Launched> => {
       for (let attempt = 1; ; attempt++) {
         const port = await choosePort();
         const server = `https://127.0.0.1:${port}`;
-        const kubeconfig = writeKubeconfig(folder, server, tokens.admin, "kubeconfig");
+        const kubeconfig = writeKubeconfig(folder, server, tokens.admin);
         const program = supervisor.run("kube-apiserver", binaries["kube-apiserver"], apiServerFlags(port));
+        // Should another program have taken the port, it fails TLS verification and never sees the token.
         const probe = (): unknown => existsSync(certificateAuthority) && isReady(kubeconfig);
         try {
           await waitUntil("become ready", { programs: [etcd, program], signal }, probe);
@@ -117,17 +125,22 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     keep(supervisor.run("kube-controller-manager", binaries["kube-controller-manager"], flags));
     await waitForControllers(admin, { programs: [...needed], signal });
 
-    const stopApiServer = async (): Promise<void> => {
-      const running = apiServer;
-      if (!running) return;
+    // One after another, so that overlapping calls cannot start two servers.
+    let lastChange: Promise<void> = Promise.resolve();
+    const inTurn = (change: () => Promise<void>) => (): Promise<void> => {
+      lastChange = lastChange.then(change, change);
+      return lastChange;
+    };
+    const stopApiServer = inTurn(async () => {
+      if (!apiServer) return;
+      needed.delete(apiServer);
+      await apiServer.kill();
       apiServer = undefined;
-      needed.delete(running);
-      await running.kill();
       await auditLog.dropUnanswered();
-    };
-    const startApiServer = async (): Promise<void> => {
+    });
+    const startApiServer = inTurn(async () => {
       apiServer ??= (await launch(() => port)).program;
-    };
+    });
     return {
       server,
       kubeconfig,

@@ -17,14 +17,14 @@ export interface StandIn {
 export interface StandInLoopOptions {
   /** A change to any object of these kinds starts a pass. They need not be served yet. */
   kinds: readonly KindRef[];
-  /** Looks at everything and does what is due. `again` asks for a further pass after a time. */
+  /** Looks at everything and does what is due. `again` asks for the next pass to come within a time. */
   pass(again: (afterMs: number) => void): Promise<void>;
   /** Failed passes are repeated. Lost races and outages are not reported. The default logs a warning. */
   onError?: (error: unknown) => void;
 }
 
 const GAP_MS = 50;
-const RETRY_MS = 500;
+const RETRY_MS = 1_000;
 
 /** Runs one pass at a time, whenever something has changed. At rest it makes no request. */
 export function startStandInLoop(client: KubeClient, { kinds, pass, onError = warn }: StandInLoopOptions): StandIn {
@@ -33,6 +33,7 @@ export function startStandInLoop(client: KubeClient, { kinds, pass, onError = wa
   let dueAt = Number.POSITIVE_INFINITY;
   let timer: NodeJS.Timeout | undefined;
   let running: Promise<void> | undefined;
+  let failures = 0;
   let lastReported: string | undefined;
 
   const report = (error: unknown): void => {
@@ -52,9 +53,12 @@ export function startStandInLoop(client: KubeClient, { kinds, pass, onError = wa
     dueAt = Number.POSITIVE_INFINITY;
     running = Promise.resolve(again)
       .then(pass)
+      .then(() => {
+        failures = 0;
+      })
       .catch((error: unknown) => {
         report(error);
-        again(hasStatus(error, 404, 409) ? 0 : RETRY_MS);
+        again(Math.min(GAP_MS * 2 ** failures++, RETRY_MS));
       })
       .finally(() => {
         running = undefined;

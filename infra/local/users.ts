@@ -29,7 +29,7 @@ export function writeCredentials(folder: string): Tokens {
 }
 
 /** Returns the new file's path. */
-export function writeKubeconfig(folder: string, server: string, token: string, file?: string): string {
+export function writeKubeconfig(folder: string, server: string, token: string): string {
   const name = "unmoor-local";
   const trust = server.startsWith("https:") && { "certificate-authority": join(folder, FILES.certificate) };
   const config = {
@@ -40,7 +40,7 @@ export function writeKubeconfig(folder: string, server: string, token: string, f
     contexts: [{ name, context: { cluster: name, user: name } }],
     "current-context": name,
   };
-  const path = join(folder, file ?? `kubeconfig-${randomBytes(6).toString("hex")}`);
+  const path = join(folder, `kubeconfig-${randomBytes(6).toString("hex")}`);
   writeFileSync(path, JSON.stringify(config, null, 2), { mode: 0o600 });
   return path;
 }

@@ -75,6 +75,8 @@ export interface Observation<Status> {
   status?: Status | ((live: LiveChildren) => Status);
   conditions?: Condition[] | ((live: LiveChildren) => Condition[]);
   unsupported?: Unsupported[];
+  /** Fails the pass as a thrown error would, but only after the rest has been applied. */
+  error?: unknown;
 }
 
 /** What a function wants for a live object. */

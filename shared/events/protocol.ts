@@ -54,7 +54,7 @@ const hintsSchema = z.object({
 
 export const triggerDataSchema = objectRefSchema.extend({ hints: hintsSchema.optional() });
 
-const selectorSchema = z.object({
+export const selectorSchema = z.object({
   matchLabels: z.record(z.string(), z.string()).optional(),
   matchExpressions: z
     .array(

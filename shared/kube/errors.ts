@@ -3,6 +3,7 @@ import { type KindRef, kindKey } from "./objects.ts";
 
 export interface StatusDetails {
   name?: string;
+  kind?: string;
   causes?: { reason?: string; message?: string; field?: string }[];
 }
 
@@ -12,12 +13,16 @@ export class ApiError extends Error {
   readonly status: number;
   readonly reason: string;
   readonly details: StatusDetails;
+  /** The server's own words. */
+  readonly said: string;
 
   /** `body` is a Kubernetes Status, or whatever a proxy sent in its place. */
   constructor(status: number, step: string, body?: unknown) {
     const fields = isRecord(body) ? body : {};
     const said = typeof body === "string" ? body.trim().slice(0, 200) : fields.message;
-    super(`${step}: ${said || `HTTP ${status}`}`);
+    const words = String(said || `HTTP ${status}`);
+    super(`${step}: ${words}`);
+    this.said = words;
     this.status = status;
     this.reason = typeof fields.reason === "string" ? fields.reason : "";
     this.details = isRecord(fields.details) ? fields.details : {};

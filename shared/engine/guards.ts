@@ -1,0 +1,65 @@
+import { isDeleting, type KubeObject, kindOf, objectKey, refTo } from "../kube/objects.ts";
+import type { LiveMap } from "./children.ts";
+import type { Entry } from "./inventory.ts";
+import { planTie, type Tie } from "./marking.ts";
+import { type Mark, markOf } from "./marks.ts";
+import { hasOtherController } from "./ownership.ts";
+import type { Pass } from "./pass.ts";
+import { entryFor } from "./rebuild.ts";
+import { foreignMembers, type TeardownPlan } from "./stages.ts";
+import { mayHold } from "./wanted.ts";
+
+/** An object that the parent did not make but protects: with a hold, a finalizer, or both. */
+export interface Guard {
+  object: KubeObject;
+  stage?: string;
+  need?: string;
+}
+
+/** The needed inputs, and the members of later stages that a cascade could take too early. */
+export async function findGuards(pass: Pass, { stages, needed }: TeardownPlan): Promise<Guard[]> {
+  const guards = new Map<string, Guard>();
+  for (const stage of stages.slice(1)) {
+    // A stage whose kind is missing says so when its turn comes. Until then it has nothing to hold.
+    const lenient = { ...stage, members: stage.members.map((members) => ({ ...members, kindRequired: false })) };
+    for (const { object, deletes } of await foreignMembers(pass, lenient)) {
+      // Holding what we only wait for, or what its controller may want gone, would stop the one who has to delete it.
+      if (!deletes || hasOtherController(object, pass.marker) || isDeleting(object)) continue;
+      const key = objectKey(refTo(object));
+      if (!guards.has(key) && (await mayHold(pass, refTo(object)))) guards.set(key, { object, stage: stage.name });
+    }
+  }
+  for (const { object, need } of needed) {
+    const key = objectKey(refTo(object));
+    guards.set(key, { object, ...guards.get(key), need });
+  }
+  return [...guards.values()];
+}
+
+export function guardEntry({ object, stage, need }: Guard): Entry {
+  return { ...entryFor(object), stage, need };
+}
+
+/** Puts the guards on, and takes off those that `recorded` lists and that are no longer wanted. */
+export async function applyGuards(pass: Pass, guards: Guard[], recorded: Entry[], children: LiveMap): Promise<void> {
+  const current = (object: KubeObject): KubeObject => pass.latest(children.get(objectKey(refTo(object))) ?? object);
+  const wanted = new Set(guards.map(({ object }) => objectKey(refTo(object))));
+  const former = recorded.filter((entry) => !wanted.has(objectKey(entry)));
+  const lapsed = await Promise.all(former.map((entry) => pass.observer.find(entry, { metadataOnly: true })));
+  for (const guard of [...guards, ...lapsed.flatMap((object): Guard[] => (object ? [{ object }] : []))]) {
+    const object = current(guard.object);
+    const why = guard.need ? "needed by teardown" : guard.stage ? `held for stage ${guard.stage}` : "no longer guarded";
+    const write = planTie(object, pass.marker, await tieFor(pass, { ...guard, object }), why);
+    if (write) await pass.write(write);
+  }
+}
+
+async function tieFor(pass: Pass, { object, stage, need }: Guard): Promise<Tie> {
+  const needed = need !== undefined;
+  const existing = markOf(object.metadata, pass.marker);
+  // A child's mark belongs to its apply.
+  if (existing?.child) return { mark: existing, needed };
+  if (!stage && !needed) return {};
+  const mark: Mark = { v: 1, ...pass.marker, held: stage ? true : undefined, needed: needed || undefined };
+  return { mark, needed, stage: stage ?? "", plural: (await pass.runtime.reader.resource(kindOf(object)))?.plural };
+}

@@ -1,0 +1,78 @@
+import type { Unsupported } from "../definition/outcome.ts";
+import { EventType } from "../events/protocol.ts";
+import { isUnavailable } from "../kube/errors.ts";
+import { isDeleting } from "../kube/objects.ts";
+import { type Report, summary } from "./conditions.ts";
+import { inventoryOf } from "./inventory.ts";
+import { HOLD_LABEL } from "./marks.ts";
+import { viewOf } from "./parent.ts";
+import { type Pass, StaleError, type Verdict } from "./pass.ts";
+import { problemFrom, Reason } from "./problem.ts";
+import { reconcile } from "./reconcile.ts";
+import { unguard } from "./release.ts";
+import { writeReport } from "./report.ts";
+import { tearDown } from "./teardown.ts";
+import { wayOut } from "./waiting.ts";
+
+/** Chooses what a pass is about. No path leads from a deletion timestamp to `reconcile`. */
+export async function decide(pass: Pass): Promise<Verdict> {
+  const { fn, observed } = pass;
+  const view = viewOf(fn, observed);
+  const skip = fn.skip?.(view.stored);
+  if (skip) return leaveAlone(pass, skip);
+  const paused = fn.paused?.(view.stored) || undefined;
+
+  if (isDeleting(observed)) {
+    if (!paused || !pass.hasFinalizer) return tearDown(pass, view);
+    const deleting = { reason: "Paused", message: `teardown waits until the object is no longer paused: ${paused}` };
+    await writeReport(pass, { paused, deleting });
+    return { type: EventType.teardownWaiting, ...deleting };
+  }
+  if (await pass.isTerminating()) return followNamespace(pass);
+  if (!view.invalid) return reconcile(pass, view, paused);
+
+  const problems = [{ reason: Reason.invalidSpec, message: view.invalid }];
+  await writeReport(pass, { problems, paused });
+  return { type: EventType.reconcileFailed, ...summary(problems) };
+}
+
+async function leaveAlone(pass: Pass, skip: true | Unsupported): Promise<Verdict> {
+  const { children = [], guarded = [] } = inventoryOf(pass.observed, pass.fn.name) ?? {};
+  await unguard(pass, [...children, ...guarded], "its parent is left alone");
+  if (skip !== true) await writeReport(pass, { skipped: true, unsupported: [skip] });
+  const message = skip === true ? undefined : `${skip.field}: ${skip.message}`;
+  return { type: EventType.reconcileCompleted, reason: "Skipped", message };
+}
+
+/**
+ * The namespace controller gives up on a kind at its first held object, so the parent might never get its deletion
+ * timestamp. A parent that is itself held waits for the teardown that holds it.
+ */
+async function followNamespace(pass: Pass): Promise<Verdict> {
+  const { observed, resource } = pass;
+  const verdict = { type: EventType.reconcileCompleted, reason: "NamespaceTerminating" };
+  if (observed.metadata.labels?.[HOLD_LABEL] === resource.plural) return verdict;
+  const why = "its namespace is terminating";
+  await pass.write({ verb: "delete", object: observed, propagation: "Background", why, wakes: true });
+  return { ...verdict, requeueAfterSeconds: 0 };
+}
+
+/** Puts an error on the object. The finalizer stays, whatever went wrong. */
+export async function reportFailure(pass: Pass, error: unknown): Promise<Verdict> {
+  if (error instanceof StaleError) throw error;
+  const problem = problemFrom(error);
+  const report: Report = { problems: [problem] };
+  if (isDeleting(pass.observed)) {
+    const message = `teardown failed and is retried: ${problem.message}. ${wayOut(pass)}`;
+    report.deleting = { reason: "InternalError", message };
+  }
+  try {
+    // One API of the cluster may be down while the rest is up. If the report gets through, it was that.
+    if (isUnavailable(error)) await pass.runtime.reader.ready();
+    await writeReport(pass, report);
+  } catch (second) {
+    if (isUnavailable(second) || second instanceof StaleError) throw second;
+    pass.runtime.log.warn("could not report a failure on the object", { error: second });
+  }
+  return { type: EventType.reconcileFailed, ...problem };
+}

@@ -1,0 +1,54 @@
+import type { FunctionDefinition, StoredParent } from "../definition/function.ts";
+import type { KubeObject, ObjectMeta } from "../kube/objects.ts";
+import { describeIssues } from "../text.ts";
+import { isUnmoorKey } from "./marks.ts";
+
+/** A child that inherited one of these would be taken for the GitOps tool's own, and pruned by it. */
+const TRACKING_KEYS = [
+  "argocd.argoproj.io/",
+  "kustomize.toolkit.fluxcd.io/",
+  "helm.toolkit.fluxcd.io/",
+  "meta.helm.sh/",
+  "applyset.kubernetes.io/",
+  "kapp.k14s.io/",
+  "config.k8s.io/owning-inventory",
+  "kubectl.kubernetes.io/last-applied-configuration",
+];
+
+export function withoutKeys(
+  map: Record<string, string> | undefined,
+  unwanted: (key: string) => boolean,
+): Record<string, string> | undefined {
+  const kept = Object.entries(map ?? {}).filter(([key]) => !unwanted(key));
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+}
+
+/** Functions never see these keys, so they cannot copy them to a child or a Pod template. */
+function visibleMetadata({ managedFields: _, labels, annotations, ...rest }: ObjectMeta): ObjectMeta {
+  const hidden = (key: string): boolean => isUnmoorKey(key) || TRACKING_KEYS.some((start) => key.startsWith(start));
+  return { ...rest, labels: withoutKeys(labels, hidden), annotations: withoutKeys(annotations, hidden) };
+}
+
+export interface View {
+  /** A copy, so that a function that changes it changes nothing that the engine compares with. */
+  stored: StoredParent<unknown, unknown> & KubeObject;
+  /** Why the spec is invalid, if it is. */
+  invalid?: string;
+}
+
+export function viewOf(fn: FunctionDefinition, object: KubeObject): View {
+  const copy: KubeObject = structuredClone({ ...object, metadata: visibleMetadata(object.metadata) });
+  const { spec, invalid } = parseSpec(fn, copy.spec);
+  return { stored: { ...copy, spec, rawSpec: copy.spec } as View["stored"], invalid };
+}
+
+function parseSpec({ resource }: FunctionDefinition, raw: unknown): { spec?: unknown; invalid?: string } {
+  try {
+    const given = resource.spec.safeParse(raw);
+    // An object without a spec asks for the defaults.
+    const result = raw === undefined && !given.success ? resource.spec.safeParse({}) : given;
+    return result.success ? { spec: result.data } : { invalid: describeIssues(result.error, ["spec"]) };
+  } catch (error) {
+    return { invalid: `spec: its schema threw ${String(error)}` };
+  }
+}

@@ -1,0 +1,74 @@
+import type { FunctionDefinition } from "../definition/function.ts";
+import type { ClusterReader } from "../kube/client.ts";
+import { hasStatus, KindNotServedError } from "../kube/errors.ts";
+import { isDeleting, type KindRef, type KubeObject, kindKey, objectKey, refTo } from "../kube/objects.ts";
+import { type Entry, type Inventory, inventoryOf } from "./inventory.ts";
+import { type Marker, markKey, markOf } from "./marks.ts";
+import { witnessFor } from "./ownership.ts";
+import type { Pass } from "./pass.ts";
+
+export interface Known extends Pick<Inventory, "children" | "guarded"> {
+  /** It was put together from the marks in the cluster, so children that it does not list may well exist. */
+  rebuilt: boolean;
+}
+
+/** The parent's inventory. One that is missing, edited or short of what the watcher has seen is rebuilt. */
+export async function loadInventory(pass: Pass): Promise<Known> {
+  const { observed, fn, marker, hints } = pass;
+  const stored = inventoryOf(observed, fn.name);
+  const { children = [], guarded = [] } = stored ?? {};
+  const untouched = (observed.metadata.generation ?? 1) === 1 && !observed.status && !pass.hasFinalizer;
+  const complete = (hints.marked ?? 0) <= children.length + guarded.length;
+  if (complete && (stored || (untouched && !isDeleting(observed)))) return { children, guarded, rebuilt: false };
+
+  const found = await findMarked(fn, marker, pass.runtime.reader);
+  const entries = (known: Entry[], wanted: (object: KubeObject) => boolean): Entry[] =>
+    uniqueEntries([...found.filter(wanted).map(entryFor), ...known]);
+  const isChild = (object: KubeObject): boolean => Boolean(markOf(object.metadata, marker)?.child);
+  const isGuarded = (object: KubeObject): boolean =>
+    !isChild(object) || (object.metadata.finalizers?.includes(markKey(marker)) ?? false);
+  return { children: entries(children, isChild), guarded: entries(guarded, isGuarded), rebuilt: true };
+}
+
+export function entryFor(object: Parameters<typeof refTo>[0]): Entry {
+  const { uid: _, ...entry } = refTo(object);
+  return entry;
+}
+
+/** The last of each name wins. Sorted, so that the order in which a function lists its children causes no write. */
+export function uniqueEntries(entries: Entry[]): Entry[] {
+  const byKey = new Map(entries.map((entry) => [objectKey(entry), entry]));
+  return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
+}
+
+/** The metadata of everything that carries one parent's mark. It lists each declared kind, so it is for rare cases. */
+export async function findMarked(fn: FunctionDefinition, marker: Marker, reader: ClusterReader): Promise<KubeObject[]> {
+  const declared = [...fn.owns, ...fn.manages, ...(fn.needs ? fn.reads : [])];
+  const expanded = await Promise.all(declared.map((kind) => (kind.kind === "*" ? reader.kindsIn(kind.group) : [kind])));
+  const kinds = new Map<string, KindRef>(expanded.flat().map((kind) => [kindKey(kind), kind]));
+  const selector = { matchExpressions: [{ key: markKey(marker), operator: "Exists" as const }] };
+  const list = (kind: KindRef, namespace?: string): Promise<KubeObject[]> =>
+    reader.list(kind, { namespace, selector, metadataOnly: true }).catch((error: unknown) => {
+      if (error instanceof KindNotServedError) return [];
+      if (!hasStatus(error, 403)) throw error;
+      // What the function may not list anywhere, it can hardly have marked.
+      return namespace || !marker.parent.namespace ? [] : list(kind, marker.parent.namespace);
+    });
+  const lists = await Promise.all([...kinds.values()].map((kind) => list(kind)));
+  const witness = fn.teardown || fn.owns.length > 0 ? await findWitness(marker, reader) : undefined;
+  const found = new Map(
+    [...lists.flat(), ...(witness ? [witness] : [])].map((object) => [object.metadata.uid, object]),
+  );
+  return [...found.values()].filter((object) => {
+    const mark = markOf(object.metadata, marker);
+    // An event may pair a live parent's uid with a name that does not exist.
+    return mark && objectKey(mark.parent) === objectKey(marker.parent);
+  });
+}
+
+function findWitness(marker: Marker, reader: ClusterReader): Promise<KubeObject | undefined> {
+  return reader.get(refTo(witnessFor(marker)), { metadataOnly: true }).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    return undefined;
+  });
+}

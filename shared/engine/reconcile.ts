@@ -1,0 +1,167 @@
+import type { Kind } from "../definition/kinds.ts";
+import type { LiveChildren, Observation, Outcome } from "../definition/outcome.ts";
+import { EventType } from "../events/protocol.ts";
+import { digest, isRecord } from "../json.ts";
+import { type KubeObject, kindKey, kindOf, refTo } from "../kube/objects.ts";
+import { applyActions } from "./actions.ts";
+import { applyChildren, type LiveMap, observeChildren, prune } from "./children.ts";
+import { type Report, summary } from "./conditions.ts";
+import { readContext, withTimeout } from "./context.ts";
+import { applyGuards, findGuards, guardEntry } from "./guards.ts";
+import { type Entry, inventoryOf, seal } from "./inventory.ts";
+import { recordKey } from "./marks.ts";
+import { canOwn, isChildOf, isWitness, witnessFor } from "./ownership.ts";
+import type { View } from "./parent.ts";
+import { type Pass, StaleError, type Verdict } from "./pass.ts";
+import { type Circumstances, isWitnessing, type WantedChild } from "./plan-child.ts";
+import { type Problem, problemFrom, Reason } from "./problem.ts";
+import { entryFor, type Known, loadInventory, uniqueEntries } from "./rebuild.ts";
+import { writeReport } from "./report.ts";
+import {
+  describeTeardown,
+  hasStandingWork,
+  REMAINING,
+  recordStages,
+  stageOfChild,
+  type TeardownPlan,
+} from "./stages.ts";
+import { resolveChildren } from "./wanted.ts";
+
+const RECONCILE_TIMEOUT_S = 30;
+
+/** A pass over a live object with a valid spec. A paused one only gets its finalizer and guards. */
+export async function reconcile(pass: Pass, view: View, paused: string | undefined): Promise<Verdict> {
+  const known = await loadInventory(pass);
+  const plan = await describeTeardown(pass, view, known.guarded);
+  const seen: KubeObject[] = [];
+  const outcome = paused ? {} : await ask(pass, view, seen, () => record(pass, plan, known.children, known.guarded));
+
+  const { wanted, problems } = await resolveChildren(pass, plan.stages, outcome.children ?? []);
+  if ("error" in outcome && outcome.error !== undefined) problems.unshift(problemFrom(outcome.error));
+  if (needsWitness(pass, plan, wanted, outcome.children ? [] : known.children)) {
+    wanted.push({ manifest: witnessFor(pass.marker) });
+  }
+  const live = await observeChildren(pass, known, wanted);
+  const guards = paused ? [] : await findGuards(pass, plan);
+
+  const entries = (): Entry[] => [
+    ...[...live.values()].filter((child) => isChildOf(child, pass.marker)).map(entryFor),
+    ...wanted.map(({ manifest }) => entryFor(manifest)),
+  ];
+  await record(pass, plan, entries(), [...known.guarded, ...guards.map(guardEntry)]);
+  problems.push(...(await applyChildren(pass, wanted, live, circumstances(pass, view, seen))));
+  if (!paused) {
+    await applyGuards(pass, guards, known.guarded, live);
+    await applyActions(pass, outcome.actions);
+    const spares = (child: KubeObject): boolean =>
+      !isWitness(refTo(child), pass.marker) && (!outcome.children || Boolean(outcome.keep?.(structuredClone(child))));
+    // The new children may depend on the old ones until every one of them is in place.
+    if (problems.length === 0) await prune(pass, live, wanted, spares);
+    await record(pass, plan, entries(), guards.map(guardEntry));
+  }
+
+  const answered = !paused && Object.keys(outcome).some((key) => key !== "error");
+  const unsupported = outcome.unsupported ?? (answered || (!paused && problems.length === 0) ? [] : undefined);
+  await writeReport(pass, { ...observation(pass, outcome, live), unsupported, problems, paused, reconciled: !paused });
+  return verdict(problems, outcome.requeueAfterSeconds);
+}
+
+/** Runs the function. What it throws becomes an outcome that leaves everything as it is. */
+async function ask(
+  pass: Pass,
+  { stored }: View,
+  seen: KubeObject[],
+  protect: () => Promise<void>,
+): Promise<Outcome<unknown>> {
+  const { rawSpec: _, ...parent } = stored;
+  let protecting: Promise<void> | undefined;
+  try {
+    const outcome = await withTimeout("reconcile", RECONCILE_TIMEOUT_S, (signal) =>
+      pass.fn.reconcile(parent, {
+        ...readContext(pass, seen),
+        signal,
+        async call(description, effect) {
+          signal.throwIfAborted();
+          protecting ??= protect();
+          await protecting;
+          pass.journal.writes.push({ verb: "call", target: description });
+          return pass.runtime.writer && effect(signal);
+        },
+      }),
+    );
+    if (outcome !== undefined && (!isRecord(outcome) || "kind" in outcome)) {
+      throw new Error("reconcile must return an object such as { children, status }");
+    }
+    const unknown = Object.keys(outcome ?? {}).find((key) => !OUTCOME_FIELDS.has(key));
+    if (unknown) throw new Error(`reconcile returned "${unknown}", which is not part of an outcome`);
+    return outcome ?? {};
+  } catch (error) {
+    if (error instanceof StaleError) throw error;
+    return { error: error ?? new Error("reconcile threw nothing") };
+  }
+}
+
+const OUTCOME_FIELDS = new Set<string>([
+  ...(["children", "keep", "actions", "status", "conditions"] satisfies (keyof Outcome<unknown>)[]),
+  ...(["unsupported", "error", "requeueAfterSeconds"] satisfies (keyof Outcome<unknown>)[]),
+]);
+
+/** Writes the inventory, and with it the finalizer, which is there exactly while teardown has work. */
+async function record(pass: Pass, { stages }: TeardownPlan, all: Known["children"], guarded: Entry[]): Promise<void> {
+  const { fn } = pass;
+  const children = uniqueEntries(all).map((entry) => ({ ...entry, stage: stageOfChild(pass, stages, entry)?.name }));
+  const finalizer = hasStandingWork(stages) || children.some(({ stage }) => stage) || guarded.length > 0;
+  const inventory = {
+    finalizer: finalizer ? fn.finalizer : undefined,
+    stages: recordStages(children.some(({ stage }) => stage === REMAINING.name) ? [...stages, REMAINING] : stages),
+    children,
+    guarded: uniqueEntries(guarded),
+  };
+  // Even an empty one is worth keeping where there could be children, as it saves looking for them.
+  const worthKeeping = finalizer || fn.owns.length > 0 || inventoryOf(pass.parent, fn.name);
+  const annotations = { [recordKey("inventory", fn.name)]: worthKeeping ? seal(pass.parent, inventory) : undefined };
+  await pass.writeMetadata({ finalizer, annotations }, "inventory");
+}
+
+/** Owned children are their own witnesses. Other teardown work would look the same after an orphan deletion. */
+function needsWitness(pass: Pass, { stages }: TeardownPlan, wanted: WantedChild[], leftAlone: Entry[]): boolean {
+  const { marker } = pass;
+  const others = leftAlone.filter((entry) => !isWitness(entry, marker));
+  if (wanted.some((child) => isWitnessing(child, marker)) || others.some((entry) => canOwn(marker.parent, entry))) {
+    return false;
+  }
+  return hasStandingWork(stages) || others.length > 0 || wanted.some(({ stage }) => stage);
+}
+
+function circumstances(pass: Pass, { stored }: View, seen: KubeObject[]): Circumstances {
+  const { generation, labels, annotations } = stored.metadata;
+  const of = (objects: KubeObject[]): string =>
+    digest([generation, labels, annotations, objects.map(({ metadata }) => metadata.resourceVersion).sort()], 8);
+  const foreign = seen.filter((object) => !isChildOf(object, pass.marker));
+  return { marker: pass.marker, now: pass.now, inputs: { all: of(seen), foreign: of(foreign) } };
+}
+
+/** The function's status and conditions, given the children as they are now. */
+export function observation(pass: Pass, { status, conditions }: Observation<unknown>, live: LiveMap): Report {
+  const find: LiveChildren = <T>(kind: Kind<T>, name: string) => {
+    const matches = [...live.values()].filter(
+      (child) =>
+        child.metadata.name === name && kindKey(kindOf(child)) === kindKey(kind) && isChildOf(child, pass.marker),
+    );
+    const home = matches.find(({ metadata }) => metadata.namespace === pass.observed.metadata.namespace);
+    return structuredClone(home ?? matches[0]) as T | undefined;
+  };
+  return {
+    status: typeof status === "function" ? status(find) : status,
+    conditions: typeof conditions === "function" ? conditions(find) : conditions,
+  };
+}
+
+function verdict(problems: Problem[], requeue: number | undefined): Verdict {
+  const requeueAfterSeconds = Number.isFinite(requeue) ? Math.max(Number(requeue), 0) : undefined;
+  if (problems.length === 0) return { type: EventType.reconcileCompleted, requeueAfterSeconds };
+  // A child's deletion wakes the parent, so waiting for that is no failure.
+  const failed = problems.some(({ reason }) => reason !== Reason.childTerminating);
+  const type = failed ? EventType.reconcileFailed : EventType.reconcileCompleted;
+  return { type, ...summary(problems), requeueAfterSeconds };
+}

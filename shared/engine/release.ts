@@ -1,0 +1,81 @@
+import type { FunctionDefinition } from "../definition/function.ts";
+import type { WriteRecord } from "../events/protocol.ts";
+import { describeRef, isDeleting, type KubeObject, objectKey, refTo } from "../kube/objects.ts";
+import { type Entry, progressOf, seal } from "./inventory.ts";
+import { appliedBy } from "./managed-fields.ts";
+import { planTie, planUnguard } from "./marking.ts";
+import { type Marker, markOf, recordKey } from "./marks.ts";
+import { notify } from "./notify.ts";
+import { isWitness, managerOf, wasOrphaned } from "./ownership.ts";
+import type { Pass, Runtime } from "./pass.ts";
+import { findMarked, type Known } from "./rebuild.ts";
+import { predict, recordOf, send, type Write } from "./writes.ts";
+
+/** The metadata of those entries that exist. */
+export async function readEntries(pass: Pass, entries: Entry[]): Promise<KubeObject[]> {
+  const unique = [...new Map(entries.map((entry) => [objectKey(entry), entry])).values()];
+  const objects = await Promise.all(unique.map((entry) => pass.observer.find(entry, { metadataOnly: true })));
+  return objects.filter((object) => object !== undefined);
+}
+
+/** Any one witness is enough: in doubt, data stays. */
+export function isOrphanDeletion({ observed, marker, fn }: Pass, children: KubeObject[]): boolean {
+  return (
+    Boolean(observed.metadata.finalizers?.includes("orphan") || progressOf(observed, fn.name).orphaned) ||
+    children.some((child) => wasOrphaned(child, marker))
+  );
+}
+
+/** Takes every mark off and deletes nothing of the user's. `members` may have been linked just as deletion began. */
+export async function orphan(pass: Pass, known: Known, members: KubeObject[]): Promise<void> {
+  const { fn, marker } = pass;
+  if (pass.hasFinalizer) {
+    // The marks are the evidence. Without this record, a crash halfway would turn the rest into a teardown.
+    const annotations = { [recordKey("teardown", fn.name)]: seal(pass.parent, { orphaned: true }) };
+    await pass.writeMetadata({ annotations }, "orphan deletion");
+  }
+  const objects = [...members, ...(await readEntries(pass, [...known.children, ...known.guarded]))];
+  for (const object of new Map(objects.map((each) => [each.metadata.uid, each])).values()) {
+    const write = planOrphan(object, marker);
+    if (write) await pass.write(write);
+  }
+}
+
+function planOrphan(object: KubeObject, marker: Marker): Write | undefined {
+  const why = "orphan deletion";
+  const ourWitness = isWitness(refTo(object), marker) && markOf(object.metadata, marker);
+  return ourWitness ? { verb: "delete", object, why } : planTie(object, marker, { disown: true }, why);
+}
+
+/** Lets go of whatever is still held or needed, of which the garbage collector may then dispose. */
+export async function unguard(pass: Pass, entries: Entry[], why: string): Promise<void> {
+  for (const object of await readEntries(pass, entries)) {
+    const write = planUnguard(pass.latest(object), pass.marker, why);
+    if (write) await pass.write(write);
+  }
+}
+
+/** Releases what a parent left behind when it vanished without a teardown, and says so. It deletes no child. */
+export async function releaseStrays(fn: FunctionDefinition, marker: Marker, runtime: Runtime): Promise<WriteRecord[]> {
+  const objects = await findMarked(fn, marker, runtime.reader);
+  // A restored child may lack its owner too, but then it lacks our field manager, and keeps its mark to be adopted by.
+  const orphaned = objects.some((object) => wasOrphaned(object, marker) && appliedBy(object, managerOf(marker)));
+  const records: WriteRecord[] = [];
+  for (const object of objects) {
+    const write = orphaned ? planOrphan(object, marker) : planStray(object, marker);
+    if (!write) continue;
+    records.push(recordOf(write, runtime.writer ? await send(runtime.writer, write) : predict(write, new Date())));
+    if (orphaned) continue;
+    const message = `${describeRef(marker.parent)} vanished without a teardown, so this object was released from it`;
+    runtime.log.warn("released an object whose parent vanished", { stray: describeRef(refTo(object)) });
+    await notify(runtime, marker, refTo(object), { warning: true, reason: "ParentVanished", message });
+  }
+  return records;
+}
+
+function planStray(object: KubeObject, marker: Marker): Write | undefined {
+  const { child, held } = markOf(object.metadata, marker) ?? {};
+  const collected = isDeleting(object) || object.metadata.ownerReferences?.some(({ uid }) => uid === marker.parent.uid);
+  // A child that the garbage collector is free to take, and will, is no stray.
+  return planUnguard(object, marker, "its parent vanished", child && !held && collected ? undefined : true);
+}

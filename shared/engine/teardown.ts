@@ -1,0 +1,185 @@
+import type { Stage, Waiting } from "../definition/stages.ts";
+import { EventType } from "../events/protocol.ts";
+import { isDeleting, type KubeObject, kindKey, kindOf, refTo } from "../kube/objects.ts";
+import { applyActions } from "./actions.ts";
+import { planRemoval } from "./children.ts";
+import type { Report } from "./conditions.ts";
+import { readContext, withTimeout } from "./context.ts";
+import { type Progress, progressOf, seal } from "./inventory.ts";
+import { markKey, recordKey } from "./marks.ts";
+import { isChildOf, mayBeChild } from "./ownership.ts";
+import type { View } from "./parent.ts";
+import { type Pass, StaleError, type Verdict } from "./pass.ts";
+import { problemFrom } from "./problem.ts";
+import { type Known, loadInventory } from "./rebuild.ts";
+import { observation } from "./reconcile.ts";
+import { isOrphanDeletion, orphan, readEntries, unguard } from "./release.ts";
+import { writeReport } from "./report.ts";
+import { describeTeardown, foreignMembers, type Member, REMAINING, scopeOf, stageOfChild } from "./stages.ts";
+import { describeWait, type Obstacle } from "./waiting.ts";
+
+const DELETES_AT_ONCE = 8;
+
+/** A pass over an object that is being deleted. It works on the first stage that is not absent, and on no other. */
+export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
+  const known = await loadInventory(pass);
+  const declared = known.children.filter((entry) => mayBeChild(pass.fn, entry, pass.marker));
+  const children = (await readEntries(pass, declared)).filter((child) => isChildOf(child, pass.marker));
+  if (isOrphanDeletion(pass, children)) {
+    await orphan(pass, known, pass.hasFinalizer ? await allMembers(pass, view, known) : []);
+    return finish(pass, "Orphaned");
+  }
+  if (!pass.hasFinalizer) {
+    // Either teardown is over, or it never had work, or somebody took the finalizer off. A hold would now never end.
+    await unguard(pass, [...declared, ...known.guarded], "its parent has no teardown left");
+    return { type: EventType.teardownCompleted };
+  }
+
+  const { stages } = await describeTeardown(pass, view, known.guarded);
+  const report = await observeDeleting(pass, view);
+  const progress = progressOf(pass.observed, pass.fn.name);
+  const done = new Set(progress.done);
+  const all = [...stages, REMAINING];
+  const membersOf = async (stage: Stage): Promise<Member[]> => {
+    const own = children.filter((child) => stageOfChild(pass, stages, refTo(child)) === stage);
+    return present(pass, [...own.map((child) => childMember(stage, child)), ...(await foreignMembers(pass, stage))]);
+  };
+  /** The stage that has just come to its end. */
+  let completed: string | undefined;
+
+  for (const stage of all) {
+    const members = await membersOf(stage).catch((error: unknown) => ({ error }));
+    const pending = stage.cleanup ? !done.has(stage.name) : !Array.isArray(members) || members.length > 0;
+    if (!pending) {
+      if (progress.waiting?.stage === stage.name) completed = stage.name;
+      continue;
+    }
+    if (completed) {
+      await saveProgress(pass, { done: [...done] });
+      return { type: EventType.stageCompleted, stage: completed };
+    }
+    const obstacle = Array.isArray(members) ? await runStage(pass, stage, members) : members;
+    if (obstacle) {
+      const since = progress.waiting?.stage === stage.name ? progress.waiting.since : undefined;
+      const wait = describeWait(pass, stage, obstacle, since);
+      // Status first: it can usually be written even while a webhook refuses every other update.
+      await writeReport(pass, { ...report, ...wait.report, problems: [...wait.problems, ...(report.problems ?? [])] });
+      await saveProgress(pass, { done: [...done], waiting: { stage: stage.name, since: wait.since } });
+      return wait.verdict;
+    }
+    if (stage.cleanup) done.add(stage.name);
+    completed = stage.name;
+  }
+
+  // A cleanup that ran again after its inputs were let go would have to do without them.
+  if (known.guarded.length > 0 && done.size > 0) await saveProgress(pass, { done: [...done] });
+  const left = children.filter((child) => !stageOfChild(pass, stages, refTo(child))).map(refTo);
+  await unguard(pass, [...left, ...known.guarded], "teardown is over");
+  return finish(pass, undefined, report);
+}
+
+async function runStage(pass: Pass, stage: Stage, members: Member[]): Promise<Obstacle | undefined> {
+  try {
+    return await (stage.cleanup ? cleanUp(pass, stage) : removeMembers(pass, stage, members));
+  } catch (error) {
+    if (error instanceof StaleError) throw error;
+    return { error };
+  }
+}
+
+async function cleanUp(pass: Pass, { name, cleanup, timeoutSeconds }: Stage): Promise<Obstacle | undefined> {
+  const { journal, runtime } = pass;
+  const key = `${pass.marker.parent.uid}/${name}`;
+  if (journal.cleanedUp.has(key)) return undefined;
+  journal.writes.push({ verb: "call", target: `cleanup ${name}` });
+  if (!runtime.writer) return undefined;
+  const result = await withTimeout("the cleanup", timeoutSeconds, (signal) => cleanup?.({ signal, log: runtime.log }));
+  if ((result as Partial<Waiting> | undefined)?.unmoor === "waiting") return { waiting: result as Waiting };
+  journal.cleanedUp.add(key);
+  return undefined;
+}
+
+async function removeMembers(pass: Pass, stage: Stage, members: Member[]): Promise<Obstacle | undefined> {
+  const remove = async ({ object, deletes, propagation }: Member): Promise<Member[]> => {
+    // The namespace controller gives up on a kind at its first held object, and may never get to this one.
+    const { namespace } = object.metadata;
+    const doomed = !deletes && namespace && namespace === scopeOf(pass) && (await pass.isTerminating(namespace));
+    const write = deletes || doomed ? planRemoval(pass, object, `stage ${stage.name}`, propagation) : undefined;
+    const after = write ? await pass.write(write) : object;
+    return after && write?.verb !== "patch" ? [{ object: after, deletes }] : [];
+  };
+  const results: PromiseSettledResult<Member[]>[] = [];
+  for (let start = 0; start < members.length; start += DELETES_AT_ONCE) {
+    results.push(...(await Promise.allSettled(members.slice(start, start + DELETES_AT_ONCE).map(remove))));
+  }
+  const errors = results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
+  if (errors.length > 0) throw errors.find((error) => !(error instanceof StaleError)) ?? errors[0];
+  const blockers = present(
+    pass,
+    results.flatMap((result) => (result.status === "fulfilled" ? result.value : [])),
+  );
+  for (const { object } of blockers) pass.observer.wakeOn(refTo(object));
+  return blockers.length > 0 ? { blockers: blockers.map(({ object }) => object) } : undefined;
+}
+
+function childMember({ members }: Stage, object: KubeObject): Member {
+  const key = kindKey(kindOf(object));
+  const which = members.find(
+    (each) => each.by === "children" && kindKey(each.kind) === key && each.names(object.metadata.name),
+  );
+  return { object, deletes: true, propagation: which?.propagation };
+}
+
+/** Each once. One that stays only because this very teardown needs it is as absent as it can get. */
+function present(pass: Pass, members: Member[]): Member[] {
+  const unique = new Map(members.toReversed().map((member) => [member.object.metadata.uid, member]));
+  return [...unique.values()]
+    .reverse()
+    .map((member) => ({ ...member, object: pass.latest(member.object) }))
+    .filter(({ object }) => !(isDeleting(object) && object.metadata.finalizers?.join() === markKey(pass.marker)));
+}
+
+/** An orphan deletion must end even if the stages cannot be worked out. */
+async function allMembers(pass: Pass, view: View, known: Known): Promise<KubeObject[]> {
+  try {
+    const { stages } = await describeTeardown(pass, view, known.guarded);
+    return (await Promise.all(stages.map((stage) => foreignMembers(pass, stage)))).flat().map(({ object }) => object);
+  } catch (error) {
+    pass.runtime.log.debug("cannot list the members of an orphaned object", { error });
+    return [];
+  }
+}
+
+async function observeDeleting(pass: Pass, { stored }: View): Promise<Report> {
+  const { fn } = pass;
+  if (!fn.whileDeleting) return {};
+  try {
+    const result = (await withTimeout("whileDeleting", 10, () => fn.whileDeleting?.(stored, readContext(pass)))) ?? {};
+    await applyActions(pass, result.actions);
+    const problems = result.error === undefined ? [] : [problemFrom(result.error)];
+    return { ...observation(pass, result, new Map()), unsupported: result.unsupported, problems };
+  } catch (error) {
+    if (error instanceof StaleError) throw error;
+    return { problems: [problemFrom(error)] };
+  }
+}
+
+function saveProgress(pass: Pass, { done, waiting }: Progress): Promise<void> {
+  const progress = { done: done?.length ? done : undefined, waiting };
+  const text = progress.done || waiting ? seal(pass.parent, progress) : undefined;
+  return pass.writeMetadata({ annotations: { [recordKey("teardown", pass.fn.name)]: text } }, "teardown progress");
+}
+
+async function finish(pass: Pass, reason?: string, report: Report = {}): Promise<Verdict> {
+  const others = pass.parent.metadata.finalizers?.some((name) => name !== pass.fn.finalizer);
+  if (pass.hasFinalizer && others) {
+    // The object stays for somebody else, and must not go on saying that it waits for us.
+    const deleting = { reason: "DeletionCompleted", message: "teardown is over; other finalizers remain" };
+    await writeReport(pass, { ...report, problems: [], deleting }).catch((error: unknown) => {
+      if (error instanceof StaleError) throw error;
+    });
+  }
+  const annotations = others && pass.hasFinalizer ? { [recordKey("teardown", pass.fn.name)]: undefined } : {};
+  await pass.writeMetadata({ finalizer: false, annotations }, reason ? "orphan deletion" : "teardown is over");
+  return { type: EventType.teardownCompleted, reason };
+}

@@ -17,6 +17,8 @@ await build({
   target: "node20",
   // jiti finds its compiler by a path relative to its own files.
   external: ["jiti"],
+  // Its build for Node is CommonJS, whose named exports a bundled `import()` cannot see. This one is ES modules.
+  alias: { yaml: "./node_modules/yaml/browser/index.js" },
   // Bundled CommonJS code still requires Node's own modules.
   banner: {
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',

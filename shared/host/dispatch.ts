@@ -28,12 +28,11 @@ export async function answerInFull(
   const namespace = namespaced ? trigger.data.namespace : undefined;
   if (namespaced && !namespace) throw new RequestError(400, `${kind} is namespaced, but no namespace was given`);
 
-  const object = describeRef({ kind, namespace, name });
-  const log = runtime.log.with({ function: fn.name, object });
-  const { type, data, found } = await runPass(fn, { namespace, name, uid, hints }, { ...runtime, log });
+  const { type, data, found } = await runPass(fn, { namespace, name, uid, hints }, runtime);
   // A watcher's event may outlive its object. A person who asks for one that is not there has made a mistake.
-  if (!found && trigger.type === EventType.reconcileRequested) {
-    throw new RequestError(404, `${object} was not found${data.message ? `: ${data.message}` : ""}`);
+  if (!found && type !== EventType.reconcileFailed && trigger.type === EventType.reconcileRequested) {
+    const why = data.reason === "NotFound" ? "" : `: ${data.message}`;
+    throw new RequestError(404, `${describeRef(data)} was not found${why}`);
   }
   const source = `/unmoor/functions/${fn.name}`;
   return { id: randomUUID(), source, type, function: fn.name, inreplyto: trigger.id, data };

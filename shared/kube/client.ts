@@ -1,3 +1,4 @@
+import { valueAt } from "../json.ts";
 import { type ApiResource, Discovery } from "./discovery.ts";
 import { hasStatus, KindNotServedError } from "./errors.ts";
 import { type Connection, type ConnectionOptions, findConnection } from "./kubeconfig.ts";
@@ -89,19 +90,17 @@ export class KubeClient implements ClusterReader {
   }
 
   async list(kind: KindRef, { namespace, selector = {}, metadataOnly }: ListOptions = {}): Promise<KubeObject[]> {
-    const objects: KubeObject[] = [];
-    let next: string | undefined;
-    do {
-      const query = { labelSelector: formatSelector(selector), limit: PAGE_SIZE, continue: next };
-      const accept = metadataOnly ? acceptMetadata("PartialObjectMetadataList") : undefined;
-      next = await this.#onKind(kind, async (resource) => {
-        const page = await this.transport.request<Page>({ path: collectionPath(resource, namespace), query, accept });
-        for (const item of page.items ?? [])
-          objects.push({ ...item, apiVersion: resource.apiVersion, kind: kind.kind });
-        return page.metadata.continue;
+    const labelSelector = formatSelector(selector);
+    const accept = metadataOnly ? acceptMetadata("PartialObjectMetadataList") : undefined;
+    return this.#onKind(kind, async (resource) => {
+      const path = collectionPath(resource, namespace);
+      const items = await this.#pages({ path, accept, query: { labelSelector, limit: PAGE_SIZE } }).catch((error) => {
+        if (!hasStatus(error, 410)) throw error;
+        // The snapshot expired between two pages. A list in one piece cannot.
+        return this.#pages({ path, accept, query: { labelSelector } });
       });
-    } while (next);
-    return objects;
+      return items.map((item) => ({ ...item, apiVersion: resource.apiVersion, kind: kind.kind }));
+    });
   }
 
   /** POST, for objects with generated names and for reviews. */
@@ -110,7 +109,7 @@ export class KubeClient implements ClusterReader {
     options?: WriteOptions,
   ): Promise<T> {
     return this.#onKind(kindOf(object), (resource) =>
-      this.transport.request<T>({
+      this.transport.requestObject<T>({
         method: "POST",
         path: collectionPath(resource, object.metadata?.namespace),
         query: writeQuery(options),
@@ -139,8 +138,7 @@ export class KubeClient implements ClusterReader {
   async delete(ref: ObjectRef, { propagation, resourceVersion }: DeleteOptions = {}): Promise<KubeObject | undefined> {
     const body = { propagationPolicy: propagation, preconditions: { uid: ref.uid, resourceVersion } };
     const answer = await this.#onObject(ref, { method: "DELETE", body }).catch(absent);
-    // Some kinds answer with their last state although they are gone; only a lingering one has a timestamp.
-    return answer?.metadata.deletionTimestamp ? answer : undefined;
+    return answer && lingers(answer) ? answer : undefined;
   }
 
   close(): void {
@@ -150,22 +148,46 @@ export class KubeClient implements ClusterReader {
   #onObject(ref: ObjectRef, request: Omit<ApiRequest, "path">, subresource?: string): Promise<KubeObject> {
     return this.#onKind(kindOf(ref), (resource) => {
       const path = `${objectPath(resource, ref)}${subresource ? `/${subresource}` : ""}`;
-      return this.transport.request<KubeObject>({ ...request, path });
+      return this.transport.requestObject<KubeObject>({ ...request, path });
     });
   }
 
-  async #onKind<T>(kind: KindRef, send: (resource: ApiResource) => Promise<T>): Promise<T> {
-    const resource = await this.resource(kind);
-    if (!resource) throw new KindNotServedError(kind);
-    try {
-      return await send(resource);
-    } catch (error) {
-      // A 404 that names no object is about the path: the kind or this version of it has gone.
-      if (!hasStatus(error, 404) || error.details.name) throw error;
-      this.discovery.forget(kind.group);
-      throw new KindNotServedError(kind);
-    }
+  async #pages(request: ApiRequest): Promise<KubeObject[]> {
+    const pages: KubeObject[][] = [];
+    let next: string | undefined;
+    do {
+      const page = await this.transport.requestObject<Page>({
+        ...request,
+        query: { ...request.query, continue: next },
+      });
+      pages.push(page.items ?? []);
+      next = page.metadata.continue;
+    } while (next);
+    return pages.flat();
   }
+
+  async #onKind<T>(kind: KindRef, send: (resource: ApiResource) => Promise<T>): Promise<T> {
+    // Twice, because the kind may live on in another version than the one remembered.
+    for (let attempt = 1; attempt <= 2; attempt++) {
+      const resource = await this.resource(kind);
+      if (!resource) break;
+      try {
+        return await send(resource);
+      } catch (error) {
+        // A 404 that names no object is about the path: the kind or this version of it has gone.
+        if (!hasStatus(error, 404) || error.details.name) throw error;
+        this.discovery.forget(kind.group);
+      }
+    }
+    throw new KindNotServedError(kind);
+  }
+}
+
+/** Some kinds answer a delete with their last state although they are gone. A Pod's even has a deletion timestamp. */
+function lingers(answer: KubeObject): boolean {
+  const { deletionTimestamp, finalizers = [] } = answer.metadata;
+  if (!deletionTimestamp) return false;
+  return finalizers.length > 0 || valueAt(answer.metadata, ["deletionGracePeriodSeconds"]) !== 0;
 }
 
 function writeQuery({ fieldManager = FIELD_MANAGER, dryRun }: WriteOptions = {}): ApiRequest["query"] {

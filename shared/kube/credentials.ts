@@ -3,7 +3,8 @@ import type { Agent, OutgoingHttpHeaders } from "node:http";
 import type { RequestOptions } from "node:https";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { getProxyForUrl } from "proxy-from-env";
-import { digest, isRecord, type JsonObject } from "../json.ts";
+import { digest } from "../json.ts";
+import { type PluginCredential, runExecPlugin } from "./exec-plugin.ts";
 import type { Connection } from "./kubeconfig.ts";
 
 /** What a request needs to be let in. The agent keeps its connections alive. */
@@ -13,27 +14,31 @@ export interface Access {
   options: RequestOptions;
 }
 
-/** Exec plugins without an expiry run at every refresh, so refreshes are spaced out. */
+/** How often token and certificate files are read again. */
 const REFRESH_MS = 30_000;
 
 export class Credentials {
   readonly #connection: Connection;
-  #config?: Promise<KubeConfig>;
+  readonly #pluginTimeoutMs: number;
+  #config?: KubeConfig;
+  #issued?: PluginCredential;
+  #plugin?: AbortController;
   #access?: Promise<Access>;
   #refreshAt = 0;
   #pool?: { agent: Agent; identity: string };
 
-  constructor(connection: Connection) {
+  constructor(connection: Connection, pluginTimeoutMs: number) {
     // Sending a request as somebody with other rights than intended is worse than refusing.
     const unsupported = ["as-groups", "as-uid", "as-user-extra"].find((field) => connection.user[field]);
     if (unsupported) throw new Error(`the kubeconfig field ${unsupported} is not supported`);
     this.#connection = connection;
+    this.#pluginTimeoutMs = pluginTimeoutMs;
   }
 
   /** Concurrent callers share one refresh, and so one plugin process. */
   access(): Promise<Access> {
     if (!this.#access || Date.now() >= this.#refreshAt) {
-      this.#refreshAt = Date.now() + REFRESH_MS;
+      this.#refreshAt = Number.POSITIVE_INFINITY;
       this.#access = this.#refresh();
       this.#access.catch(() => {
         this.#access = undefined;
@@ -42,37 +47,68 @@ export class Credentials {
     return this.#access;
   }
 
-  /** After a 401. KubeConfig would keep an unexpired plugin token, so it is dropped too. */
+  /** After a 401. What a plugin issued is dropped even if it has not expired. */
   reject(access: Promise<Access>): void {
     if (this.#access !== access) return;
     this.#access = undefined;
     this.#config = undefined;
+    this.#issued = undefined;
   }
 
   close(): void {
+    this.#plugin?.abort();
     this.#pool?.agent.destroy();
   }
 
   async #refresh(): Promise<Access> {
-    this.#config ??= loadKubeConfig(this.#connection);
+    const issued = await this.#issue();
+    this.#config ??= await loadKubeConfig(this.#connection, issued);
     const applied: RequestOptions = {};
-    await (await this.#config).applyToHTTPSOptions(applied);
+    await this.#config.applyToHTTPSOptions(applied);
     const { agent, headers: given, ...options } = applied;
     const headers = { ...(given as OutgoingHttpHeaders) };
     const { tokenFile } = this.#connection.user;
-    if (typeof tokenFile === "string") headers.Authorization = `Bearer ${readFileSync(tokenFile, "utf8").trim()}`;
+    const token = tokenFile ? readFileSync(String(tokenFile), "utf8").trim() : issued?.token;
+    if (token) headers.Authorization = `Bearer ${token}`;
     const identity = digest([options.ca, options.cert, options.key].map(String));
     if (this.#pool?.identity !== identity) {
       // Open connections present the old certificate. Busy ones finish; idle ones close now.
-      for (const socket of Object.values(this.#pool?.agent.freeSockets ?? {}).flat()) socket?.destroy();
+      if (this.#pool) closeIdle(Object.assign(this.#pool.agent, { keepAlive: false }));
       // KubeConfig's agent is the one that knows about proxies; it only lacks keep-alive.
       this.#pool = { agent: Object.assign(agent as Agent, { keepAlive: true }), identity };
     }
+    this.#refreshAt = Math.min(Date.now() + REFRESH_MS, expiryOf(issued));
     return { agent: this.#pool.agent, headers, options };
+  }
+
+  /** As in kubectl, a plugin runs only when the kubeconfig has no token, and again only when its answer is stale. */
+  async #issue(): Promise<PluginCredential | undefined> {
+    const { cluster, user } = this.#connection;
+    if (!user.exec || user.token || user.tokenFile) return undefined;
+    if (!this.#issued || Date.now() >= expiryOf(this.#issued)) {
+      this.#plugin = new AbortController();
+      const limits = { timeoutMs: this.#pluginTimeoutMs, signal: this.#plugin.signal };
+      this.#issued = await runExecPlugin(user.exec, cluster, limits);
+      this.#config = undefined;
+    }
+    return this.#issued;
   }
 }
 
-async function loadKubeConfig({ cluster, user }: Connection): Promise<KubeConfig> {
+export function closeIdle(agent: Agent): void {
+  for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+}
+
+function expiryOf(issued: PluginCredential | undefined): number {
+  return Date.parse(issued?.expirationTimestamp ?? "") || Number.POSITIVE_INFINITY;
+}
+
+function certificateFields({ clientCertificateData, clientKeyData }: PluginCredential = {}): Connection["user"] {
+  if (!clientCertificateData || !clientKeyData) return {};
+  return { "client-certificate-data": btoa(clientCertificateData), "client-key-data": btoa(clientKeyData) };
+}
+
+async function loadKubeConfig({ cluster, user }: Connection, issued?: PluginCredential): Promise<KubeConfig> {
   // Imported late and by its file: the package's index costs most of a second.
   const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
   const { protocol, hostname } = new URL(cluster.server);
@@ -84,17 +120,10 @@ async function loadKubeConfig({ cluster, user }: Connection): Promise<KubeConfig
   config.loadFromString(
     JSON.stringify({
       clusters: [{ name: "it", cluster: { ...cluster, ...plain, "proxy-url": proxy } }],
-      users: [{ name: "it", user: { ...user, exec: isRecord(user.exec) ? withExecInfo(user.exec, cluster) : null } }],
+      users: [{ name: "it", user: { ...certificateFields(issued), ...user, exec: null } }],
       contexts: [{ name: "it", context: { cluster: "it", user: "it" } }],
       "current-context": "it",
     }),
   );
   return config;
-}
-
-/** Plugins choose their output version by this variable, which KubeConfig does not set. */
-function withExecInfo(exec: JsonObject, cluster: JsonObject): JsonObject {
-  const spec = { interactive: false, ...(exec.provideClusterInfo ? { cluster } : {}) };
-  const value = JSON.stringify({ apiVersion: exec.apiVersion, kind: "ExecCredential", spec });
-  return { ...exec, env: [...(Array.isArray(exec.env) ? exec.env : []), { name: "KUBERNETES_EXEC_INFO", value }] };
 }

@@ -93,7 +93,7 @@ export class Discovery {
     let pending = this.#pending.get(path);
     if (!pending) {
       pending = this.#transport
-        .request({ path })
+        .requestObject({ path })
         .catch((error: unknown) => {
           if (!hasStatus(error, 404)) throw error;
         })

@@ -9,6 +9,8 @@ export interface ConnectionOptions {
   kubeconfig?: string;
   context?: string;
   env?: NodeJS.ProcessEnv;
+  /** Where the Pod's service account is mounted, if not in the usual place. */
+  serviceAccountFolder?: string;
 }
 
 /** One context of a kubeconfig, in the file's own spelling, with absolute paths. */
@@ -26,11 +28,11 @@ const PATH_FIELDS = ["certificate-authority", "client-certificate", "client-key"
  * files, drops `tokenFile`, and falls back to localhost:8080 when it finds nothing.
  */
 export async function findConnection(options: ConnectionOptions = {}): Promise<Connection> {
-  const { env = process.env } = options;
+  const { env = process.env, serviceAccountFolder = SERVICE_ACCOUNT } = options;
   const listed = env.KUBECONFIG ? env.KUBECONFIG.split(delimiter) : [join(env.HOME ?? homedir(), ".kube", "config")];
   const files = options.kubeconfig ? [options.kubeconfig] : listed.filter((file) => existsSync(file));
   if (files.length > 0) return selectContext(await Promise.all(files.map(readKubeconfig)), options.context);
-  if (env.KUBERNETES_SERVICE_HOST && !env.KUBECONFIG && !options.context) return inCluster(env);
+  if (env.KUBERNETES_SERVICE_HOST && !env.KUBECONFIG && !options.context) return inCluster(env, serviceAccountFolder);
   throw new Error(`no kubeconfig at ${listed.join(" or ")}; pass --kubeconfig or set KUBECONFIG`);
 }
 
@@ -89,15 +91,15 @@ function withAbsolutePaths(section: unknown, folder: string): JsonObject {
   return result;
 }
 
-function inCluster(env: NodeJS.ProcessEnv): Connection {
+function inCluster(env: NodeJS.ProcessEnv, folder: string): Connection {
   const host = String(env.KUBERNETES_SERVICE_HOST);
-  const namespaceFile = join(SERVICE_ACCOUNT, "namespace");
+  const namespaceFile = join(folder, "namespace");
   return {
     cluster: {
       server: `https://${host.includes(":") ? `[${host}]` : host}:${env.KUBERNETES_SERVICE_PORT ?? 443}`,
-      "certificate-authority": join(SERVICE_ACCOUNT, "ca.crt"),
+      "certificate-authority": join(folder, "ca.crt"),
     },
-    user: { tokenFile: join(SERVICE_ACCOUNT, "token") },
+    user: { tokenFile: join(folder, "token") },
     namespace: existsSync(namespaceFile) ? readFileSync(namespaceFile, "utf8").trim() : "default",
   };
 }

@@ -10,7 +10,8 @@ export interface LabelRequirement {
 }
 
 const NAME = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
-const PREFIX = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
+const PREFIX = /^(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$/;
+const OPERATORS = ["In", "NotIn", "Exists", "DoesNotExist"];
 
 export function isLabelValue(text: string): boolean {
   return typeof text === "string" && (text === "" || NAME.test(text));
@@ -21,7 +22,12 @@ export function isLabelKey(text: string): boolean {
   return NAME.test(text.slice(slash + 1)) && (slash < 0 || PREFIX.test(text.slice(0, slash)));
 }
 
-function requirements({ matchLabels = {}, matchExpressions = [] }: LabelSelector): LabelRequirement[] {
+/** A mistake is refused, since reading past it would match more than was meant. */
+function requirements({ matchLabels = {}, matchExpressions = [], ...others }: LabelSelector): LabelRequirement[] {
+  const [other] = Object.keys(others);
+  if (other) throw new Error(`a selector has no field ${JSON.stringify(other)}; labels go under matchLabels`);
+  const odd = matchExpressions.find(({ operator }) => !OPERATORS.includes(operator));
+  if (odd) throw new Error(`${JSON.stringify(odd.operator)} is not a selector operator`);
   const equal = Object.entries(matchLabels).map(
     ([key, value]): LabelRequirement => ({ key, operator: "In", values: [value] }),
   );
@@ -51,10 +57,10 @@ export function formatSelector(selector: LabelSelector): string {
       }
       if (operator === "Exists") return key;
       if (operator === "DoesNotExist") return `!${key}`;
-      if (operator !== "In" && operator !== "NotIn") throw new Error(`${operator} is not a selector operator`);
       if (values.length === 0) throw new Error(`the selector on ${key} needs at least one value`);
       if (values.length === 1) return `${key}${operator === "In" ? "=" : "!="}${values[0]}`;
-      return `${key} ${operator.toLowerCase()} (${values.join(",")})`;
+      // The server cannot parse an empty value in every position, but it can in the first.
+      return `${key} ${operator.toLowerCase()} (${[...new Set(values)].sort().join(",")})`;
     })
     .join(",");
 }

@@ -1,9 +1,9 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { setTimeout as delay } from "node:timers/promises";
-import { tryParseJson } from "../json.ts";
+import { isRecord, tryParseJson } from "../json.ts";
 import { messageOf } from "../text.ts";
-import { type Access, Credentials } from "./credentials.ts";
+import { type Access, Credentials, closeIdle } from "./credentials.ts";
 import { ApiError, UnreachableError } from "./errors.ts";
 import type { Connection } from "./kubeconfig.ts";
 
@@ -22,6 +22,8 @@ export interface TransportOptions {
   userAgent?: string;
   /** For each attempt: until the whole body has come, or a stream's headers. */
   timeoutMs?: number;
+  /** For a kubeconfig's exec plugin, which may be waiting for a person to log in. */
+  pluginTimeoutMs?: number;
 }
 
 const MAX_ATTEMPTS = 5;
@@ -34,9 +36,10 @@ export class Transport {
   readonly #userAgent: string;
   readonly #timeoutMs: number;
 
-  constructor(connection: Connection, { userAgent = "unmoor", timeoutMs = 15_000 }: TransportOptions = {}) {
+  constructor(connection: Connection, options: TransportOptions = {}) {
+    const { userAgent = "unmoor", timeoutMs = 15_000, pluginTimeoutMs = 60_000 } = options;
     this.server = new URL(connection.cluster.server);
-    this.#credentials = new Credentials(connection);
+    this.#credentials = new Credentials(connection, pluginTimeoutMs);
     this.#userAgent = userAgent;
     this.#timeoutMs = timeoutMs;
   }
@@ -44,6 +47,13 @@ export class Transport {
   /** The parsed body, or its text if it is not JSON. Throws ApiError or UnreachableError. */
   async request<T = unknown>(request: ApiRequest): Promise<T> {
     return (await this.#send(request, false)).body as T;
+  }
+
+  /** Refuses anything but a JSON object, lest a proxy's login page be read as "there is nothing". */
+  async requestObject<T>(request: ApiRequest): Promise<T> {
+    const body = await this.request(request);
+    if (isRecord(body)) return body as T;
+    throw new UnreachableError(`the answer from ${this.server.origin} to ${request.path} is no Kubernetes object`);
   }
 
   /** The open response. Noticing that it has gone silent is up to the caller. */
@@ -57,9 +67,11 @@ export class Transport {
 
   async #send(request: ApiRequest, streaming: boolean): Promise<Exchange> {
     const step = `${request.method ?? "GET"} ${request.path}`;
+    let refreshed = false;
     for (let attempt = 1; ; attempt++) {
       const access = this.#credentials.access();
-      const granted = await access.catch((cause: unknown) => {
+      const granted = await unlessAborted(access, request.signal).catch((cause: unknown) => {
+        request.signal?.throwIfAborted();
         throw new UnreachableError(`no credentials for ${this.server.origin}: ${messageOf(cause).trim()}`, { cause });
       });
       let exchange: Exchange;
@@ -74,7 +86,8 @@ export class Transport {
       }
       const { statusCode: status = 0, headers } = exchange.response;
       if (status < 300) return exchange;
-      if (status === 401 && attempt === 1) {
+      if (status === 401 && !refreshed) {
+        refreshed = true;
         this.#credentials.reject(access);
       } else if (status === 429 && attempt < MAX_ATTEMPTS) {
         const seconds = Math.min(Number(headers["retry-after"]) || 1, MAX_RETRY_AFTER_S);
@@ -115,7 +128,7 @@ export class Transport {
         fail(new Error(`no answer within ${this.#timeoutMs / 1000} s`));
         outgoing.destroy();
         // What silenced this connection has most likely silenced the idle ones too.
-        for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+        closeIdle(agent);
       }, this.#timeoutMs);
       outgoing.on("error", fail).on("response", (response) => {
         response.on("error", fail);
@@ -134,6 +147,17 @@ export class Transport {
       outgoing.end(payload);
     });
   }
+}
+
+/** Stops waiting, but leaves the work to the others who share it. */
+function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const abort = (): void => reject(signal.reason);
+    signal.addEventListener("abort", abort, { once: true });
+    void work.then(resolve, reject).then(() => signal.removeEventListener("abort", abort));
+  });
 }
 
 interface Exchange {

@@ -1,0 +1,81 @@
+import { spawn } from "node:child_process";
+import { z } from "zod";
+import { type JsonObject, tryParseJson } from "../json.ts";
+import { describeIssues, truncate } from "../text.ts";
+
+const configSchema = z.object({
+  apiVersion: z.string(),
+  command: z.string().min(1),
+  args: z.array(z.string()).nullish(),
+  env: z.array(z.object({ name: z.string(), value: z.string() })).nullish(),
+  installHint: z.string().nullish(),
+  provideClusterInfo: z.boolean().nullish(),
+});
+
+const answerSchema = z.object({
+  status: z.object({
+    token: z.string().nullish(),
+    clientCertificateData: z.string().nullish(),
+    clientKeyData: z.string().nullish(),
+    expirationTimestamp: z.string().nullish(),
+  }),
+});
+
+export type PluginCredential = z.infer<typeof answerSchema>["status"];
+
+const CLUSTER_INFO = [
+  "server",
+  "tls-server-name",
+  "insecure-skip-tls-verify",
+  "certificate-authority-data",
+  "proxy-url",
+];
+
+/** Runs a kubeconfig's `exec` plugin. KubeConfig's own runner has no time limit and cannot be stopped. */
+export async function runExecPlugin(
+  exec: unknown,
+  cluster: JsonObject,
+  { timeoutMs, signal }: { timeoutMs: number; signal: AbortSignal },
+): Promise<PluginCredential> {
+  const { data: config, error } = configSchema.safeParse(exec);
+  if (error) throw new Error(`the kubeconfig's ${describeIssues(error, ["exec"])}`);
+  const spec = { interactive: false, ...(config.provideClusterInfo && { cluster: clusterInfo(cluster) }) };
+  const env = {
+    ...process.env,
+    ...Object.fromEntries((config.env ?? []).map(({ name, value }) => [name, value])),
+    KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion: config.apiVersion, kind: "ExecCredential", spec }),
+  };
+  const child = spawn(config.command, config.args ?? [], { env, signal, stdio: ["ignore", "pipe", "pipe"] });
+  let [stdout, stderr] = ["", ""];
+  child.stdout.setEncoding("utf8").on("data", (text: string) => {
+    stdout += text;
+  });
+  child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    stderr += text;
+    // This is where a plugin tells a person how to log in.
+    if (process.stderr.isTTY) process.stderr.write(text);
+  });
+  let timer: NodeJS.Timeout | undefined;
+  const fault = await new Promise<string | undefined>((resolve) => {
+    timer = setTimeout(resolve, timeoutMs, `gave no answer within ${timeoutMs / 1000} s`);
+    child.on("error", ({ code, message }: NodeJS.ErrnoException) => {
+      resolve(code === "ENOENT" ? `was not found. ${config.installHint ?? ""}` : `failed: ${message}`);
+    });
+    child.on("close", (code, killedBy) => resolve(code === 0 ? undefined : `ended with ${killedBy ?? `code ${code}`}`));
+  });
+  clearTimeout(timer);
+  // Without a pid it never started. Its own children may keep the pipes open after it has gone.
+  if (child.pid) child.kill("SIGKILL");
+  for (const pipe of [child.stdout, child.stderr]) pipe.destroy();
+  // Standard output is never quoted, since it may hold a token.
+  const status = answerSchema.safeParse(tryParseJson(stdout)).data?.status;
+  if (!fault && (status?.token || (status?.clientCertificateData && status.clientKeyData))) return status;
+  const said = stderr.trim() && `: ${truncate(stderr.trim(), 500)}`;
+  throw new Error(`the plugin ${config.command} ${fault ?? "printed no token or certificate"}${said}`);
+}
+
+function clusterInfo(cluster: JsonObject): JsonObject {
+  const extensions = (Array.isArray(cluster.extensions) ? cluster.extensions : []) as JsonObject[];
+  const config = extensions.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension;
+  return { ...Object.fromEntries(CLUSTER_INFO.map((field) => [field, cluster[field]])), config };
+}

@@ -1,0 +1,56 @@
+import { generateKeyPairSync, sign } from "node:crypto";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import type { AddressInfo, Server, Socket } from "node:net";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { onTestFinished } from "vitest";
+
+/** A folder with these files, removed when the test ends. */
+export function folderWith(files: Record<string, string | Buffer> = {}): string {
+  const folder = mkdtempSync(join(tmpdir(), "unmoor-test-"));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+  return folder;
+}
+
+/** Serves on a free loopback port until the test ends, and records every connection. */
+export async function listen(server: Server): Promise<{ port: number; sockets: Socket[] }> {
+  const sockets: Socket[] = [];
+  server.on("connection", (socket) => sockets.push(socket.on("error", () => {})));
+  onTestFinished(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
+  return { port: (server.address() as AddressInfo).port, sockets };
+}
+
+function der(tag: number, ...parts: (Buffer | string)[]): Buffer {
+  const body = Buffer.concat(parts.map((part) => Buffer.from(part)));
+  const { length } = body;
+  const size = length < 128 ? [length] : length < 256 ? [0x81, length] : [0x82, length >> 8, length & 255];
+  return Buffer.concat([Buffer.from([tag, ...size]), body]);
+}
+
+/** A self-signed certificate for 127.0.0.1. Node can sign, but has no call that builds a certificate. */
+export function selfSigned(commonName: string): { cert: string; key: string } {
+  const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
+  const sequence = (...parts: Buffer[]) => der(0x30, ...parts);
+  const oid = (hex: string) => der(0x06, Buffer.from(hex, "hex"));
+  const ecdsaWithSha256 = sequence(oid("2a8648ce3d040302"));
+  const name = sequence(der(0x31, sequence(oid("550403"), der(0x0c, commonName))));
+  const altName = sequence(oid("551d11"), der(0x04, sequence(der(0x87, Buffer.from([127, 0, 0, 1])))));
+  const [version, serial] = [der(0xa0, der(0x02, "\x02")), der(0x02, "\x01")];
+  const validity = sequence(der(0x17, "200101000000Z"), der(0x18, "99991231235959Z"));
+  const key = publicKey.export({ type: "spki", format: "der" });
+  const signed = sequence(version, serial, ecdsaWithSha256, name, validity, name, key, der(0xa3, sequence(altName)));
+  const whole = sequence(signed, ecdsaWithSha256, der(0x03, "\0", sign("sha256", signed, privateKey)));
+  const lines = whole.toString("base64").match(/.{1,64}/g) ?? [];
+  return {
+    cert: ["-----BEGIN CERTIFICATE-----", ...lines, "-----END CERTIFICATE-----", ""].join("\n"),
+    key: privateKey.export({ type: "pkcs8", format: "pem" }).toString(),
+  };
+}

@@ -82,6 +82,10 @@ function convert(json: Schema, place: Place): Schema {
   );
   if (own.minimum === Number.MIN_SAFE_INTEGER) delete own.minimum;
   if (own.maximum === Number.MAX_SAFE_INTEGER) delete own.maximum;
+  // To test a whole number, the API server cuts the fraction off these.
+  if (!Number.isInteger(json.multipleOf)) delete own.multipleOf;
+  if (!Number.isInteger(json.minimum)) delete own.exclusiveMinimum;
+  if (!Number.isInteger(json.maximum)) delete own.exclusiveMaximum;
   if (FORMATS.has(String(json.format))) own.format = json.format;
   const pattern = json.pattern && toGoPattern(json.pattern, flags[json.pattern]);
   if (pattern) own.pattern = pattern;

@@ -36,6 +36,11 @@ const SCALARS = [
   scalar("timestamp", undefined, (text) => text),
 ];
 
+const HINTS: Record<string, string> = {
+  DUPLICATE_KEY: ' (is a "---" missing between two documents?)',
+  MULTILINE_IMPLICIT_KEY: ' (expected "key: value"; look for a Markdown fence, a // comment or a no-break space)',
+};
+
 /** The documents of a YAML stream as plain JSON, empty ones included. */
 export function parseYaml(text: string, source: string): Located[] {
   const lineCounter = new LineCounter();
@@ -47,7 +52,7 @@ export function parseYaml(text: string, source: string): Located[] {
     const fault = errors[0] ?? warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
     if (!fault) continue;
     const { line, col } = lineCounter.linePos(fault.pos[0]);
-    const hint = fault.code === "DUPLICATE_KEY" ? ' (is a "---" missing between two documents?)' : "";
+    const hint = HINTS[fault.code] ?? "";
     throw new Error(`${source}:${line}:${col}: ${fault.message}${hint}`);
   }
   return documents.map((document) => {

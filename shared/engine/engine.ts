@@ -2,7 +2,7 @@ import type { FunctionDefinition } from "../definition/function.ts";
 import { EventType, type Hints, type ReplyData, type ReplyType, type Wake } from "../events/protocol.ts";
 import type { ApiResource } from "../kube/discovery.ts";
 import { hasStatus, isUnavailable, KindNotServedError } from "../kube/errors.ts";
-import { apiVersionOf, describeRef, isDeleting, type KubeObject, type ObjectRef } from "../kube/objects.ts";
+import { apiVersionOf, isDeleting, type KubeObject, type ObjectRef } from "../kube/objects.ts";
 import { undoLateCreates } from "./late.ts";
 import { decide, reportFailure } from "./lifecycle.ts";
 import { type Journal, Pass, type Runtime, StaleError, type Verdict } from "./pass.ts";
@@ -29,7 +29,7 @@ export interface PassResult {
 const MAX_ATTEMPTS = 6;
 
 /** One pass over one object. It throws only when the API server is unavailable; other failures are results. */
-export async function runPass(fn: FunctionDefinition, target: Target, given: Runtime): Promise<PassResult> {
+export async function runPass(fn: FunctionDefinition, target: Target, runtime: Runtime): Promise<PassResult> {
   const { group, kind, scope } = fn.resource;
   const namespace = scope === "Cluster" ? undefined : target.namespace;
   const { name } = target;
@@ -39,7 +39,6 @@ export async function runPass(fn: FunctionDefinition, target: Target, given: Run
     namespace,
     name,
   };
-  const runtime = { ...given, log: given.log.with({ function: fn.name, object: describeRef(ref) }) };
   const journal: Journal = { writes: [], created: [], cleanedUp: new Set() };
   let found = true;
   const result = ({ type, ...verdict }: Verdict, wakeOn?: Wake[]): PassResult => ({

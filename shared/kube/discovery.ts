@@ -10,6 +10,8 @@ export interface ApiResource {
   apiVersion: string;
   kind: string;
   plural: string;
+  /** Where it is not the kind in lower case. */
+  singular?: string;
   namespaced: boolean;
   shortNames: string[];
   verbs: string[];
@@ -17,7 +19,14 @@ export interface ApiResource {
 }
 
 interface ResourceList {
-  resources?: { name: string; kind: string; namespaced: boolean; shortNames?: string[]; verbs?: string[] }[];
+  resources?: {
+    name: string;
+    singularName?: string;
+    kind: string;
+    namespaced: boolean;
+    shortNames?: string[];
+    verbs?: string[];
+  }[];
 }
 
 interface Group {
@@ -74,12 +83,13 @@ export class Discovery {
     const all = (await this.#fetch<ResourceList>(groupPath(group, version)))?.resources ?? [];
     const resources = all
       .filter(({ name }) => !name.includes("/"))
-      .map(({ name: plural, kind, namespaced, shortNames = [], verbs = [] }) => ({
+      .map(({ name: plural, singularName, kind, namespaced, shortNames = [], verbs = [] }) => ({
         group,
         version,
         apiVersion: apiVersionOf({ group, version }),
         kind,
         plural,
+        ...(singularName && singularName !== kind.toLowerCase() ? { singular: singularName } : {}),
         namespaced,
         shortNames,
         verbs,

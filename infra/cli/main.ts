@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { demoCommand } from "./commands/demo.ts";
 import { devCommand } from "./commands/dev.ts";
 import { installCommand } from "./commands/install.ts";
 import { invokeCommand } from "./commands/invoke.ts";
@@ -9,4 +10,13 @@ import { watchCommand } from "./commands/watch.ts";
 import { runProgram } from "./program.ts";
 
 // In the order of `--help`. A command imports what it needs inside its action, so that it costs the others nothing.
-await runProgram([devCommand, installCommand, runCommand, serveCommand, watchCommand, invokeCommand, reconcileCommand]);
+await runProgram([
+  demoCommand,
+  devCommand,
+  installCommand,
+  runCommand,
+  serveCommand,
+  watchCommand,
+  invokeCommand,
+  reconcileCommand,
+]);

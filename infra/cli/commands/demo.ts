@@ -1,0 +1,26 @@
+import { silentLogger } from "../../../shared/log.ts";
+import { type ClusterFlags, clusterOptions, defineCommand } from "../options.ts";
+import { stopSignal } from "../signals.ts";
+
+const INTERRUPTED = 130;
+
+export const demoCommand = defineCommand({
+  name: "demo",
+  summary: "watch a cluster being torn down, workers first",
+  description:
+    "Start a local control plane, create a Cluster API Cluster, delete it, kill the function halfway, and check the " +
+    "order from what the API server recorded. It ends by itself, and never uses $KUBECONFIG or ~/.kube/config.",
+  options: clusterOptions("use this cluster instead, in a new namespace; it must not have Cluster API installed"),
+  examples: ["unmoor demo", "unmoor demo --kubeconfig ~/.kube/config --context kind-kind"],
+}).action(async (flags: ClusterFlags) => {
+  if (flags.context && !flags.kubeconfig)
+    throw new Error("--context needs --kubeconfig: the demo has no default cluster");
+  const interrupted = stopSignal(silentLogger);
+  const { runDemo } = await import("../demo/run.ts");
+  try {
+    await runDemo(flags, interrupted);
+  } catch (error) {
+    if (!interrupted.aborted) throw error;
+    process.exitCode = INTERRUPTED;
+  }
+});

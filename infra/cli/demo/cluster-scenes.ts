@@ -1,0 +1,97 @@
+import { EventType } from "../../../shared/events/protocol.ts";
+import { valueAt } from "../../../shared/json.ts";
+import { type KubeObject, type ObjectRef, refTo } from "../../../shared/kube/objects.ts";
+import { CONTROL_PLANE, CORE, INFRASTRUCTURE } from "../../local/cluster-api/crds.ts";
+import { sampleCluster } from "../../local/cluster-api/sample.ts";
+import { checkOrder, type Ending, type ExpectedStage, endingInAudit, type Member } from "./order.ts";
+import type { Demo, Scene } from "./scene.ts";
+
+const NAME = "harbour";
+const WORKERS = 2;
+
+function clusterIn({ namespace }: Demo): ObjectRef {
+  return { apiVersion: `${CORE}/v1beta2`, kind: "Cluster", namespace, name: NAME };
+}
+
+/** Sorts what exists into stages, by the demo's own knowledge and not by anything that the function has said. */
+async function expectedStages({ client, namespace }: Demo): Promise<ExpectedStage[]> {
+  const all = async (group: string, kind: string, keep = (_: KubeObject): boolean => true): Promise<Member[]> => {
+    const plural = (await client.resource({ group, kind }))?.plural ?? "";
+    return (await client.list({ group, kind }, { namespace })).filter(keep).map((one) => ({ ...refTo(one), plural }));
+  };
+  const machines = (controlPlane: boolean): Promise<Member[]> =>
+    all(CORE, "Machine", ({ metadata }) => `${CORE}/control-plane` in (metadata.labels ?? {}) === controlPlane);
+  const stages = {
+    workers: [await all(CORE, "MachineDeployment"), await all(CORE, "MachineSet"), await machines(false)],
+    "control-plane": [await all(CONTROL_PLANE, "KubeadmControlPlane"), await machines(true)],
+    infrastructure: [await all(INFRASTRUCTURE, "DevCluster")],
+  };
+  return Object.entries(stages).map(([name, members]) => ({ name, members: members.flat() }));
+}
+
+/** Checks from the API server's own records that the stages, and then the Cluster, went one after another. */
+async function verify(demo: Demo, stages: ExpectedStage[], cluster: Member): Promise<void> {
+  const { client, recorder, screen } = demo;
+  const members = [...stages.flatMap((stage) => stage.members), cluster];
+  await demo.until("the watches to catch up", () => members.every((member) => recorder.endingOf(member).gone));
+  for (const member of members) if (await client.get(member)) throw new Error(`${member.name} is still there`);
+
+  const entries = await demo.audit?.();
+  const endingOf = (member: Member): Ending => (entries ? endingInAudit(entries, member) : recorder.endingOf(member));
+  screen.heading(`The order, by ${entries ? "request number in the API server's audit log" : "resource version"}`);
+  // The Cluster's deletion began first of all. What has to come last is its end.
+  const spans = checkOrder([...stages, { name: "the Cluster", members: [cluster] }], (member) => {
+    const ending = endingOf(member);
+    return member === cluster ? { ...ending, deleted: ending.gone } : ending;
+  });
+  for (const { name, count, firstDeleted, lastGone } of spans.slice(0, -1)) {
+    const objects = `${count} object${count === 1 ? "," : "s,"}`.padEnd(10);
+    screen.line("check", `${name.padEnd(15)} ${objects} first deleted at ${firstDeleted}, last gone at ${lastGone}`);
+  }
+  screen.line("check", `${"the Cluster".padEnd(15)} gone at ${spans.at(-1)?.lastGone}`);
+  screen.line("stage", "each stage was absent before the next one was deleted");
+}
+
+export const provision: Scene = {
+  title: `A Cluster with a control plane and ${WORKERS} workers`,
+  async play(demo) {
+    const { client, namespace, screen } = demo;
+    screen.line("you", `create Cluster ${NAME}, its infrastructure, its control plane and a MachineDeployment`);
+    for (const manifest of sampleCluster({ namespace, name: NAME, workers: WORKERS })) await client.create(manifest);
+    await demo.until("every Machine to have a node", async () => {
+      const machines = await client.list({ group: CORE, kind: "Machine" }, { namespace });
+      return machines.filter((machine) => valueAt(machine, ["status", "nodeRef"])).length === WORKERS + 1;
+    });
+    const phase = valueAt(await client.get(clusterIn(demo)), ["status", "phase"]);
+    screen.line("stage", `Cluster ${NAME} is ${phase}, and its ${WORKERS + 1} Machines are running`);
+  },
+};
+
+export const teardownWithCrash: Scene = {
+  title: "Its teardown, with a crash halfway",
+  async play(demo) {
+    const { client, host, screen, tap } = demo;
+    const stages = await expectedStages(demo);
+    const live = await client.get(clusterIn(demo));
+    if (!live) throw new Error(`Cluster ${NAME} has vanished`);
+    const cluster = { ...refTo(live), plural: "clusters" };
+
+    // The worst moment: the event that should start the next stage is lost with the process.
+    const before = tap.exchanges.length;
+    tap.beforeDelivery = async ({ type }) => {
+      if (type !== EventType.stageCompleted) return;
+      tap.beforeDelivery = undefined;
+      await host.kill();
+      screen.line("crash", "killed the function with SIGKILL, with the follow-up event on its way");
+    };
+    screen.line("you", `delete Cluster ${NAME}`);
+    await client.delete(cluster, { propagation: "Background" });
+    await demo.until("the crash", () => !tap.beforeDelivery && tap.exchanges.slice(before).some(({ reply }) => !reply));
+    await host.start();
+    screen.line("crash", "started a new function process, which remembers nothing");
+    await demo.until("the teardown to complete", () =>
+      tap.exchanges.slice(before).some(({ reply }) => reply?.type === EventType.teardownCompleted),
+    );
+    await verify(demo, stages, cluster);
+  },
+};

@@ -1,0 +1,135 @@
+import { randomBytes } from "node:crypto";
+import { resolve } from "node:path";
+import { generateCrd } from "../../../shared/crd/generate.ts";
+import type { FunctionDefinition } from "../../../shared/definition/function.ts";
+import { connect, type KubeClient } from "../../../shared/kube/client.ts";
+import { hasStatus } from "../../../shared/kube/errors.ts";
+import {
+  describeRef,
+  type KindRef,
+  kindOf,
+  type Manifest,
+  type ObjectRef,
+  refTo,
+} from "../../../shared/kube/objects.ts";
+import { summarize } from "../../../shared/text.ts";
+import { holdPolicy } from "../../deploy/hold-policy.ts";
+import { install } from "../../deploy/install.ts";
+import type { AuditEntry } from "../../local/audit.ts";
+import { startControlPlane } from "../../local/control-plane.ts";
+import type { ClusterFlags } from "../options.ts";
+import type { Screen } from "./screen.ts";
+import { until } from "./until.ts";
+
+/** The cluster in which the demo takes place. */
+export interface Venue {
+  client: KubeClient;
+  namespace: string;
+  /** The flags that point another unmoor process at it. */
+  flags: string[];
+  /** Only the local control plane has an audit log. */
+  audit?(): Promise<AuditEntry[]>;
+}
+
+export interface VenueOptions {
+  functions: readonly FunctionDefinition[];
+  /** The CRDs of the stand-ins. */
+  crds: readonly Manifest[];
+  screen: Screen;
+  signal: AbortSignal;
+  /** Registers something to undo at the end. The last is undone first. */
+  defer(undo: () => unknown): void;
+}
+
+const CRD = { group: "apiextensions.k8s.io", version: "v1", kind: "CustomResourceDefinition" };
+
+function namespaceNamed(name: string): Manifest {
+  return { apiVersion: "v1", kind: "Namespace", metadata: { name } };
+}
+
+export function kindDefinedBy({ spec }: Manifest): KindRef {
+  const { group, names } = spec as { group: string; names: { kind: string } };
+  return { group, kind: names.kind };
+}
+
+export async function localVenue({ functions, crds, screen, signal, defer }: VenueOptions): Promise<Venue> {
+  const plane = await startControlPlane({
+    crds: [...crds, ...functions.map((fn) => generateCrd(fn))],
+    signal,
+    onProgress: (message) => screen.line("note", message),
+  });
+  defer(() => plane.stop());
+  screen.line("note", "installing the hold policy");
+  await install(plane.client, functions);
+  await plane.client.create(namespaceNamed("demo"));
+  const flags = ["--kubeconfig", await plane.kubeconfigFor("unmoor")];
+  return { client: plane.client, namespace: "demo", flags, audit: () => plane.audit() };
+}
+
+/** Somebody's own cluster. Whatever is created in it is removed again, and nothing that was there is changed. */
+export async function borrowedVenue(
+  { kubeconfig, context }: ClusterFlags & { kubeconfig: string },
+  options: VenueOptions,
+): Promise<Venue> {
+  const { functions, crds, screen, signal, defer } = options;
+  const client = await connect({ kubeconfig, context });
+  defer(() => client.close());
+  screen.line("note", `using the cluster at ${client.transport.server.origin}`);
+  const definitions = [...crds, ...functions.map((fn) => generateCrd(fn))];
+  await refuseIfInUse(client, definitions);
+
+  const namespace = `unmoor-demo-${randomBytes(3).toString("hex")}`;
+  const created: ObjectRef[] = [];
+  defer(async () => {
+    if (created.length === 0) return;
+    screen.line("note", `removing the namespace ${namespace} and all that the demo installed`);
+    await removeAll(client, created);
+  });
+  const policy = holdPolicy();
+  const present = async (manifest: Manifest): Promise<boolean> =>
+    !(await client.resource(kindOf(manifest))) || Boolean(await client.get(refTo(manifest)));
+  screen.line("note", `installing ${definitions.length} CustomResourceDefinitions and the hold policy`);
+  for (const manifest of [...definitions, ...policy, namespaceNamed(namespace)]) {
+    signal.throwIfAborted();
+    if (!(await present(manifest))) created.push(refTo(await client.create(manifest)));
+  }
+  const kinds = definitions.map(kindDefinedBy);
+  for (const kind of kinds) await until(`${kind.kind} to be served`, () => client.resource(kind), signal);
+  defer(() => releaseAll(client, kinds, namespace));
+  const flags = ["--kubeconfig", resolve(kubeconfig), ...(context ? ["--context", context] : [])];
+  return { client, namespace, flags };
+}
+
+/** The demo's controllers would act on objects that belong to the real ones. */
+async function refuseIfInUse(client: KubeClient, definitions: readonly Manifest[]): Promise<void> {
+  const groupOf = (name: string): string => name.replace(/^[^.]*\./, "");
+  const groups = definitions.map(({ metadata }) => groupOf(metadata.name));
+  const taken = (await client.list(CRD, { metadataOnly: true }))
+    .map(({ metadata }) => metadata.name)
+    .filter((name) => groups.includes(groupOf(name)));
+  if (taken.length === 0) return;
+  throw new Error(
+    `this cluster already has CustomResourceDefinitions in the API groups that the demo uses (${summarize(taken, 3)}); ` +
+      "use an empty cluster, or leave out --kubeconfig for a local one",
+  );
+}
+
+/** After an interruption nobody is left to remove finalizers. These objects stand for nothing, so nothing leaks. */
+async function releaseAll(client: KubeClient, kinds: readonly KindRef[], namespace: string): Promise<void> {
+  for (const kind of kinds) {
+    for (const object of await client.list(kind, { namespace, metadataOnly: true })) {
+      await client.patch(refTo(object), { metadata: { finalizers: null, labels: null } }).catch((error: unknown) => {
+        if (!hasStatus(error, 404)) throw error;
+      });
+    }
+  }
+}
+
+/** The namespace goes first, while its objects' kinds are still served. */
+async function removeAll(client: KubeClient, created: readonly ObjectRef[]): Promise<void> {
+  const isNamespace = ({ kind }: ObjectRef): boolean => kind === "Namespace";
+  for (const batch of [created.filter(isNamespace), created.filter((ref) => !isNamespace(ref))]) {
+    for (const ref of batch) await client.delete(ref);
+    for (const ref of batch) await until(`${describeRef(ref)} to go`, async () => !(await client.get(ref)));
+  }
+}

@@ -72,7 +72,7 @@ function unsupportedIn({ cluster, controlPlane }: Seen): Unsupported[] {
 }
 
 /** What follows from what was read, for a live Cluster and for one that is being deleted alike. */
-function observe(seen: Seen): Observation<Status> & { actions: Action[]; error: unknown } {
+function observe(seen: Seen): Observation<Status> & { actions: Action[] } {
   return {
     actions: linksOf(seen),
     status: statusOf(seen),

@@ -1,0 +1,311 @@
+import { describe, expect, test } from "vitest";
+import fn from "../../functions/cluster/index.ts";
+import { standInCrds } from "../../infra/local/cluster-api/index.ts";
+import { sampleCluster } from "../../infra/local/cluster-api/sample.ts";
+import { generateCrd } from "../../shared/crd/generate.ts";
+import { EventType } from "../../shared/events/protocol.ts";
+import { writes } from "../support/audit.ts";
+import { FOREIGN_FINALIZER, useCluster } from "../support/cluster.ts";
+import { CAPI, clusterOwners, conditionOf, useClusterApi } from "../support/cluster-api.ts";
+import { until } from "../support/wait.ts";
+
+const INFRASTRUCTURE = `infrastructure.${CAPI}`;
+const CONTROL_PLANE = `controlplane.${CAPI}`;
+const FINALIZER = `cluster.${CAPI}`;
+/** The stand-in leaves such an object to the test. */
+const BY_HAND = { annotations: { [`${CAPI}/paused`]: "" } };
+
+// This one loses its contract labels.
+const UNLABELLED = "DockerCluster";
+const crds = standInCrds.map((crd) =>
+  crd.spec.names.kind === UNLABELLED ? { ...crd, metadata: { name: crd.metadata.name } } : crd,
+);
+const k8s = useCluster({ crds: [...crds, generateCrd(fn)] });
+const api = useClusterApi(k8s);
+
+const infrastructureRef = { apiGroup: INFRASTRUCTURE, kind: "DevCluster", name: "a" };
+const controlPlaneRef = { apiGroup: CONTROL_PLANE, kind: "KubeadmControlPlane", name: "a" };
+
+async function setUp() {
+  const namespace = await k8s.namespace();
+  const make = (group, kind, name, spec = {}, metadata = {}) =>
+    k8s.create({ apiVersion: `${group}/v1beta2`, kind, metadata: { namespace, name, ...metadata }, spec });
+  return {
+    namespace,
+    make,
+    makeCluster: (spec, metadata) => make(CAPI, "Cluster", "a", spec, metadata),
+    makeMachine: (name, metadata, clusterName = "a") => make(CAPI, "Machine", name, { clusterName }, metadata),
+  };
+}
+
+/** The whole sample, running. */
+async function provisioned() {
+  const parts = await setUp();
+  const objects = [];
+  for (const manifest of sampleCluster({ ...parts, name: "a", workers: 2 })) objects.push(await k8s.create(manifest));
+  const [infrastructure, , provider, , cluster] = objects;
+  const { workers, controlPlane } = await api.running(parts.namespace, 3);
+  const stages = { workers, controlPlane: [provider, ...controlPlane], infrastructure: [infrastructure] };
+  return { ...parts, cluster, infrastructure, provider, stages };
+}
+
+const reaches = (cluster, type, state) => k8s.waitFor(cluster, (live) => conditionOf(live, type) === state);
+const messageOf = ({ status }, type) => status.conditions.find((condition) => condition.type === type)?.message;
+const isDeleting = async (object) => Boolean((await k8s.get(object)).metadata.deletionTimestamp);
+
+async function remove(cluster, propagation) {
+  await k8s.delete(cluster, propagation);
+  await k8s.waitUntilGone(cluster);
+}
+
+describe.concurrent("a live Cluster", () => {
+  test("links its parts, relays their state, and then writes nothing", async ({ expect }) => {
+    const { cluster, infrastructure, provider, stages } = await provisioned();
+    expect(await api.writesAtRest(cluster)).toEqual([]);
+    const live = await k8s.get(cluster);
+    expect(live.spec.controlPlaneEndpoint).toEqual({ host: "a.invalid", port: 6443 });
+    expect(live.status).toMatchObject({
+      phase: "Provisioned",
+      observedGeneration: 2,
+      initialization: { infrastructureProvisioned: true, controlPlaneInitialized: true },
+      failureDomains: [{ name: "zone-a", controlPlane: true }],
+    });
+    expect(live.status.conditions.map(({ reason }) => reason).sort()).toEqual(
+      ["Available", "Initialized", "NotDeleting", "NotPaused", "Ready"].sort(),
+    );
+    for (const { metadata } of [await k8s.get(infrastructure), await k8s.get(provider)]) {
+      expect(metadata.labels[`${CAPI}/cluster-name`]).toBe("a");
+      expect(metadata.ownerReferences).toEqual([
+        { apiVersion: cluster.apiVersion, kind: "Cluster", name: "a", uid: cluster.metadata.uid },
+      ]);
+    }
+    const descendants = await Promise.all([...stages.workers, stages.controlPlane[1]].map((one) => k8s.get(one)));
+    expect(descendants.filter((one) => clusterOwners(one).length).map(({ kind }) => kind)).toEqual([
+      "MachineDeployment",
+    ]);
+  });
+
+  test("waits for a late object, latches its flag, and fails when it vanishes", async ({ expect }) => {
+    const { make, makeCluster } = await setUp();
+    const cluster = await makeCluster({ infrastructureRef });
+    await reaches(cluster, "InfrastructureReady", "False ObjectDoesNotExist");
+    await until("a timer", async () => (await api.pass(cluster)).data.requeueAfterSeconds === 30);
+    const infrastructure = await make(INFRASTRUCTURE, "DevCluster", "a", {}, BY_HAND);
+    await reaches(cluster, "InfrastructureReady", "False NotReady");
+    await k8s.patchStatus(infrastructure, { initialization: { provisioned: true } });
+    await reaches(cluster, "InfrastructureReady", "True Ready");
+    const conditions = [{ type: "Ready", status: "False", reason: "NoQuota", message: "out of addresses" }];
+    await k8s.patchStatus(infrastructure, { initialization: null, conditions });
+    const mirrored = await reaches(cluster, "InfrastructureReady", "False NoQuota");
+    expect(messageOf(mirrored, "InfrastructureReady")).toBe("out of addresses");
+
+    await k8s.delete(infrastructure);
+    await reaches(cluster, "InfrastructureReady", "False ObjectDeleted");
+    await k8s.patch(cluster, { spec: { clusterNetwork: { serviceDomain: "other" } } });
+    expect((await api.pass(cluster)).type).toBe(EventType.reconcileFailed);
+    const { status } = await k8s.get(cluster);
+    expect(status).toMatchObject({ observedGeneration: 1, initialization: { infrastructureProvisioned: true } });
+    await remove(cluster);
+  });
+
+  test("reads a v1beta1 provider through a v1beta1 reference, even one object in both parts", async ({ expect }) => {
+    const { make, makeCluster } = await setUp();
+    const kind = "AWSManagedControlPlane";
+    const managed = await make(CONTROL_PLANE, kind, "a", { controlPlaneEndpoint: { host: "h", port: 1 } }, BY_HAND);
+    await k8s.patchStatus(managed, { ready: true, initialized: true, failureDomains: { b: {}, a: {} } });
+    const reference = { apiVersion: `${CONTROL_PLANE}/v1alpha3`, kind, name: "a", namespace: "elsewhere" };
+    const cluster = await makeCluster({ infrastructureRef: reference, controlPlaneRef: reference });
+    const { status } = await reaches(cluster, "ControlPlaneInitialized", "True Initialized");
+    expect(status).toMatchObject({ phase: "Provisioned", failureDomains: [{ name: "a" }, { name: "b" }] });
+    expect(await api.writesAtRest(cluster)).toEqual([]);
+    await remove(cluster);
+    expect(await k8s.get(managed)).toBeUndefined();
+  });
+
+  test("keeps other writers' conditions and fields, and a controller reference", async ({ expect }) => {
+    const { make, makeCluster } = await setUp();
+    const cluster = await makeCluster({
+      infrastructureRef,
+      controlPlaneRef,
+      availabilityGates: [{ conditionType: "X" }],
+    });
+    const before = await reaches(cluster, "InfrastructureReady", "False ObjectDoesNotExist");
+    expect(messageOf(before, "Unsupported")).toContain("spec.availabilityGates");
+    const lastTransitionTime = "2026-01-01T00:00:00Z";
+    const foreign = { type: "WorkersAvailable", status: "True", reason: "Fine", message: "", lastTransitionTime };
+    await k8s.patchStatus(cluster, { workers: { replicas: 3 }, conditions: [...before.status.conditions, foreign] });
+    const { apiVersion, kind, metadata } = cluster;
+    const ownerReferences = [{ apiVersion, kind, name: "a", uid: metadata.uid, controller: true }];
+    const infrastructure = await make(INFRASTRUCTURE, "DevCluster", "a", {}, { ownerReferences });
+    const { status } = await reaches(cluster, "InfrastructureReady", "True Ready");
+    expect(status.conditions).toContainEqual(foreign);
+    expect(status.workers).toEqual({ replicas: 3 });
+    expect((await k8s.get(infrastructure)).metadata.ownerReferences).toEqual(ownerReferences);
+  });
+
+  test.for([
+    ["has no contract label", { kind: UNLABELLED }, "neither the label"],
+    ["has no CRD", { kind: "MissingCluster" }, "does not serve MissingCluster"],
+    ["is in another API group", { apiGroup: "example.dev" }, '"example.dev"'],
+  ])("fails when a reference %s, and links the other one", async ([, change, why], { expect }) => {
+    const { make, makeCluster } = await setUp();
+    const provider = await make(CONTROL_PLANE, "KubeadmControlPlane", "a", {}, BY_HAND);
+    const cluster = await makeCluster({ infrastructureRef: { ...infrastructureRef, ...change }, controlPlaneRef });
+    const live = await reaches(cluster, "InfrastructureReady", "Unknown InternalError");
+    expect(messageOf(live, "Stalled")).toContain(why);
+    expect(live.status.observedGeneration).toBeUndefined();
+    expect(clusterOwners(await k8s.get(provider))).toEqual(["a"]);
+  });
+
+  test("with a topology is reported and left alone", async ({ expect }) => {
+    const { namespace, make, makeCluster } = await setUp();
+    await make(INFRASTRUCTURE, "DevCluster", "a");
+    const spec = { infrastructureRef, topology: { version: "v1.34.0" } };
+    const cluster = await makeCluster(spec, { finalizers: [FINALIZER] });
+    await k8s.waitFor(cluster, (live) => live.status && messageOf(live, "Unsupported")?.includes("spec.topology"));
+    await k8s.delete(cluster);
+    await api.pass(cluster);
+    expect((await k8s.get(cluster)).metadata.finalizers).toEqual([FINALIZER]);
+    expect(await writes(k8s.plane, { namespace, resource: "devclusters" })).toEqual([]);
+  });
+});
+
+describe.concurrent("teardown", () => {
+  test("goes in order, each stage started by the follow-up of the one before", async ({ expect }) => {
+    const { namespace, cluster, stages, infrastructure, provider } = await provisioned();
+    const gates = [
+      [stages.workers.at(-1), "WaitingForWorkersDeletion"],
+      [provider, "WaitingForControlPlaneDeletion"],
+      [infrastructure, "WaitingForInfrastructureDeletion"],
+    ];
+    for (const [object] of gates) await k8s.addFinalizer(object);
+    await k8s.delete(cluster);
+    for (const [{ metadata, ...object }, reason] of gates) {
+      const live = await reaches(cluster, "Deleting", `True ${reason}`);
+      await k8s.waitFor({ ...object, metadata }, (gate) => gate.metadata.finalizers.join() === FOREIGN_FINALIZER);
+      await k8s.waitFor(cluster, (now) => messageOf(now, "Deleting").includes(metadata.name));
+      expect(live.status.phase).toBe("Deleting");
+      await k8s.removeFinalizer({ ...object, metadata });
+    }
+    await k8s.waitUntilGone(cluster);
+    await api.expectOrder(stages);
+
+    const events = api.eventsIn(namespace);
+    const causeOfDeleting = (kind) => {
+      const deletes = ({ verb, target }) => verb === "delete" && target.startsWith(`${kind} `);
+      const reply = events.find(({ data }) => data.writes?.some(deletes));
+      return events.find(({ id, inreplyto }) => id === reply.inreplyto && id !== inreplyto).type;
+    };
+    expect(["KubeadmControlPlane", "DevCluster"].map(causeOfDeleting)).toEqual(Array(2).fill(EventType.stageCompleted));
+  });
+
+  test("keeps its order under foreground deletion", async ({ expect }) => {
+    const { cluster, stages } = await provisioned();
+    await api.writesAtRest(cluster);
+    await remove(cluster, "Foreground");
+    await expect(api.expectOrder(stages)).resolves.toBeUndefined();
+  });
+
+  test("without a provider takes the workers, then the control-plane Machines", async ({ expect }) => {
+    const { namespace, make, makeCluster, makeMachine } = await setUp();
+    const infrastructure = await make(INFRASTRUCTURE, "DevCluster", "a");
+    await makeMachine("first", { labels: { [`${CAPI}/control-plane`]: "" } });
+    await makeMachine("worker");
+    await make(CAPI, "MachineSet", "set", { clusterName: "a" });
+    await make(CAPI, "MachinePool", "pool", { clusterName: "a" });
+    const cluster = await makeCluster({ infrastructureRef });
+    const { workers, controlPlane } = await api.running(namespace, 3);
+    const live = await reaches(cluster, "ControlPlaneInitialized", "True Initialized");
+    expect(messageOf(live, "Unsupported")).toContain("a-kubeconfig");
+    await remove(cluster);
+    await api.expectOrder({ workers, controlPlane, infrastructure: [infrastructure] });
+  });
+
+  test("awaits a descendant that is not its own, and takes one that comes late", async ({ expect }) => {
+    const { make, makeCluster, makeMachine } = await setUp();
+    const infrastructure = await make(INFRASTRUCTURE, "DevCluster", "a");
+    const restored = await makeMachine("restored", { labels: { [`${CAPI}/set-name`]: "lost" } });
+    const neighbour = await makeMachine("neighbour", {}, "b");
+    const cluster = await makeCluster({ infrastructureRef });
+    await reaches(cluster, "InfrastructureReady", "True Ready");
+    await k8s.delete(cluster);
+    const live = await reaches(cluster, "Deleting", "True WaitingForWorkersDeletion");
+    expect(messageOf(live, "Deleting")).toContain("restored");
+    await k8s.waitUntilGone(await make(CAPI, "MachineDeployment", "late", { clusterName: "a", replicas: 0 }));
+    expect([await isDeleting(restored), await isDeleting(infrastructure)]).toEqual([false, false]);
+    expect(clusterOwners(await k8s.get(restored))).toEqual([]);
+    await k8s.delete(restored);
+    await k8s.waitUntilGone(cluster);
+    expect(await isDeleting(neighbour)).toBe(false);
+  });
+
+  test.for([
+    ["spec.paused", { spec: { paused: true } }, { spec: { paused: false } }],
+    ["the annotation", { metadata: BY_HAND }, { metadata: { annotations: { [`${CAPI}/paused`]: null } } }],
+  ])("is frozen by %s", async ([, pause, resume], { expect }) => {
+    const { make, makeCluster, makeMachine } = await setUp();
+    const infrastructure = await make(INFRASTRUCTURE, "DevCluster", "a");
+    const worker = await makeMachine("worker");
+    const cluster = await makeCluster({ infrastructureRef, ...pause.spec }, pause.metadata);
+    expect((await reaches(cluster, "Paused", "True Paused")).metadata.finalizers).toEqual([FINALIZER]);
+    expect(clusterOwners(await k8s.get(infrastructure))).toEqual([]);
+    await k8s.delete(cluster);
+    await api.pass(cluster);
+    expect([await isDeleting(worker), await isDeleting(infrastructure)]).toEqual([false, false]);
+    await k8s.patch(cluster, resume);
+    await k8s.waitUntilGone(cluster);
+    await api.expectOrder({ workers: [worker], infrastructure: [infrastructure] });
+  });
+
+  test("G6: spares a referenced object that belongs to another Cluster", async ({ expect }) => {
+    const { make, makeCluster } = await setUp();
+    const infrastructure = await make(INFRASTRUCTURE, "DevCluster", "a");
+    await reaches(await makeCluster({ infrastructureRef }), "InfrastructureReady", "True Ready");
+    const intruder = await make(CAPI, "Cluster", "b", { infrastructureRef });
+    const live = await reaches(intruder, "InfrastructureReady", "Unknown InternalError");
+    expect(messageOf(live, "InfrastructureReady")).toBe("DevCluster a belongs to Cluster a");
+    await remove(intruder);
+    expect(await isDeleting(infrastructure)).toBe(false);
+    expect(clusterOwners(await k8s.get(infrastructure))).toEqual(["a"]);
+  });
+
+  test.for([
+    ["has no CRD", { kind: "MissingControlPlane" }, "True InternalError", "MissingControlPlane"],
+    ["cannot be read", { apiGroup: "" }, "True WaitingForControlPlaneDeletion", "needs apiGroup"],
+  ])("stops at a reference that %s, until it is removed", async ([, change, state, why], { expect }) => {
+    const { make, makeCluster, makeMachine } = await setUp();
+    const infrastructure = await make(INFRASTRUCTURE, "DevCluster", "a");
+    const worker = await makeMachine("worker");
+    const cluster = await makeCluster({ infrastructureRef, controlPlaneRef: { ...controlPlaneRef, ...change } });
+    await reaches(cluster, "InfrastructureReady", "True Ready");
+    await k8s.delete(cluster);
+    await k8s.waitUntilGone(worker);
+    expect(messageOf(await reaches(cluster, "Deleting", state), "Deleting")).toContain(why);
+    expect(await isDeleting(infrastructure)).toBe(false);
+    await k8s.patch(cluster, { spec: { controlPlaneRef: null } });
+    await k8s.waitUntilGone(cluster);
+  });
+});
+
+// Last, because it changes the CRD under every other test.
+test("where only v1beta1 is served, status has that version's layout", async () => {
+  const crd = generateCrd(fn);
+  const versions = crd.spec.versions.map((version) => ({ ...version, served: version.name === "v1beta1" }));
+  await k8s.patch(crd, { spec: { versions } });
+  await until("v1beta2 to go", async () =>
+    (await k8s.client.kindsIn(CAPI)).some(({ kind, version }) => kind === "Cluster" && version === "v1beta1"),
+  );
+  const { namespace, make } = await setUp();
+  const infrastructure = await make(INFRASTRUCTURE, "AWSCluster", "a");
+  const cluster = await k8s.create({
+    apiVersion: `${CAPI}/v1beta1`,
+    kind: "Cluster",
+    metadata: { namespace, name: "a" },
+    spec: { infrastructureRef: { apiVersion: infrastructure.apiVersion, kind: "AWSCluster", name: "a" } },
+  });
+  const { status } = await reaches(cluster, "InfrastructureReady", "True Ready");
+  expect(status).toMatchObject({ infrastructureReady: true, failureDomains: { "zone-a": { controlPlane: true } } });
+  expect([status.conditions, status.initialization]).toEqual([undefined, undefined]);
+  await remove(cluster);
+  expect(await k8s.get(infrastructure)).toBeUndefined();
+});

@@ -1,0 +1,92 @@
+import { afterAll, beforeAll, expect } from "vitest";
+import fn from "../../functions/cluster/index.ts";
+import { checkOrder, endingInAudit } from "../../infra/cli/demo/order.ts";
+import { install } from "../../infra/deploy/install.ts";
+import { startStandInProvider } from "../../infra/local/cluster-api/index.ts";
+import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
+import { runPass } from "../../shared/engine/engine.ts";
+import type { Reply, Trigger } from "../../shared/events/protocol.ts";
+import { handleTrigger } from "../../shared/host/dispatch.ts";
+import { type KubeObject, kindOf, refTo } from "../../shared/kube/objects.ts";
+import { silentLogger } from "../../shared/log.ts";
+import { describeRequest, mark, writes } from "./audit.ts";
+import type { TestCluster } from "./cluster.ts";
+import { until } from "./wait.ts";
+
+export const CAPI = "cluster.x-k8s.io";
+
+/** `True Ready`, from either version's list. */
+export function conditionOf({ status }, type: string): string | undefined {
+  const found = (status?.v1beta2?.conditions ?? status?.conditions)?.find((condition) => condition.type === type);
+  return found && `${found.status} ${found.reason}`;
+}
+
+export function clusterOwners({ metadata }: KubeObject): string[] {
+  return (metadata.ownerReferences ?? []).filter(({ kind }) => kind === "Cluster").map(({ name }) => name);
+}
+
+/** Runs the cluster function, its watcher and the stand-in provider for the file or suite that calls this. */
+export function useClusterApi(k8s: TestCluster) {
+  const events: (Trigger | Reply)[] = [];
+  const runtime = () => ({ reader: k8s.unmoor.client, writer: k8s.unmoor.client, log: silentLogger });
+  let running: { stop(): Promise<void> }[] = [];
+  let watcher: Watcher;
+  beforeAll(async () => {
+    await install(k8s.client, [fn]);
+    watcher = startWatcher({
+      client: k8s.unmoor.client,
+      functions: [fn],
+      deliver: (trigger) => handleTrigger([fn], trigger, runtime()),
+      onEvent: (event) => events.push(event),
+      log: silentLogger,
+    });
+    running = [watcher, startStandInProvider(k8s.client)];
+    await watcher.ready;
+  });
+  afterAll(() => Promise.all(running.map((part) => part.stop())));
+
+  const list = (namespace: string, kind: string) => k8s.client.list({ group: CAPI, kind }, { namespace });
+  const pass = ({ metadata: { namespace, name } }) => runPass(fn, { namespace, name }, runtime());
+  const isControlPlane = ({ metadata }: KubeObject) => `${CAPI}/control-plane` in (metadata.labels ?? {});
+
+  return {
+    list,
+    pass,
+    eventsIn: (namespace: string) => events.filter(({ data }) => data.namespace === namespace),
+
+    /** Waits for this many Machines to have a node, and sorts the descendants by their part. */
+    async running(namespace: string, count: number) {
+      const machines = await until(`${count} Machines to have a node`, async () => {
+        const all = await list(namespace, "Machine");
+        return all.filter(({ status }) => status?.nodeRef).length === count && all;
+      });
+      const groups = await Promise.all(
+        ["MachinePool", "MachineDeployment", "MachineSet"].map((k) => list(namespace, k)),
+      );
+      const workers = [...groups.flat(), ...machines.filter((machine) => !isControlPlane(machine))];
+      return { workers, controlPlane: machines.filter(isControlPlane) };
+    },
+
+    /** The write requests of three more passes, once a pass has had nothing to do. */
+    async writesAtRest(cluster): Promise<string[]> {
+      await until("a pass without writes", async () => !(await pass(cluster)).data.writes?.length);
+      await until("the passes under way to end", () => watcher.isIdle());
+      const since = await mark(k8s.plane);
+      for (let count = 0; count < 3; count++) expect((await pass(cluster)).type).toMatch(/reconcile.completed$/);
+      return (await writes(k8s.plane, { since, namespace: cluster.metadata.namespace })).map(describeRequest);
+    },
+
+    /** Throws unless all are gone, and the audit log shows each stage absent before the next one's first delete. */
+    async expectOrder(stages: Record<string, KubeObject[]>): Promise<void> {
+      const member = async (object: KubeObject) => {
+        expect(await k8s.get(object)).toBeUndefined();
+        return { ...refTo(object), plural: (await k8s.client.resource(kindOf(object))).plural };
+      };
+      const expected = await Promise.all(
+        Object.entries(stages).map(async ([name, all]) => ({ name, members: await Promise.all(all.map(member)) })),
+      );
+      const entries = await k8s.plane.audit();
+      checkOrder(expected, (one) => endingInAudit(entries, one));
+    },
+  };
+}

@@ -36,7 +36,6 @@ interface WatchEvent {
   object: { metadata: ObjectMeta; code?: number };
 }
 
-const PAGE_SIZE = 500;
 /** A watch that ends sooner counts as a failure, so that nothing a server does can make us spin. */
 const SHORT_WATCH_MS = 500;
 
@@ -91,7 +90,7 @@ export class Reflector {
     do {
       page = await this.#options.transport.request<Page>({
         path: collectionPath(this.resource),
-        query: { limit: PAGE_SIZE, continue: page?.metadata.continue },
+        query: { limit: this.#options.timing.pageSize, continue: page?.metadata.continue },
         accept: acceptMetadata("PartialObjectMetadataList"),
         signal: this.#step.signal,
       });

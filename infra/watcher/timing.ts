@@ -1,5 +1,6 @@
-/** Every duration that the watcher uses. */
+/** What sets the watcher's pace. Tests shrink these. */
 export const DEFAULT_TIMING = {
+  pageSize: 500,
   /** The server ends each watch after between two thirds of this and all of it. */
   watchSeconds: 30,
   /** A watch that outlives its end by this much has gone silent. */

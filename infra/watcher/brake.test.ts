@@ -18,6 +18,7 @@ test.each([
   ["deletes of many objects", (n) => write("delete", undefined, "", `Pod p${n}`), 100],
   ["the same status", () => write("status", "x", "status.phase"), 100, 5, "status.phase"],
   ["status that progresses", (n) => write("status", `${n}`, "status.ready"), 100],
+  ["progress in an annotation", (n) => write("patch", `${n}`, "metadata.annotations.unmoor.dev/conditions.q"), 100],
   ["a call on every pass", () => write("call"), 100],
   ["requeues without a pause", () => reply({ requeueAfterSeconds: 0 }), 10, 20, "requeueAfterSeconds"],
   ["polling", () => reply({ requeueAfterSeconds: 1 }), 1_000],

@@ -12,6 +12,8 @@ interface Act extends Loop {
 
 const SAME_VALUE_LIMIT = 5;
 const ANY_VALUE_LIMIT = 20;
+/** Fields that change with ordinary progress: status without its subresource, and our own records. */
+const PROGRESS = /^(status\b|metadata\.annotations\.unmoor\.dev\/)/;
 
 /** Notices that one object's passes keep doing the same thing, and spaces them out until they stop. */
 export class Brake {
@@ -87,7 +89,7 @@ function actsOf({ type, data }: Reply): Act[] {
     const whole = verb === "create" || verb === "delete";
     for (const field of fields?.length && !whole ? fields : [whole ? "existence" : verb]) {
       if (whole || digest) add(target, field, SAME_VALUE_LIMIT, `${verb} ${digest}`);
-      if (verb !== "status") add(target, field, ANY_VALUE_LIMIT);
+      if (verb !== "status" && !PROGRESS.test(field)) add(target, field, ANY_VALUE_LIMIT);
     }
   }
   if (type === EventType.stageCompleted) add(describeRef(data), `teardown stage ${data.stage}`, SAME_VALUE_LIMIT);

@@ -102,6 +102,18 @@ test("a stage that keeps completing is braked", async () => {
   expect(triggers.at(-1).data.hints.loop.field).toBe("teardown stage workers");
 });
 
+test("a function that keeps editing its own spec is braked, although each edit is a new generation", async () => {
+  let generation = 1;
+  const rig = dispatcherRig({ queues: [a] });
+  rig.answer = () => {
+    setTimeout(() => rig.change(QUEUE, queue("a", { generation: ++generation })), 100);
+    return { writes: [{ verb: "patch", target: "Queue shop/a", fields: ["spec.count"], digest: `${generation}` }] };
+  };
+  const triggers = await rig.sent(60_000);
+  expect(triggers.length).toBeLessThan(30);
+  expect(triggers.at(-1).data.hints.loop.field).toBe("spec.count");
+});
+
 test("a failing object is not driven by changes to its status", async () => {
   const rig = dispatcherRig({ queues: [a], answer: () => ({ type: EventType.reconcileFailed }) });
   await rig.sent(30_000);

@@ -49,6 +49,8 @@ export class Dispatcher {
   readonly #braked = new Map<Parent, Brake>();
   /** Brakes that are only counting. */
   readonly #counting: Recent<Parent, Brake>;
+  /** Their next generation is the function's own doing, which must end neither a brake nor a back-off. */
+  readonly #selfEdited = new WeakSet<Parent>();
   #deliveryFailing = false;
 
   constructor(options: DispatcherOptions) {
@@ -81,8 +83,9 @@ export class Dispatcher {
       flight.wakes.push({ cause, echo });
       return;
     }
-    if (cause === "spec") this.#takeBrake(parent);
-    this.scheduler.wake(parent, cause);
+    const own = cause === "spec" && this.#selfEdited.delete(parent) && !parent.live?.deleting;
+    if (cause === "spec" && !own) this.#takeBrake(parent);
+    this.scheduler.wake(parent, own ? "related" : cause);
   }
 
   #takeBrake(parent: Parent): Brake | undefined {
@@ -111,6 +114,7 @@ export class Dispatcher {
 
     const outcome = reply ? this.#pace(parent, reply) : { brakeMs: this.#braked.get(parent)?.delayMs };
     if (reply?.data.wakeOn) this.#register(parent, reply.data.wakeOn, flight);
+    if (reply && editsOwnSpec(reply)) this.#selfEdited.add(parent);
     const echoes = new Set(reply?.data.writes?.flatMap(({ echo }) => echo ?? []));
     const arrived = new Set(flight.wakes.map(({ echo }) => echo));
     for (const echo of echoes) if (!arrived.has(echo)) this.#echoes.set(echoKey(parent, echo), true);
@@ -199,6 +203,14 @@ export class Dispatcher {
 /** Per parent, because one parent's write to a shared object is news to the others. */
 function echoKey({ fn, uid }: Parent, echo: string): string {
   return `${fn.name} ${uid} ${echo}`;
+}
+
+/** Such a write comes without an echo, because the function wants to see its result. */
+function editsOwnSpec({ data }: Reply): boolean {
+  return (data.writes ?? []).some(
+    ({ target, fields, echo }) =>
+      !echo && target === describeRef(data) && fields?.some((field) => /^spec\b/.test(field)),
+  );
 }
 
 function failureOf(answer: Reply | Error): Outcome["failure"] {

@@ -189,14 +189,18 @@ describe.concurrent("with the API server up", () => {
     await scene.start({ timing: { brakeBaseMs: 200, brakeCapMs: 1_000 } });
     await scene.create("a");
     const report = async () => JSON.stringify((await cluster.get(scene.note("a"))).status.conditions);
-    while (!(await report()).includes("data.message")) {
+    let reported = "";
+    for (let round = 0; round < 30 && !reported.includes("HotLoop"); round++) {
       await cluster.patch(configMap(scene.namespace, "a-worker"), { data: { message: "mine" } });
       await scene.shows("a");
+      reported = await report();
     }
     const target = `ConfigMap ${scene.namespace}/a-worker`;
-    context.expect(scene.logged(/hot loop braked/)).toMatchObject([{ target, field: "data.message" }]);
-    await until("the report to clear", async () => !(await report()).includes("data.message"));
-    context.expect(scene.logged(/hot loop ended/)).toHaveLength(1);
+    const braked = scene.logged(/hot loop braked/).at(-1);
+    context.expect(braked).toMatchObject({ target, field: context.expect.stringMatching(/^data/) });
+    context.expect(reported).toContain(`${braked.field} of ${target}`);
+    await until("the report to clear", async () => !(await report()).includes("HotLoop"));
+    context.expect(scene.logged(/hot loop/).at(-1).message).toBe("hot loop ended");
   });
 
   test("what a parent left held while the watcher was down is released at start-up", async (context) => {

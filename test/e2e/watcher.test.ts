@@ -77,7 +77,8 @@ describe.concurrent("with the API server up", () => {
     scene.proxy.freezeStreams();
     await Promise.all([scene.create("new"), cluster.delete(scene.note("old"))]);
     await cluster.waitUntilGone(scene.note("old"));
-    context.expect(scene.logs.map(({ error }) => error)).toContain("the connection went silent");
+    const report = await until("the report", () => scene.logs.find(({ error }) => /silent/.test(error)));
+    context.expect(report).toMatchObject({ level: "warn", error: "the connection went silent" });
   });
 
   test("H14: after a 410 status it lists afresh, applies the edit and restores the child", async (context) => {

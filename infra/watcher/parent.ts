@@ -31,7 +31,7 @@ export interface Parent {
   /** How many objects have its mark or an owner reference to it. */
   tied: number;
   marked: number;
-  /** Marks that hold or protect their object. */
+  /** Marks that must not outlive the parent: they hold or protect their object, or it has been orphaned. */
   holding: number;
   /** Marks of children that have not been reported as strays. */
   unreported: number;

@@ -202,10 +202,11 @@ export class Router {
     for (const tie of ties) count(tie, 1);
     this.#untie(kind, metadata.uid, note);
     if (ties.length > 0) kind.tied.set(metadata.uid, { resourceVersion: metadata.resourceVersion, ties });
-    for (const { parent, marked } of ties) {
+    for (const { parent, marked, holding } of ties) {
       note(parent, "related");
-      // Only a mark that is new counts: releasing an old one changes its object too.
-      if (parent.live || !marked || before?.ties.some((tie) => tie.marked && tie.parent === parent)) continue;
+      // Only a mark that is new, or newly in the way, counts: releasing an old one changes its object too.
+      const known = before?.ties.some((tie) => tie.marked && tie.parent === parent && (tie.holding || !holding));
+      if (parent.live || !marked || known) continue;
       parent.released = false;
       this.#listener.missing(parent);
     }
@@ -233,10 +234,10 @@ export class Router {
         (owner) => isParent(owner) && !own.some(({ parent }) => parent.uid === owner.uid),
       );
       return [
-        ...own.map(({ parent, held, needed, child, stray }) => ({
+        ...own.map(({ parent, held, needed, child, stray, witness }) => ({
           parent: this.#parent(fn, parent),
           marked: true,
-          holding: Boolean(held || needed),
+          holding: Boolean(held || needed || (witness && !stray && !metadata.ownerReferences?.length)),
           unreported: Boolean(child && !stray),
         })),
         ...owners.map(({ uid, name }) => ({

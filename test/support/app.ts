@@ -6,7 +6,7 @@ import { EventType, type Reply, type Trigger } from "../../shared/events/protoco
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { defineFunction, type FunctionOptions, kinds, z } from "../../shared/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { silentLogger } from "../../shared/log.ts";
+import { createLogger } from "../../shared/log.ts";
 import { describeRequest, mark, writes } from "./audit.ts";
 import type { TestCluster } from "./cluster.ts";
 import { until } from "./wait.ts";
@@ -37,7 +37,9 @@ export async function setUpApp(
 ) {
   const namespace = await cluster.namespace();
   const fn = defineFunction({ resource: appResource, owns: [kinds.ConfigMap], reconcile: () => ({}), ...behaviour });
-  const runtimeOn = (client: KubeClient) => ({ reader: client, writer: client, log: silentLogger });
+  const logs: string[] = [];
+  const log = createLogger({ format: "json", stream: { write: (line) => logs.push(line) } });
+  const runtimeOn = (client: KubeClient) => ({ reader: client, writer: client, log });
   const events: (Trigger | Reply)[] = [];
   let watcher: Watcher | undefined;
   test.onTestFinished(async () => watcher?.stop());
@@ -47,6 +49,7 @@ export async function setUpApp(
     namespace,
     /** What the watcher sent and got, for this namespace. */
     events,
+    logs,
     ref: (name = "app") => ({ apiVersion: "test.unmoor.dev/v1", kind: "App", namespace, name }),
     object: (kind: keyof typeof kinds, name: string) => {
       const { group, version } = kinds[kind];
@@ -75,7 +78,7 @@ export async function setUpApp(
     send: (trigger: Trigger) => handleTrigger([fn], trigger, runtimeOn(cluster.unmoor.client)),
     async start(client = cluster.unmoor.client) {
       const deliver: Deliver = async (trigger) => {
-        if (trigger.data.namespace !== namespace) {
+        if ((trigger.data.namespace ?? namespace) !== namespace) {
           return { ...trigger, id: randomUUID(), inreplyto: trigger.id, type: EventType.reconcileCompleted };
         }
         events.push(trigger);
@@ -83,7 +86,7 @@ export async function setUpApp(
         events.push(reply);
         return reply;
       };
-      watcher = startWatcher({ client: cluster.unmoor.client, functions: [fn], deliver, log: silentLogger });
+      watcher = startWatcher({ client: cluster.unmoor.client, functions: [fn], deliver, log });
       await watcher.ready;
     },
     async stop() {
@@ -93,6 +96,7 @@ export async function setUpApp(
     idle: () => until("the watcher to be idle", () => watcher?.isIdle()),
     /** The write requests that unmoor makes in this namespace while `action` runs. */
     async writesDuring(action: () => Promise<unknown>) {
+      if (watcher) await app.idle();
       const since = await mark(cluster.plane);
       await action();
       return (await writes(cluster.plane, { since, namespace })).map(describeRequest);

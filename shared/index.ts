@@ -6,6 +6,7 @@ export type {
   ReadContext,
   ReconcileContext,
   StoredParent,
+  Validation,
 } from "./definition/function.ts";
 export { defineFunction } from "./definition/function.ts";
 export type { Kind, Wire } from "./definition/kinds.ts";

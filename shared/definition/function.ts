@@ -54,17 +54,20 @@ export interface ReadOptions {
 }
 
 /** Reads declared kinds. A later change to whatever was asked for wakes the parent. */
-export interface ReadContext {
+export interface ReadContext<Settings = unknown> {
   /** Undefined when the object is absent. A kind that is not served is an error. */
   read<T>(kind: Kind<T>, name: string, options?: ReadOptions): Promise<T | undefined>;
   list<T>(kind: Kind<T>, selector?: LabelSelector, options?: ReadOptions): Promise<T[]>;
   /** How the cluster serves any kind, or undefined if it does not. */
   discover(kind: KindRef): Promise<ApiResource | undefined>;
+  /** Such as `v1.34.3`. Undefined offline. */
+  serverVersion(): Promise<string | undefined>;
+  settings: Settings;
   now: Date;
   log: Logger;
 }
 
-export interface ReconcileContext extends ReadContext {
+export interface ReconcileContext<Settings = unknown> extends ReadContext<Settings> {
   /**
    * Changes something outside the cluster, idempotently. The finalizer is in place before it runs. A dry run lists the
    * description instead and gives undefined.
@@ -72,6 +75,12 @@ export interface ReconcileContext extends ReadContext {
   call<T>(description: string, effect: (signal: AbortSignal) => T | Promise<T>): Promise<T | undefined>;
   /** Aborted when the pass runs out of time. */
   signal: AbortSignal;
+}
+
+/** Each entry should name its field: `spec.replicas: must not exceed the maximum`. */
+export interface Validation {
+  errors?: string[];
+  warnings?: string[];
 }
 
 type Needs = Record<string, Need<unknown> | undefined>;
@@ -87,6 +96,7 @@ export interface FunctionOptions<
   Spec extends z.ZodType = z.ZodType,
   Status extends z.ZodType = z.ZodType,
   Declared extends Needs = Needs,
+  Settings extends z.ZodType = z.ZodType,
 > {
   /** Part of every stored mark, so it must never change. The kind in lower case by default. */
   name?: string;
@@ -99,6 +109,8 @@ export interface FunctionOptions<
   reads?: readonly KindRef[];
   /** For taking over from another controller. `unmoor.dev/NAME` by default. */
   finalizer?: string;
+  /** What an administrator may set with `--set`. Every field needs a default. */
+  settings?: Settings;
   conditions?: {
     /** Where under `status` the list is, by version. `["conditions"]` by default. */
     path?: (version: string) => readonly string[];
@@ -109,10 +121,20 @@ export interface FunctionOptions<
   skip?(object: Stored<Spec, Status>): boolean | Unsupported | undefined;
   /** Why the object is paused, if it is. A pause stops teardown too. */
   paused?(object: Stored<Spec, Status>): string | undefined;
+  /**
+   * Checks what the schema cannot. Errors refuse the write where the webhook is installed, and are reported as an
+   * invalid spec where it is not. `old` is known only to the webhook, on an update.
+   */
+  validate?(
+    object: Parent<z.output<Spec>, z.output<Status>>,
+    context: { old?: Stored<Spec, Status>; settings: z.output<Settings> },
+  ): Validation | undefined;
+  /** Shown to whoever deletes the object, where the webhook is installed and answers. It cannot refuse. */
+  warnOnDelete?(object: Stored<Spec, Status>): string[];
   /** Never sees an object that is being deleted. */
   reconcile(
     object: Parent<z.output<Spec>, z.output<Status>>,
-    context: ReconcileContext,
+    context: ReconcileContext<z.output<Settings>>,
   ): Outcome<z.input<Status>> | Promise<Outcome<z.input<Status>>>;
   needs?(object: Stored<Spec, Status>): Declared;
   /** The stages, in order. It is also called for live objects, so it must only describe. */
@@ -120,7 +142,7 @@ export interface FunctionOptions<
   /** Keeps status current during teardown. If it fails, teardown goes on without it. */
   whileDeleting?(
     object: Stored<Spec, Status>,
-    context: ReadContext,
+    context: ReadContext<z.output<Settings>>,
   ): Observation<z.input<Status>> | Promise<Observation<z.input<Status>>>;
 }
 
@@ -133,19 +155,23 @@ export interface FunctionDefinition extends FunctionOptions {
   manages: readonly KindRef[];
   reads: readonly KindRef[];
   finalizer: string;
+  /** The values of its settings. */
+  configured: unknown;
 }
 
 export function defineFunction<
   Spec extends z.ZodType,
   Status extends z.ZodType = z.ZodNever,
   Declared extends Needs = Record<never, never>,
->(options: FunctionOptions<Spec, Status, Declared>): FunctionDefinition {
+  Settings extends z.ZodType = z.ZodUndefined,
+>(options: FunctionOptions<Spec, Status, Declared, Settings>): FunctionDefinition {
   const { resource, owns = [], manages = [], reads = [] } = options;
   const { name = resource.kind.toLowerCase(), finalizer = `unmoor.dev/${name}` } = options;
   const versions = [resource.version].flat();
   const fault = findFault({ ...options, name, finalizer }, versions);
   if (fault) throw new Error(`function ${JSON.stringify(name)}: ${fault}`);
-  return { ...(options as FunctionOptions), unmoor: "function", name, versions, owns, manages, reads, finalizer };
+  const filled = { name, versions, owns, manages, reads, finalizer, configured: options.settings?.parse({}) };
+  return { ...(options as FunctionOptions), unmoor: "function", ...filled };
 }
 
 /** By tag rather than class, because a user's module may have its own copy of this package. */
@@ -154,8 +180,8 @@ export function isFunctionDefinition(value: unknown): value is FunctionDefinitio
 }
 
 const OPTIONS = new Set<string>([
-  ...["name", "resource", "owns", "manages", "reads", "finalizer", "conditions"],
-  ...["skip", "paused", "reconcile", "needs", "teardown", "whileDeleting"],
+  ...["name", "resource", "owns", "manages", "reads", "finalizer", "settings", "conditions"],
+  ...["skip", "paused", "validate", "warnOnDelete", "reconcile", "needs", "teardown", "whileDeleting"],
 ] satisfies string[]);
 
 /** Modules are loaded without a type check, so the mistakes that types would catch are caught here too. */
@@ -169,6 +195,7 @@ function findFault(options: FunctionOptions & { name: string; finalizer: string 
   if (versions.length === 0 || !versions.every(Boolean)) return "resource.version is missing";
   if (typeof resource.spec?.safeParse !== "function") return "resource.spec must be a zod schema";
   if (typeof options.reconcile !== "function") return "reconcile is missing";
+  if (options.settings?.safeParse({}).success === false) return "every one of its settings needs a default";
   if (!isLabelKey(finalizer)) return `${JSON.stringify(finalizer)} cannot be a finalizer`;
   const list = (["owns", "manages", "reads"] as const).find((key) =>
     options[key]?.some((entry) => typeof entry?.kind !== "string" || typeof entry.group !== "string"),

@@ -12,6 +12,8 @@ export interface MemberOptions<T = KubeObject> {
   propagation?: "Background" | "Foreground";
   /** A kind that the cluster does not serve has no members, unless this makes it an error. */
   kindRequired?: boolean;
+  /** They count as teardown work, and so earn the parent a finalizer, only while there are any. */
+  optional?: boolean;
 }
 
 /** Some objects of one kind that a stage removes. */

@@ -29,6 +29,8 @@ export function readContext(pass: Pass, seen: KubeObject[] = []): ReadContext {
   };
   return {
     now: pass.now,
+    settings: pass.fn.configured,
+    serverVersion: () => runtime.reader.version(),
     log: runtime.log,
     async read<T>(kind: Kind<T>, name: string, options?: ReadOptions) {
       const object = await observer.read(kind, name, within(kind, options));

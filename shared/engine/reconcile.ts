@@ -24,6 +24,7 @@ import {
   recordStages,
   stageOfChild,
   type TeardownPlan,
+  withoutIdleMembers,
 } from "./stages.ts";
 import { resolveChildren } from "./wanted.ts";
 
@@ -32,7 +33,8 @@ const RECONCILE_TIMEOUT_S = 30;
 /** A pass over a live object with a valid spec. A paused one only gets its finalizer and guards. */
 export async function reconcile(pass: Pass, view: View, paused: string | undefined): Promise<Verdict> {
   const known = await loadInventory(pass);
-  const plan = await describeTeardown(pass, view, known.guarded);
+  const { stages, needed } = await describeTeardown(pass, view, known.guarded);
+  const plan = { needed, stages: await withoutIdleMembers(pass, stages) };
   const seen: KubeObject[] = [];
   const outcome = paused ? {} : await ask(pass, view, seen, () => record(pass, plan, known.children, known.guarded));
 

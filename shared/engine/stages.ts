@@ -80,6 +80,17 @@ export function hasStandingWork(stages: Stage[]): boolean {
   return stages.some(({ cleanup, members }) => cleanup || members.some(({ by }) => by !== "children"));
 }
 
+/** For a live parent: the stages without those optional members of which there are none. */
+export function withoutIdleMembers(pass: Pass, stages: Stage[]): Promise<Stage[]> {
+  const trim = async (stage: Stage): Promise<Stage> => {
+    const isBusy = async (members: Members): Promise<boolean> =>
+      !members.optional || (await foreignMembers(pass, { ...stage, members: [members] })).length > 0;
+    const busy = await Promise.all(stage.members.map(isBusy));
+    return { ...stage, members: stage.members.filter((_members, index) => busy[index]) };
+  };
+  return Promise.all(stages.map(trim));
+}
+
 export interface Member {
   object: KubeObject;
   /** False when the stage only waits for it. */

@@ -40,6 +40,7 @@ export interface ClusterReader {
   list(kind: KindRef, options?: ListOptions): Promise<KubeObject[]>;
   /** Throws unless the server is ready. One that is still starting may not list every kind. */
   ready(): Promise<void>;
+  version(): Promise<string | undefined>;
 }
 
 interface Page {
@@ -77,6 +78,10 @@ export class KubeClient implements ClusterReader {
 
   kindsIn(group: string): Promise<ApiResource[]> {
     return this.discovery.kindsIn(group);
+  }
+
+  async version(): Promise<string> {
+    return (await this.transport.request<{ gitVersion: string }>({ path: "/version" })).gitVersion;
   }
 
   async ready(): Promise<void> {

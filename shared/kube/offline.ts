@@ -109,6 +109,10 @@ export class OfflineCluster implements ClusterReader {
       .map(([, object]) => view(object, resource, options));
   }
 
+  async version(): Promise<undefined> {
+    return undefined;
+  }
+
   async ready(): Promise<void> {}
 
   #find({ group, version, kind }: KindRef): ApiResource | undefined {

@@ -278,6 +278,18 @@ describe.concurrent("orphan deletion", () => {
 });
 
 describe.concurrent("a teardown", () => {
+  it("G2: earns a finalizer for optional members only while there are any", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, {
+      teardown: () => [stage("legacy", named(ConfigMap, "legacy", { optional: true }))],
+    });
+    await app.start();
+    expect((await app.ready()).metadata.finalizers).toBeUndefined();
+    const legacy = await app.put(configMap("legacy"));
+    await cluster.waitFor(app.ref(), ({ metadata }) => metadata.finalizers?.length);
+    await cluster.delete(legacy);
+    await cluster.waitFor(app.ref(), ({ metadata }) => !metadata.finalizers?.length);
+  });
+
   it("H10: quotes a refused update, and ends by itself once that is lifted", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       reconcile: () => ({ children: [configMap("c")] }),

@@ -8,7 +8,7 @@ const OWN_HOOK = `${PRE_TERMINATE_HOOK}/kcp-cleanup`;
 
 function trueCondition(type: string): JsonObject[] {
   const lastTransitionTime = new Date().toISOString().replace(/\.\d+/, "");
-  return [{ type, status: "True", reason: type, message: "", lastTransitionTime }];
+  return [{ type, status: "True", reason: type, message: "reported by a stand-in", lastTransitionTime }];
 }
 
 /** Returns whether it wrote. The host is under a name that is reserved never to resolve. */

@@ -1,0 +1,89 @@
+import { describe, expect, test } from "vitest";
+import { useCluster } from "../support/cluster.ts";
+import { CAPI, clusterOwners, conditionOf, useClusterApi } from "../support/cluster-api.ts";
+import { upstreamCrds, upstreamSample, withLabels, withOnlyVersion } from "./load.ts";
+
+const PROJECT = "cluster-api";
+const crds = await upstreamCrds(PROJECT);
+
+/** Adds the contract labels that upstream adds when it packages a release. */
+function packaged(crd, version) {
+  if (crd.spec.names.kind.startsWith("AWS")) return withLabels(crd, { [`${CAPI}/v1beta1`]: "v1beta1_v1beta2" });
+  const contracts = crd.spec.group === CAPI ? [] : [...new Set(["v1beta1", version])];
+  const labelled = withLabels(crd, Object.fromEntries(contracts.map((name) => [`${CAPI}/${name}`, name])));
+  return version === "v1beta1" ? withOnlyVersion(labelled, version) : labelled;
+}
+
+const AWS_VARIABLES = {
+  CLUSTER_NAME: "quay",
+  KUBERNETES_VERSION: "v1.34.0",
+  CONTROL_PLANE_MACHINE_COUNT: "3",
+  WORKER_MACHINE_COUNT: "2",
+  AWS_REGION: "eu-west-1",
+  AWS_SSH_KEY_NAME: "none",
+  AWS_CONTROL_PLANE_MACHINE_TYPE: "t3.large",
+  AWS_NODE_MACHINE_TYPE: "t3.large",
+};
+
+const V1BETA2 = {
+  initialization: { infrastructureProvisioned: true, controlPlaneInitialized: true },
+  failureDomains: [{ name: "zone-a", controlPlane: true }],
+};
+const V1BETA1 = {
+  infrastructureReady: true,
+  controlPlaneReady: true,
+  failureDomains: { "zone-a": { controlPlane: true } },
+};
+
+describe.each([
+  {
+    version: "v1beta2",
+    status: V1BETA2,
+    samples: [
+      { file: "docker-v1beta2-kcp.yaml", machines: 2 },
+      { file: "docker-v1beta2-without-kcp.yaml", machines: 2 },
+    ],
+  },
+  {
+    version: "v1beta1",
+    status: V1BETA1,
+    samples: [{ file: "aws-v1beta1-kcp.yaml", machines: 5, variables: AWS_VARIABLES }],
+  },
+])("on upstream's $version CRDs", ({ version, status, samples }) => {
+  const k8s = useCluster({ crds: crds.map((crd) => packaged(crd, version)) });
+  const api = useClusterApi(k8s);
+
+  test.each(samples)("$file provisions, settles and tears down in order", async ({ file, machines, variables }) => {
+    const namespace = await k8s.namespace();
+    const objects = [];
+    for (const manifest of upstreamSample(PROJECT, file, namespace, variables))
+      objects.push(await k8s.create(manifest));
+    const ofKind = (kind) => objects.filter((object) => object.kind === kind);
+    const [created] = ofKind("Cluster");
+    const infrastructure = ofKind(created.spec.infrastructureRef.kind);
+    const provider = ofKind("KubeadmControlPlane");
+
+    const { workers, controlPlane } = await api.running(namespace, machines);
+    expect(await api.writesAtRest(created)).toEqual([]);
+    const cluster = await k8s.get(created);
+    expect(cluster.metadata.finalizers).toEqual([`cluster.${CAPI}`]);
+    expect(cluster.spec).toEqual({ ...created.spec, controlPlaneEndpoint: { host: expect.any(String), port: 6443 } });
+    expect(cluster.status).toMatchObject({ ...status, phase: "Provisioned" });
+    expect(cluster.status.observedGeneration).toBe(cluster.metadata.generation);
+    const types = ["Paused", "Deleting", "InfrastructureReady", "ControlPlaneAvailable", "ControlPlaneInitialized"];
+    expect(types.map((type) => conditionOf(cluster, type))).toEqual([
+      ...["False NotPaused", "False NotDeleting"],
+      ...["True Ready", "True Available", "True Initialized"],
+    ]);
+    for (const object of [...infrastructure, ...provider, ...ofKind("MachineDeployment"), ...ofKind("Machine")]) {
+      expect(clusterOwners(await k8s.get(object))).toEqual([cluster.metadata.name]);
+    }
+
+    await k8s.delete(cluster);
+    await k8s.waitUntilGone(cluster);
+    await api.expectOrder({ workers, controlPlane: [...provider, ...controlPlane], infrastructure });
+    for (const object of objects.filter(({ kind }) => /Template$|^KubeadmConfig$|^DockerMachine$/.test(kind))) {
+      await k8s.waitUntilGone(object);
+    }
+  });
+});

@@ -1,0 +1,81 @@
+import { readdirSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { describe, expect, test } from "vitest";
+import { runCli } from "./support/process.ts";
+
+const ROOT = fileURLToPath(new URL("samples/", import.meta.url));
+
+/** For each function and sample: the reply, and the writes other than the engine's own bookkeeping. */
+const EXPECTED = {
+  cluster: {
+    new: {
+      reply: "reconcile.completed",
+      writes: ["patch DevCluster harbour", "patch KubeadmControlPlane harbour", "patch MachineDeployment workers"],
+      fields: ["metadata.finalizers", "metadata.ownerReferences", "status.phase"],
+    },
+    provisioned: {
+      reply: "reconcile.completed",
+      writes: ["patch Cluster harbour"],
+      fields: ["spec.controlPlaneEndpoint.host", "status.initialization.infrastructureProvisioned"],
+    },
+    paused: { reply: "teardown.waiting Paused", writes: [] },
+    topology: { reply: "reconcile.completed Skipped", writes: [] },
+    "missing-contract": { reply: "reconcile.failed ReconcileError", writes: [], code: 1 },
+    "delete-workers": {
+      reply: "teardown.waiting workers WaitingForWorkersDeletion",
+      writes: ["delete MachineDeployment workers"],
+    },
+    "wait-for-workers": { reply: "teardown.waiting workers WaitingForWorkersDeletion", writes: [] },
+    "workers-completed": {
+      reply: "teardown.stage.completed workers",
+      writes: ["patch Machine worker-0", "delete Machine worker-0"],
+    },
+    "delete-control-plane": {
+      reply: "teardown.waiting control-plane WaitingForControlPlaneDeletion",
+      writes: ["delete KubeadmControlPlane harbour"],
+    },
+    "delete-control-plane-machines": {
+      reply: "teardown.waiting control-plane WaitingForControlPlaneDeletion",
+      writes: ["delete Machine control-plane-0"],
+    },
+    "delete-infrastructure": {
+      reply: "teardown.waiting infrastructure WaitingForInfrastructureDeletion",
+      writes: ["delete DevCluster harbour"],
+    },
+    release: { reply: "teardown.completed", writes: ["patch Cluster harbour"], fields: ["metadata.finalizers"] },
+  },
+};
+
+function foldersIn(path) {
+  const folders = readdirSync(path, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  return folders.map(({ name }) => name).sort();
+}
+
+function isBookkeeping({ verb, target, why }) {
+  return verb === "status" || target.includes("-unmoor-") || /^(inventory|teardown progress|held for)/.test(why);
+}
+
+test("every sample has an expectation", () => {
+  expect(foldersIn(ROOT).map((fn) => [fn, foldersIn(ROOT + fn)])).toEqual(
+    Object.keys(EXPECTED)
+      .sort()
+      .map((fn) => [fn, Object.keys(EXPECTED[fn]).sort()]),
+  );
+});
+
+describe.each(Object.entries(EXPECTED))("the samples of %s", (fn, samples) => {
+  test.each(Object.entries(samples))("%s gives its writes and its reply", async (name, expected) => {
+    const folder = `${ROOT}${fn}/${name}`;
+    const args = ["invoke", fn, `${folder}/event.json`, "--state", `${folder}/state.yaml`, "-o", "json"];
+    const { code, stdout } = await runCli(args);
+    const { writes, reply } = JSON.parse(stdout);
+    expect({
+      code,
+      reply: [reply.type.replace("dev.unmoor.", ""), reply.data.stage, reply.data.reason].filter(Boolean).join(" "),
+      writes: writes
+        .filter((write) => !isBookkeeping(write))
+        .map(({ verb, target }) => `${verb} ${target.replace("default/", "")}`),
+      fields: writes.flatMap(({ fields = [] }) => fields),
+    }).toEqual({ code: 0, ...expected, fields: expect.arrayContaining(expected.fields ?? []) });
+  });
+});

@@ -27,7 +27,10 @@ export function driftedFields(manifest: Manifest, live: KubeObject, manager: str
 
 function lostFields(wanted: unknown, owned: unknown, live: unknown, path: Path): string[] {
   if (isEmpty(wanted)) return [];
-  if (!isRecord(owned)) return [fieldPath(path)];
+  if (!isRecord(owned)) {
+    if (!isRecord(wanted)) return [fieldPath(path)];
+    return Object.entries(wanted).flatMap(([key, item]) => lostFields(item, undefined, undefined, [...path, key]));
+  }
   if (Object.keys(owned).every((key) => key === ".")) {
     // Either an atomic map that is ours, or a free-form one whose every key was taken. Only the values tell.
     return isRecord(wanted) && live !== undefined ? differences(wanted, live, path).map(({ field }) => field) : [];

@@ -8,17 +8,17 @@ import { startControlPlane } from "../local/control-plane.ts";
 import type { StandIn } from "../local/stand-in-loop.ts";
 import { startStandInNode } from "../local/stand-in-node.ts";
 import { loadFunctions } from "./load.ts";
-import type { ClusterFlags } from "./options.ts";
+import type { ClusterFlags, SettingFlags } from "./options.ts";
 import { printLines } from "./output.ts";
 import { runTogether } from "./running.ts";
 import type { Service } from "./watching.ts";
 
-type Session = Pick<Service, "flags" | "log" | "stopping"> & { flags: ClusterFlags };
+type Session = Pick<Service, "flags" | "log" | "stopping"> & { flags: ClusterFlags & SettingFlags };
 
 /** Installs and runs on a local control plane, or on the cluster of an explicit `--kubeconfig`, until stopped. */
 export async function develop(sources: readonly string[], session: Session): Promise<void> {
   const { flags, log, stopping } = session;
-  const functions = await loadFunctions(sources);
+  const functions = await loadFunctions(sources, flags.set);
   // No stand-ins there: they would take over the Pods and machines of a real cluster.
   if (flags.kubeconfig) return installAndRun({ ...session, functions, client: await connect(flags) }, flags.kubeconfig);
 

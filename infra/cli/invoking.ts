@@ -12,10 +12,10 @@ import { describeRef } from "../../shared/kube/objects.ts";
 import { OfflineCluster } from "../../shared/kube/offline.ts";
 import { messageOf } from "../../shared/text.ts";
 import { loadFunctions } from "./load.ts";
-import { type ClusterFlags, type LogFlags, loggerFor, type OutputFlags } from "./options.ts";
+import { type ClusterFlags, type LogFlags, loggerFor, type OutputFlags, type SettingFlags } from "./options.ts";
 import { describeWrite, printJson, printLines } from "./output.ts";
 
-export interface InvokeFlags extends ClusterFlags, LogFlags, OutputFlags {
+export interface InvokeFlags extends ClusterFlags, LogFlags, OutputFlags, SettingFlags {
   state?: string[];
   dryRun?: boolean;
   namespace?: string;
@@ -28,7 +28,7 @@ export async function invoke(source: string, eventFile: string, flags: InvokeFla
   if ([eventFile, ...(flags.state ?? [])].filter((file) => file === "-").length > 1) {
     throw new Error('standard input can be read only once, but "-" is given twice');
   }
-  const functions = await loadFunctions([source]);
+  const functions = await loadFunctions([source], flags.set);
   const triggers = await readTriggers(eventFile, flags.namespace);
   const { namespace, ...cluster } = flags.state
     ? await offline(functions, flags.state, flags.namespace ?? triggers[0]?.data.namespace ?? "default")

@@ -3,13 +3,17 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { builtInFunctions } from "../../functions/index.ts";
 import { type FunctionDefinition, isFunctionDefinition } from "../../shared/definition/function.ts";
+import { configure } from "../../shared/definition/settings.ts";
 import { valueAt } from "../../shared/json.ts";
 import { messageOf } from "../../shared/text.ts";
 
 const MODULE = /\.[cm]?[jt]s$/;
 
-/** Each source is a built-in name or the path of a module. */
-export async function loadFunctions(sources: readonly string[]): Promise<FunctionDefinition[]> {
+/** Each source is a built-in name or the path of a module. `settings` are the values of `--set`. */
+export async function loadFunctions(
+  sources: readonly string[],
+  settings: readonly string[] = [],
+): Promise<FunctionDefinition[]> {
   const functions: FunctionDefinition[] = [];
   for (const source of sources) {
     const fn = await loadFunction(source);
@@ -17,7 +21,7 @@ export async function loadFunctions(sources: readonly string[]): Promise<Functio
     if (twin >= 0) throw new Error(`two functions are named "${fn.name}": ${sources[twin]} and ${source}`);
     functions.push(fn);
   }
-  return functions;
+  return configure(functions, settings);
 }
 
 async function loadFunction(source: string): Promise<FunctionDefinition> {

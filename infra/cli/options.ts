@@ -26,6 +26,17 @@ export function functionArgument(name: "<FUNCTION>" | "<FUNCTION...>" = "<FUNCTI
   );
 }
 
+export interface SettingFlags {
+  set?: string[];
+}
+
+export function setOption(): Option {
+  return new Option(
+    "--set <FUNCTION.KEY=VALUE>",
+    "change a function's setting; repeatable; with one function, KEY=VALUE will do",
+  ).argParser((value: string, earlier: string[] = []) => [...earlier, value]);
+}
+
 export interface ClusterFlags {
   kubeconfig?: string;
   context?: string;

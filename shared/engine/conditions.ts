@@ -21,6 +21,8 @@ export interface Report {
   conditions?: Condition[];
   /** When absent, the function did not get to say, and an earlier report stands. */
   unsupported?: Unsupported[];
+  /** From `validate`. When absent, it did not run, and an earlier report stands. */
+  warnings?: string[];
   problems?: Problem[];
   paused?: string;
   deleting?: { reason: string; message: string };
@@ -40,7 +42,7 @@ export function conditionsFor(fn: FunctionDefinition, report: Report, loop: Hint
   const set = (type: string, holds: boolean, { reason, message }: { reason: string; message?: string }): unknown =>
     changes.set(type, { type, status: holds ? "True" : "False", reason, message });
   const clear = (type: string): unknown => changes.has(type) || changes.set(type, null);
-  const { unsupported, problems = [], paused, deleting } = report;
+  const { unsupported, warnings, problems = [], paused, deleting } = report;
 
   if (unsupported?.length) {
     const message = unsupported.map(({ field, message }) => `${field}: ${message}`).join("; ");
@@ -48,6 +50,8 @@ export function conditionsFor(fn: FunctionDefinition, report: Report, loop: Hint
   } else if (unsupported) {
     clear("Unsupported");
   }
+  if (warnings?.length) set("SpecWarning", true, { reason: "SpecWarning", message: warnings.join("; ") });
+  else if (warnings || report.skipped || !fn.validate) clear("SpecWarning");
   if (report.skipped) return changes.set("Stalled", null);
   if (fn.paused) set("Paused", Boolean(paused), { reason: paused ? "Paused" : "NotPaused", message: paused });
   if (deleting) set("Deleting", true, deleting);

@@ -1,3 +1,4 @@
+import type { Validation } from "../definition/function.ts";
 import type { Unsupported } from "../definition/outcome.ts";
 import { EventType } from "../events/protocol.ts";
 import { isUnavailable } from "../kube/errors.ts";
@@ -12,6 +13,7 @@ import { reconcile } from "./reconcile.ts";
 import { unguard } from "./release.ts";
 import { writeReport } from "./report.ts";
 import { tearDown } from "./teardown.ts";
+import { validate } from "./validate.ts";
 import { wayOut } from "./waiting.ts";
 
 /** Chooses what a pass is about. No path leads from a deletion timestamp to `reconcile`. */
@@ -29,10 +31,12 @@ export async function decide(pass: Pass): Promise<Verdict> {
     return { type: EventType.teardownWaiting, ...deleting };
   }
   if (await pass.isTerminating()) return followNamespace(pass);
-  if (!view.invalid) return reconcile(pass, view, paused);
+  const { errors = view.invalid ? [view.invalid] : [], warnings }: Validation =
+    fn.validate && !paused ? validate(fn, observed) : {};
+  if (errors.length === 0) return reconcile(pass, view, paused, warnings);
 
-  const problems = [{ reason: Reason.invalidSpec, message: view.invalid }];
-  await writeReport(pass, { problems, paused });
+  const problems = errors.map((message) => ({ reason: Reason.invalidSpec, message }));
+  await writeReport(pass, { problems, paused, warnings });
   return { type: EventType.reconcileFailed, ...summary(problems) };
 }
 

@@ -31,7 +31,7 @@ import { resolveChildren } from "./wanted.ts";
 const RECONCILE_TIMEOUT_S = 30;
 
 /** A pass over a live object with a valid spec. A paused one only gets its finalizer and guards. */
-export async function reconcile(pass: Pass, view: View, paused: string | undefined): Promise<Verdict> {
+export async function reconcile(pass: Pass, view: View, paused?: string, warnings?: string[]): Promise<Verdict> {
   const known = await loadInventory(pass);
   const { stages, needed } = await describeTeardown(pass, view, known.guarded);
   const plan = { needed, stages: await withoutIdleMembers(pass, stages) };
@@ -64,7 +64,8 @@ export async function reconcile(pass: Pass, view: View, paused: string | undefin
 
   const answered = !paused && Object.keys(outcome).some((key) => key !== "error");
   const unsupported = outcome.unsupported ?? (answered || (!paused && problems.length === 0) ? [] : undefined);
-  await writeReport(pass, { ...observation(pass, outcome, live), unsupported, problems, paused, reconciled: !paused });
+  const report = { unsupported, warnings, problems, paused, reconciled: !paused };
+  await writeReport(pass, { ...observation(pass, outcome, live), ...report });
   return verdict(problems, outcome.requeueAfterSeconds);
 }
 

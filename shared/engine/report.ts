@@ -93,9 +93,10 @@ async function announce(
   for (const { type, status, reason, message = "" } of after) {
     const old = before.find((condition) => condition.type === type);
     const changed = old?.status !== status || old.reason !== reason;
-    const warns = status === "True" ? type === "Stalled" || type === "Unsupported" : type === "Ready" && failed;
+    const aboutSpec = type === "Unsupported" || type === "SpecWarning";
+    const warns = status === "True" ? type === "Stalled" || aboutSpec : type === "Ready" && failed;
     const informs = status === "True" && (type === "Deleting" || type === "Paused") && !failed;
-    const news = changed || (type === "Unsupported" && old.message !== message);
+    const news = changed || (aboutSpec && old.message !== message);
     if (!news || !(warns || informs) || told.has(reason)) continue;
     told.add(reason);
     if (warns) pass.runtime.log.warn("object needs attention", { reason, detail: message });

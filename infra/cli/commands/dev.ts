@@ -8,6 +8,8 @@ import {
   listenOptions,
   loggerFor,
   logOptions,
+  type SettingFlags,
+  setOption,
   type WatchFlags,
   watchOptions,
 } from "../options.ts";
@@ -21,13 +23,14 @@ export const devCommand = defineCommand({
     "It prints the kubeconfig to use, and removes everything at the end. It never uses $KUBECONFIG or ~/.kube/config.",
   arguments: [functionArgument()],
   options: [
+    setOption(),
     ...listenOptions("$PORT, then 0"),
     ...clusterOptions("use this cluster, such as one from kind, instead of a local control plane and its stand-ins"),
     ...watchOptions(),
     ...logOptions(),
   ],
   examples: ["unmoor dev cluster", "unmoor dev ./queue.ts --port 8080", "unmoor dev ./queue.ts --kubeconfig kind.yaml"],
-}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & WatchFlags & LogFlags) => {
+}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & WatchFlags & LogFlags & SettingFlags) => {
   if (flags.context && !flags.kubeconfig) {
     throw new Error("--context needs --kubeconfig here, because dev never uses the current kubeconfig");
   }

@@ -8,6 +8,7 @@ import {
   logOptions,
   namespaceOption,
   outputOption,
+  setOption,
 } from "../options.ts";
 
 export const invokeCommand = defineCommand({
@@ -25,6 +26,7 @@ export const invokeCommand = defineCommand({
       "kubeconfig",
       "context",
     ]),
+    setOption(),
     dryRunOption(),
     namespaceOption("the namespace of events and manifests that name none"),
     outputOption(),

@@ -8,6 +8,8 @@ import {
   listenOptions,
   loggerFor,
   logOptions,
+  type SettingFlags,
+  setOption,
   type WatchFlags,
   watchOptions,
 } from "../options.ts";
@@ -20,15 +22,15 @@ export const runCommand = defineCommand({
     "Watch the current cluster and reconcile, in one process, until interrupted. It also listens as serve does. " +
     'Run "unmoor install" first.',
   arguments: [functionArgument()],
-  options: [...listenOptions("$PORT, then 0"), ...clusterOptions(), ...watchOptions(), ...logOptions()],
+  options: [setOption(), ...listenOptions("$PORT, then 0"), ...clusterOptions(), ...watchOptions(), ...logOptions()],
   examples: ["unmoor run cluster", "unmoor run cluster ./queue.ts --port 8080 --context staging"],
-}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & WatchFlags & LogFlags) => {
+}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & WatchFlags & LogFlags & SettingFlags) => {
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
   const { loadFunctions } = await import("../load.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
   const { runTogether } = await import("../running.ts");
 
-  const functions = await loadFunctions(sources);
+  const functions = await loadFunctions(sources, flags.set);
   await runTogether({ functions, client: await connect(flags), flags, log, stopping });
 });

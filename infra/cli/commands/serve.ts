@@ -8,6 +8,8 @@ import {
   listenOptions,
   loggerFor,
   logOptions,
+  type SettingFlags,
+  setOption,
 } from "../options.ts";
 import { stopSignal, whenAborted } from "../signals.ts";
 
@@ -20,9 +22,9 @@ export const serveCommand = defineCommand({
     "Serve functions over HTTP, without a watcher. CloudEvents go to POST /, manual runs to " +
     "POST /reconcile/{function}/{namespace}/{name}, and probes to /healthz and /readyz.",
   arguments: [functionArgument()],
-  options: [...listenOptions(`$PORT, then ${DEFAULT_PORT}`), ...clusterOptions(), ...logOptions()],
+  options: [setOption(), ...listenOptions(`$PORT, then ${DEFAULT_PORT}`), ...clusterOptions(), ...logOptions()],
   examples: ["unmoor serve cluster", "unmoor serve ./queue.ts --port 0 --context staging"],
-}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & LogFlags) => {
+}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & LogFlags & SettingFlags) => {
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
   const { loadFunctions } = await import("../load.ts");
@@ -30,7 +32,7 @@ export const serveCommand = defineCommand({
   const { createFunctionApp } = await import("../../../shared/host/function-app.ts");
   const { openListener } = await import("../listener.ts");
 
-  const functions = await loadFunctions(sources);
+  const functions = await loadFunctions(sources, flags.set);
   const client = await connect(flags);
   const app = createFunctionApp(functions, { reader: client, writer: client, log }, { stopping });
   const listener = await openListener(app, flags, DEFAULT_PORT, log);

@@ -4,8 +4,10 @@ import { devCommand } from "./commands/dev.ts";
 import { installCommand } from "./commands/install.ts";
 import { invokeCommand } from "./commands/invoke.ts";
 import { reconcileCommand } from "./commands/reconcile.ts";
+import { releaseCommand } from "./commands/release.ts";
 import { runCommand } from "./commands/run.ts";
 import { serveCommand } from "./commands/serve.ts";
+import { uninstallCommand } from "./commands/uninstall.ts";
 import { watchCommand } from "./commands/watch.ts";
 import { runProgram } from "./program.ts";
 
@@ -19,4 +21,6 @@ await runProgram([
   watchCommand,
   invokeCommand,
   reconcileCommand,
+  releaseCommand,
+  uninstallCommand,
 ]);

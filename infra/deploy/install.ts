@@ -29,7 +29,7 @@ export interface InstallOptions {
 }
 
 /** Marks what `install` made. The value is the function's name, or `unmoor` for what all of them share. */
-const INSTALLED_LABEL = "unmoor.dev/installed-for";
+export const INSTALLED_LABEL = "unmoor.dev/installed-for";
 const DIGEST_ANNOTATION = "unmoor.dev/installed-digest";
 const FIELD_MANAGER = "unmoor-install";
 const MAX_ATTEMPTS = 5;

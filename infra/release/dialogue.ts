@@ -1,0 +1,40 @@
+import { createInterface } from "node:readline";
+import { printable } from "../../shared/text.ts";
+import { printJson, printLines, printWarning } from "../cli/output.ts";
+import { changesAnything, type Operation } from "./operation.ts";
+import { asJson, outcomeLines, previewLines } from "./render.ts";
+
+export interface DialogueFlags {
+  yes?: boolean;
+  dryRun?: boolean;
+  output?: "json";
+}
+
+/** Shows an operation, gets consent, runs it and reports. */
+export async function conduct(operation: Operation, { yes, dryRun = false, output }: DialogueFlags): Promise<void> {
+  const acts = changesAnything(operation) && !dryRun;
+  const preview = previewLines(operation);
+  if (!output) printLines(preview.length > 0 ? preview : ["there is nothing of unmoor's to remove"]);
+  else if (acts && !yes) process.stderr.write(preview.map((line) => `${printable(line)}\n`).join(""));
+  for (const warning of operation.warnings) printWarning(warning);
+  if (acts && !yes) await requireConsent(process.stdin, process.stderr);
+  try {
+    if (acts) await operation.run();
+  } finally {
+    if (output) printJson(asJson(operation, dryRun));
+    else printLines(acts ? outcomeLines(operation) : dryRun ? ["nothing was changed (dry run)"] : []);
+  }
+}
+
+/** Anything but a yes is a no, the end of input included. */
+export async function requireConsent(
+  input: NodeJS.ReadableStream & { isTTY?: boolean },
+  output: NodeJS.WritableStream,
+): Promise<void> {
+  if (!input.isTTY) throw new Error("nothing was changed: there is no terminal to ask on; give --yes to go ahead");
+  output.write("Go ahead? [y/N] ");
+  const lines = createInterface({ input, terminal: false });
+  const { value = "" } = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  if (!/^y(es)?$/i.test(value.trim())) throw new Error("nothing was changed: the answer was not yes");
+}

@@ -1,0 +1,42 @@
+import { type KubeObject, kindOf, objectKey, refTo } from "../../shared/kube/objects.ts";
+import { summarize } from "../../shared/text.ts";
+import { holdPolicy } from "../deploy/hold-policy.ts";
+import { INSTALLED_LABEL } from "../deploy/install.ts";
+import { isOfFunction } from "./grips.ts";
+import type { Installed } from "./operation.ts";
+import { describeGaps, type Survey } from "./survey.ts";
+
+const ADMISSION = "admissionregistration.k8s.io";
+
+/** The functions' webhook configurations, then the hold policy's binding and the policy. */
+export function findInstalled(survey: Survey, names: readonly string[]): Installed[] {
+  const webhooks = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
+    .flatMap((kind) => survey.within({ group: ADMISSION, kind }))
+    .filter((object) => names.some((name) => name === installedFor(object)));
+  const policy = holdPolicy()
+    .reverse()
+    .flatMap((manifest) =>
+      survey.within(kindOf(manifest)).filter((each) => objectKey(refTo(each)) === objectKey(refTo(manifest))),
+    );
+  const reason = policy.some((object) => !installedFor(object))
+    ? "unmoor did not install it"
+    : whyNeeded(survey, names);
+  return [
+    ...webhooks.map((object) => ({ object: refTo(object) })),
+    ...policy.map((object) => ({ object: refTo(object), kept: reason })),
+  ];
+}
+
+export function installedFor({ metadata }: KubeObject): string | undefined {
+  return metadata.labels?.[INSTALLED_LABEL];
+}
+
+function whyNeeded(survey: Survey, names: readonly string[]): string | undefined {
+  const holders = [...survey.grips.values()]
+    .flat()
+    .filter(({ hold, marker }) => hold && !names.some((name) => isOfFunction(marker, name)))
+    .map(({ marker }) => marker.function);
+  if (holders.length > 0) return `other functions still hold objects: ${summarize([...new Set(holders)].sort())}`;
+  if (survey.gaps.size === 0) return undefined;
+  return `other functions may hold objects that cannot be listed: ${describeGaps(survey.gaps.values())}`;
+}

@@ -1,0 +1,154 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { isAmong } from "../../shared/definition/kinds.ts";
+import { marksOn } from "../../shared/engine/marks.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { describeRef, isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { messageOf, summarize } from "../../shared/text.ts";
+import { type Claim, claimsOn, isSameFunction, isUpstreamName, wasSetByUs } from "./claims.ts";
+import { execute, reread } from "./execute.ts";
+import { isOfFunction } from "./grips.ts";
+import { findInstalled, installedFor } from "./installed.ts";
+import type { Operation } from "./operation.ts";
+import { type Mooring, type Plan, planParent, witnessSteps } from "./plan.ts";
+import { describeGaps, Survey } from "./survey.ts";
+
+const PARENTS_AT_ONCE = 8;
+/** How long a running unmoor is given to show itself. */
+const SETTLE_MS = 3000;
+const SAMPLE_SIZE = 5;
+
+/** Reads only. A function whose module is lost is given by its name. */
+export async function prepareUninstall(
+  client: KubeClient,
+  given: readonly (FunctionDefinition | string)[],
+): Promise<Operation> {
+  const functions = given.filter((fn) => typeof fn !== "string");
+  const names = given.map((fn) => (typeof fn === "string" ? fn : fn.name));
+  const look = async (): Promise<{ survey: Survey; plans: Plan[] }> => {
+    const survey = await new Survey(client).search(() => ({}));
+    requireComplete(survey, functions);
+    return { survey, plans: planAll(survey, names, functions) };
+  };
+  const { survey, plans } = await look();
+  const unknown = given.find((fn) => typeof fn === "string" && !hasTraces(survey, fn));
+  if (unknown) {
+    throw new Error(`unknown function "${unknown}": it is not built in, and the cluster has nothing of that name`);
+  }
+
+  const operation: Operation = {
+    plans,
+    installed: findInstalled(survey, names),
+    warnings: survey.gaps.size > 0 ? [`not searched: ${describeGaps(survey.gaps.values())}`] : [],
+    async run() {
+      // Live objects first. They show a running unmoor before anything is done that it could not undo.
+      const live = plans.filter(({ state }) => state === "live");
+      const failures = await executeAll(client, live);
+      await requireStopped(client, live);
+      const rest = plans.filter(({ state }) => state !== "live");
+      failures.push(...(await executeAll(client, rest)));
+      if (failures.length > 0) throw new Error(`${summarize(failures, 3)}; run this again once that is put right`);
+
+      const after = await look();
+      const back = after.plans.find(({ steps }) => steps.some((step) => isOurDoing(step.object, step.finalizers)));
+      if (back) throw stillRunning(describeRef(back.object));
+      const current = findInstalled(after.survey, names);
+      for (const item of operation.installed ?? []) {
+        item.kept ??= current.find(({ object }) => object.uid === item.object.uid)?.kept;
+        if (!item.kept) await client.delete(item.object);
+        item.outcome = item.kept ? "kept" : "removed";
+      }
+    },
+  };
+  return operation;
+}
+
+function planAll(survey: Survey, names: string[], functions: FunctionDefinition[]): Plan[] {
+  const parents = new Map<string, Mooring["ref"]>();
+  for (const { metadata } of survey.objects.values()) {
+    for (const { parent } of marksOn(metadata)) parents.set(parent.uid, parent);
+  }
+  for (const [uid, [grip]] of survey.grips) if (grip && !parents.has(uid)) parents.set(uid, grip.marker.parent);
+  for (const [uid, object] of survey.objects) {
+    if (object.metadata.finalizers?.length || parents.has(uid)) parents.set(uid, { ...refTo(object), uid });
+  }
+
+  const plans = [...parents.values()].map((ref) => {
+    const parent = survey.objects.get(ref.uid);
+    const grips = (survey.grips.get(ref.uid) ?? []).filter(({ marker }) => names.some((n) => isOfFunction(marker, n)));
+    const claims = (parent ? claimsOn(parent, functions, grips) : []).filter((claim) =>
+      names.some((name) => claim.function && isSameFunction(claim.function, name)),
+    );
+    const shared = parent ? claims.filter((claim) => mayBeUpstreams(parent, claim)) : [];
+    const plan = planParent({ ref, parent, claims: claims.filter((claim) => !shared.includes(claim)), grips }, survey);
+    for (const name of shared.flatMap((claim) => claim.finalizers)) {
+      plan.notes.push(
+        `${name} stays: unmoor did not set it, and the controller that did may be at work; "unmoor release" removes it`,
+      );
+    }
+    const witnesses = witnessSteps(ref.uid, survey, (mark) => names.includes(mark.function));
+    if (shared.length === 0) plan.steps.push(...witnesses);
+    return plan;
+  });
+  return plans
+    .filter(({ steps, notes }) => steps.length + notes.length > 0)
+    .sort((a, b) => describeRef(a.object).localeCompare(describeRef(b.object)));
+}
+
+/** Upstream's controller puts its finalizer back on a live object. On a deleted one, its teardown would be lost. */
+function mayBeUpstreams(parent: KubeObject, { finalizers }: Claim): boolean {
+  return isDeleting(parent) && !isOurDoing(parent, finalizers);
+}
+
+function isOurDoing(object: KubeObject, finalizers: string[]): boolean {
+  return finalizers.every((name) => !isUpstreamName(name) || wasSetByUs(object, name));
+}
+
+/** An uninstall that missed a parent would strand it and look complete. */
+function requireComplete({ gaps }: Survey, functions: FunctionDefinition[]): void {
+  const declared = functions.flatMap((fn) => [fn.resource, ...fn.owns, ...fn.manages, ...(fn.needs ? fn.reads : [])]);
+  const kinds = declared.map(({ group, kind }) => ({ group, kind }));
+  const missed = [...gaps.values()].filter((gap) => isAmong(kinds, gap) || kinds.some((kind) => isAmong([gap], kind)));
+  if (missed.length > 0) throw new Error(`cannot list these in all namespaces: ${describeGaps(missed)}`);
+}
+
+function hasTraces(survey: Survey, name: string): boolean {
+  return [...survey.objects.values()].some(
+    (object) =>
+      installedFor(object) === name ||
+      marksOn(object.metadata).some((mark) => mark.function === name) ||
+      claimsOn(object, [], []).some((claim) => claim.function && isSameFunction(claim.function, name)),
+  );
+}
+
+/** One parent's failure does not strand the others. */
+async function executeAll(client: KubeClient, plans: Plan[]): Promise<string[]> {
+  const failures: string[] = [];
+  const queue = plans.values();
+  const work = async (): Promise<void> => {
+    for (const plan of queue) await execute(client, plan).catch((error: unknown) => failures.push(messageOf(error)));
+  };
+  await Promise.all(Array.from({ length: PARENTS_AT_ONCE }, work));
+  return failures;
+}
+
+async function requireStopped(client: KubeClient, live: Plan[]): Promise<void> {
+  const sample = live
+    .flatMap(({ object, steps }) => steps.filter((step) => step.object.metadata.uid === object.uid))
+    .filter(({ outcome }) => outcome === "removed")
+    .slice(0, SAMPLE_SIZE);
+  for (const deadline = Date.now() + SETTLE_MS; sample.length > 0 && Date.now() < deadline; ) {
+    await delay(250);
+    for (const { object, finalizers } of sample) {
+      const now = await reread(client, object);
+      const back = finalizers.filter((name) => now?.metadata.finalizers?.includes(name));
+      if (now && back.length > 0 && isOurDoing(now, back)) throw stillRunning(describeRef(refTo(object)));
+    }
+  }
+}
+
+function stillRunning(where: string): Error {
+  return new Error(
+    `unmoor is still running: it has put finalizers or holds back for ${where}. Stop it first, then run this again`,
+  );
+}

@@ -1,3 +1,4 @@
+import { kinds } from "../../shared/definition/kinds.ts";
 import { type KubeObject, kindOf, objectKey, refTo } from "../../shared/kube/objects.ts";
 import { summarize } from "../../shared/text.ts";
 import { holdPolicy } from "../deploy/hold-policy.ts";
@@ -24,6 +25,19 @@ export function findInstalled(survey: Survey, names: readonly string[]): Install
   return [
     ...webhooks.map((object) => ({ object: refTo(object) })),
     ...policy.map((object) => ({ object: refTo(object), kept: reason })),
+  ];
+}
+
+/** A function that holds nothing today may need the policy tomorrow. */
+export function policyWarnings(installed: Installed[], survey: Survey, names: readonly string[]): string[] {
+  const goes = installed.some(({ object, kept }) => object.kind === "ValidatingAdmissionPolicy" && !kept);
+  const others = survey
+    .within(kinds.CustomResourceDefinition)
+    .flatMap((crd) => installedFor(crd) ?? [])
+    .filter((name) => !names.includes(name));
+  if (!goes || others.length === 0) return [];
+  return [
+    `the hold policy is shared: run "unmoor install" again for whichever of these is in use: ${summarize(others)}`,
   ];
 }
 

@@ -59,8 +59,10 @@ export function leftoversOf(
     // It goes or stays with its own owner.
     if (owners.length > 0 && !owned && marksOf(object).length === 0) continue;
     const ref = refTo(object);
-    if (owned && owners.length === 1 && !orphaning) {
-      const message = `${describeRef(ref)} is left to the garbage collector, in no order`;
+    const doomed = survey.isDoomed(object);
+    if (doomed || (owned && owners.length === 1 && !orphaning)) {
+      const fate = doomed ? "goes with its namespace" : "is left to the garbage collector";
+      const message = `${describeRef(ref)} ${fate}, in no order`;
       leftovers.push({ type: "unordered", object: ref, message });
       blocking.push(object);
     } else {

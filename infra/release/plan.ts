@@ -54,12 +54,13 @@ export function planParent({ ref, parent, claims, grips }: Mooring, survey: Surv
     steps.push({ object: parent, finalizers, hold: false, write: (current) => planUnclaim(current, claims) });
   }
   const needs = new Set(grips.flatMap((grip) => grip.finalizer ?? []));
+  const state = parent ? (isDeleting(parent) || survey.isDoomed(parent) ? "deleting" : "live") : "gone";
   return {
     object: ref,
-    state: parent ? (isDeleting(parent) ? "deleting" : "live") : "gone",
+    state,
     steps,
     leftBehind: steps.length > 0 ? leftoversOf({ uid: ref.uid, parent, claims }, survey, needs) : [],
-    notes: finalizers.filter(isUpstreamName).map((name) => upstreamNote(name, parent)),
+    notes: finalizers.filter(isUpstreamName).map((name) => upstreamNote(name, state)),
   };
 }
 
@@ -102,7 +103,7 @@ function planUnclaim(object: KubeObject, claims: Claim[]): Write | undefined {
   return metadata && { verb: "patch", object, patch: { metadata }, why: WHY };
 }
 
-function upstreamNote(finalizer: string, parent: KubeObject | undefined): string {
-  const effect = parent && isDeleting(parent) ? "its teardown is skipped too" : "it puts the finalizer back";
+function upstreamNote(finalizer: string, state: Plan["state"]): string {
+  const effect = state === "deleting" ? "its teardown is skipped too" : "it puts the finalizer back";
   return `unmoor manages this object under another controller's finalizer, ${finalizer}; if that controller also runs, ${effect}`;
 }

@@ -1,7 +1,9 @@
+import { kinds } from "../../shared/definition/kinds.ts";
 import { HOLD_LABEL, markKey, marksOn } from "../../shared/engine/marks.ts";
 import type { Write } from "../../shared/engine/writes.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
+import { hasStatus } from "../../shared/kube/errors.ts";
 import {
   describeRef,
   isDeleting,
@@ -30,6 +32,7 @@ export async function prepareRelease(
   const namespace = scopeOf(ref);
   await survey.search(({ namespaced }) => (namespaced === Boolean(namespace) ? { namespace } : undefined));
   const gaps = [...survey.gaps.values()];
+  if (ref.namespace) await addNamespace(client, ref.namespace, survey);
   // Marks beyond the parent's own namespace are found by their key.
   for (const key of markKeysOf(mooringsOf(ref, object, survey, functions), survey)) {
     await survey.search(() => ({ selector: { matchExpressions: [{ key, operator: "Exists" }] } }));
@@ -42,6 +45,7 @@ export async function prepareRelease(
     const ownerless = witnessSteps(mooring.ref.uid, survey, (_mark, witness) => !witness.metadata.ownerReferences);
     if (plan.state !== "live") plan.steps.push(...ownerless);
     if (plan.state === "live" && plan.steps.length > 0) plan.notes.push("a running unmoor puts these back");
+    if (namespace && !ref.namespace) plan.notes.push(...parentsInside(namespace, survey, functions));
     return plan;
   });
   const missed = gaps.length > 0 ? gaps : [...survey.gaps.values()];
@@ -61,6 +65,26 @@ export async function prepareRelease(
       for (const plan of plans) await execute(client, plan);
     },
   };
+}
+
+/** It tells whether what the parent leaves behind can stay. A tenant may not be allowed to read it. */
+async function addNamespace(client: KubeClient, name: string, survey: Survey): Promise<void> {
+  try {
+    const resource = await client.resource(kinds.Namespace);
+    const object = await client.get({ apiVersion: "v1", kind: "Namespace", name }, { metadataOnly: true });
+    if (resource && object) survey.add(object, resource);
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+  }
+}
+
+/** Whoever points at a stuck namespace is looking for these. */
+function parentsInside(namespace: string, survey: Survey, functions: readonly KnownFunction[]): string[] {
+  return [...survey.objects.values()]
+    .filter((object) => object.metadata.namespace === namespace)
+    .filter((object) => claimsOn(object, functions, []).some(({ finalizers }) => finalizers.length > 0))
+    .map((object) => `${describeRef(refTo(object))} has a finalizer of unmoor's, and is released by its own name`)
+    .sort();
 }
 
 /** The object, or if there is none, the former objects of that name that have left marks behind. */

@@ -24,7 +24,9 @@ function planLines({ object, state, steps, leftBehind, notes }: Plan): string[] 
     leftBehind.flatMap((each) => (each.type === type ? each.message : [])).sort(),
   );
   return [
-    steps.length + notes.length > 0 ? `${name} ${STATES[state]}` : `${name} has no finalizer or hold of unmoor's`,
+    steps.length > 0
+      ? `${name} ${STATES[state]}`
+      : `${name} has no finalizer or hold ${notes.length > 0 ? "to remove" : "of unmoor's"}`,
     ...section("to remove", steps.map(describeStep)),
     ...section(state === "live" ? "left behind, should it be deleted" : "left behind", messages),
     ...notes.map((note) => `  note: ${note}`),

@@ -1,10 +1,11 @@
+import { kinds } from "../../shared/definition/kinds.ts";
 import { isUnmoorKey, marksOn } from "../../shared/engine/marks.ts";
 import { withoutKeys } from "../../shared/engine/parent.ts";
 import { valueAt } from "../../shared/json.ts";
 import type { KubeClient, ListOptions } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { ApiError, hasStatus, KindNotServedError } from "../../shared/kube/errors.ts";
-import { type KindRef, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
+import { isDeleting, type KindRef, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
 import { listableResources } from "../../shared/kube/resolve.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
 import { type Grip, gripsOn } from "./grips.ts";
@@ -23,6 +24,7 @@ export class Survey {
   readonly #client: KubeClient;
   readonly #plurals = new Map<string, string>();
   #resources?: ApiResource[];
+  readonly #terminating = new Set<string>();
   readonly #grips = new Map<string, Grip[]>();
   readonly #relatives = new Map<string, Set<KubeObject>>();
   readonly #neighbours = new Map<string, KubeObject[]>();
@@ -50,12 +52,19 @@ export class Survey {
     if (this.objects.has(uid)) return;
     const object = slim(whole);
     this.objects.set(uid, object);
+    if (kindKey(resource) === kindKey(kinds.Namespace) && isDeleting(object))
+      this.#terminating.add(whole.metadata.name);
     this.#plurals.set(kindKey(resource), resource.plural);
     entry(this.#neighbours, `${kindKey(resource)}/${namespace ?? ""}`, []).push(object);
     for (const grip of this.gripsOn(object)) entry(this.#grips, grip.marker.parent.uid, []).push(grip);
     for (const parent of [...ownerReferences, ...marksOn(object.metadata).map((mark) => mark.parent)]) {
       entry(this.#relatives, parent.uid, new Set()).add(object);
     }
+  }
+
+  /** Its namespace is being deleted, and takes it along as soon as nothing holds it. */
+  isDoomed({ metadata }: KubeObject): boolean {
+    return this.#terminating.has(metadata.namespace ?? "");
   }
 
   gripsOn(object: KubeObject): Grip[] {

@@ -8,7 +8,7 @@ import { messageOf, summarize } from "../../shared/text.ts";
 import { type Claim, claimsOn, isSameFunction, isUpstreamName, wasSetByUs } from "./claims.ts";
 import { execute, reread } from "./execute.ts";
 import { isOfFunction } from "./grips.ts";
-import { findInstalled, installedFor } from "./installed.ts";
+import { findInstalled, installedFor, policyWarnings } from "./installed.ts";
 import type { Operation } from "./operation.ts";
 import { type Mooring, type Plan, planParent, witnessSteps } from "./plan.ts";
 import { describeGaps, Survey } from "./survey.ts";
@@ -36,10 +36,12 @@ export async function prepareUninstall(
     throw new Error(`unknown function "${unknown}": it is not built in, and the cluster has nothing of that name`);
   }
 
-  const operation: Operation = {
+  const installed = findInstalled(survey, names);
+  const gaps = survey.gaps.size > 0 ? [`not searched: ${describeGaps(survey.gaps.values())}`] : [];
+  return {
     plans,
-    installed: findInstalled(survey, names),
-    warnings: survey.gaps.size > 0 ? [`not searched: ${describeGaps(survey.gaps.values())}`] : [],
+    installed,
+    warnings: [...gaps, ...policyWarnings(installed, survey, names)],
     async run() {
       // Live objects first. They show a running unmoor before anything is done that it could not undo.
       const live = plans.filter(({ state }) => state === "live");
@@ -53,14 +55,13 @@ export async function prepareUninstall(
       const back = after.plans.find(({ steps }) => steps.some((step) => isOurDoing(step.object, step.finalizers)));
       if (back) throw stillRunning(describeRef(back.object));
       const current = findInstalled(after.survey, names);
-      for (const item of operation.installed ?? []) {
+      for (const item of installed) {
         item.kept ??= current.find(({ object }) => object.uid === item.object.uid)?.kept;
         if (!item.kept) await client.delete(item.object);
         item.outcome = item.kept ? "kept" : "removed";
       }
     },
   };
-  return operation;
 }
 
 function planAll(survey: Survey, names: string[], functions: FunctionDefinition[]): Plan[] {
@@ -79,7 +80,7 @@ function planAll(survey: Survey, names: string[], functions: FunctionDefinition[
     const claims = (parent ? claimsOn(parent, functions, grips) : []).filter((claim) =>
       names.some((name) => claim.function && isSameFunction(claim.function, name)),
     );
-    const shared = parent ? claims.filter((claim) => mayBeUpstreams(parent, claim)) : [];
+    const shared = parent ? claims.filter((claim) => mayBeUpstreams(parent, claim, survey)) : [];
     const plan = planParent({ ref, parent, claims: claims.filter((claim) => !shared.includes(claim)), grips }, survey);
     for (const name of shared.flatMap((claim) => claim.finalizers)) {
       plan.notes.push(
@@ -96,8 +97,8 @@ function planAll(survey: Survey, names: string[], functions: FunctionDefinition[
 }
 
 /** Upstream's controller puts its finalizer back on a live object. On a deleted one, its teardown would be lost. */
-function mayBeUpstreams(parent: KubeObject, { finalizers }: Claim): boolean {
-  return isDeleting(parent) && !isOurDoing(parent, finalizers);
+function mayBeUpstreams(parent: KubeObject, { finalizers }: Claim, survey: Survey): boolean {
+  return (isDeleting(parent) || survey.isDoomed(parent)) && !isOurDoing(parent, finalizers);
 }
 
 function isOurDoing(object: KubeObject, finalizers: string[]): boolean {

@@ -14,6 +14,7 @@ import { startRecordStore } from "../fixtures/matrix/store.ts";
 import { describeRequest, mark, writes } from "../support/audit.ts";
 import { FOREIGN_FINALIZER, useCluster } from "../support/cluster.ts";
 import { runCli, startCli } from "../support/process.ts";
+import { startProxy } from "../support/proxy.ts";
 import { until } from "../support/wait.ts";
 
 const UPSTREAM = `cluster.${CAPI}`;
@@ -154,14 +155,24 @@ describe("uninstall", () => {
     expect([code, stderr]).toEqual([1, expect.stringMatching(/cannot list these in all namespaces: .*forbidden/)]);
   });
 
-  test("it notices a running unmoor before it gives up any teardown", { timeout: 180_000 }, async () => {
+  test("it notices a running unmoor before it gives up any teardown", async ({ onTestFinished }) => {
     const running = await startUnmoor();
-    const { code, stderr } = await unmoor("uninstall", SHOP, "--yes");
+    const allBack = () =>
+      until(
+        "all to be put back",
+        async () => (await Promise.all([kept, doomed, stray].map(gripsIn))).flat().length === 15,
+      );
+    // However slow the machine is, the look at a released parent comes after unmoor's answer.
+    const proxy = await startProxy(cluster.plane, async ({ method, path }) => {
+      if (method !== "GET" || !path.endsWith("/shops/shop")) return;
+      const namespace = path.split("/").at(-3);
+      const { parent } = [kept, doomed, stray, stuck].find((scene) => scene.namespace === namespace);
+      await cluster.waitFor(parent, ({ metadata }) => metadata.finalizers);
+    });
+    onTestFinished(() => proxy.close());
+    const { code, stderr } = await runCli(["uninstall", SHOP, "--yes", "--kubeconfig", proxy.kubeconfig]);
     expect([code, stderr]).toEqual([1, expect.stringMatching(/still running.*Stop it first/)]);
-    await until(
-      "all to be put back",
-      async () => (await Promise.all([kept, doomed, stray].map(gripsIn))).flat().length === 15,
-    );
+    await allBack();
     await running.kill("SIGTERM");
     expect(await gripsIn(stuck)).toEqual(SHOP_GRIPS);
     expect(await policyCount()).toBe(2);
@@ -194,7 +205,8 @@ describe("uninstall", () => {
   test("an upstream finalizer goes only where unmoor manages the object, and the policy with the last holds", async () => {
     const theirs = await upstreamsCluster();
     await cluster.delete(takenOver);
-    const output = await succeed(unmoor("uninstall", "cluster", "--yes"));
+    const { code, stdout: output, stderr } = await unmoor("uninstall", "cluster", "--yes");
+    expect([code, stderr]).toEqual([0, expect.stringMatching(/the hold policy is shared.*: shop/)]);
     expect(output).toContain(`another controller's finalizer, ${UPSTREAM}`);
     expect(output).toContain(`${UPSTREAM} stays: unmoor did not set it`);
     expect([await gripsIn(fleet), await policyCount()]).toEqual([[], 0]);
@@ -244,7 +256,7 @@ describe.concurrent("release", () => {
   beforeAll(async () => {
     await succeed(unmoor("install", SHOP, "cluster"));
     const running = await startUnmoor();
-    shops.push(...(await Promise.all(Array.from({ length: 9 }, () => shopScene(cluster, store.url)))));
+    shops.push(...(await Promise.all(Array.from({ length: 10 }, () => shopScene(cluster, store.url)))));
     fleets.push(...(await Promise.all([clusterScene(cluster), clusterScene(cluster)])));
     audited = await shopScene(cluster, store.url, { audited: true });
     // Its children's names are taken, but it needs the same Secret.
@@ -368,6 +380,21 @@ describe.concurrent("release", () => {
       Array(5).fill("stays"),
     );
     expect(await cluster.get(scene.parent)).toBeUndefined();
+  });
+
+  test("in a terminating namespace it says that nothing stays, and the namespace names its parents", async ({
+    expect,
+  }) => {
+    const scene = shops.pop();
+    const namespace = { apiVersion: "v1", kind: "Namespace", name: scene.namespace };
+    await cluster.delete(namespace);
+    expect(await succeed(unmoor("release", "ns", scene.namespace))).toContain(`note: Shop ${scene.namespace}/shop has`);
+    const shown = await succeed(release("shop/shop", scene, "--dry-run"));
+    expect(shown).toContain("shop is being deleted");
+    expect(shown).toContain(`PersistentVolumeClaim ${scene.namespace}/data goes with its namespace`);
+    await cluster.waitFor(scene.parent, isDeleting);
+    await succeed(release("shop/shop", scene, "--yes"));
+    await cluster.waitUntilGone(namespace);
   });
 
   test("one that is stopped halfway keeps the parent, and can be repeated", async ({ expect }) => {

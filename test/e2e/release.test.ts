@@ -205,6 +205,7 @@ describe("uninstall", () => {
   test("an upstream finalizer goes only where unmoor manages the object, and the policy with the last holds", async () => {
     const theirs = await upstreamsCluster();
     await cluster.delete(takenOver);
+    await cluster.patch(generateCrd(shop), { metadata: { labels: { "unmoor.dev/installed-for": "shop" } } });
     const { code, stdout: output, stderr } = await unmoor("uninstall", "cluster", "--yes");
     expect([code, stderr]).toEqual([0, expect.stringMatching(/the hold policy is shared.*: shop/)]);
     expect(output).toContain(`another controller's finalizer, ${UPSTREAM}`);

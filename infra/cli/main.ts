@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { demoCommand } from "./commands/demo.ts";
 import { devCommand } from "./commands/dev.ts";
+import { explainCommand } from "./commands/explain.ts";
 import { installCommand } from "./commands/install.ts";
 import { invokeCommand } from "./commands/invoke.ts";
 import { reconcileCommand } from "./commands/reconcile.ts";
@@ -23,4 +24,5 @@ await runProgram([
   reconcileCommand,
   releaseCommand,
   uninstallCommand,
+  explainCommand,
 ]);

@@ -1,0 +1,67 @@
+import { Argument, InvalidArgumentError, Option } from "commander";
+import { type ClusterFlags, clusterOptions, defineCommand, namespaceOption } from "../options.ts";
+import { printJson, printLines } from "../output.ts";
+
+interface Flags extends ClusterFlags {
+  namespace?: string;
+  output?: "json" | "mermaid";
+  watch?: boolean;
+  function?: string[];
+}
+
+function parseFormat(given: string): string {
+  const value = given.replace(/^=/, "");
+  if (value !== "json" && value !== "mermaid") throw new InvalidArgumentError("The formats are json and mermaid.");
+  return value;
+}
+
+export const explainCommand = defineCommand({
+  name: "explain",
+  summary: "show what an object's deletion waits for, or would do",
+  description:
+    "Show why any object or namespace is not going, down to the root cause and the next step. For a live one, show " +
+    "what deleting it would remove and leave. It only reads, and needs no running unmoor.",
+  arguments: [new Argument("<KIND/NAME...>", "the object, also as KIND NAME, as for kubectl")],
+  options: [
+    namespaceOption("the object's namespace (default: the context's)"),
+    new Option("-w, --watch", "follow the deletion, with the time of each stage, until the object is gone"),
+    new Option("-o, --output <FORMAT>", "json or mermaid").argParser(parseFormat),
+    new Option("--function <PATH>", "a function's module, to get its exact members; may be repeated").argParser(
+      (path: string, earlier: string[] = []) => [...earlier, path],
+    ),
+    ...clusterOptions(),
+  ],
+  examples: [
+    "unmoor explain namespace/shop",
+    "unmoor explain cluster/prod -n fleet --watch",
+    "unmoor explain pvc data-db-0 -n shop -o json",
+  ],
+}).action(async (words: string[], flags: Flags) => {
+  if (flags.watch && flags.output === "mermaid") throw new Error("--watch prints text or json, not mermaid");
+  const { loadFunctions } = await import("../load.ts");
+  const { connect } = await import("../../../shared/kube/client.ts");
+  const { resolveObject } = await import("../../../shared/kube/resolve.ts");
+
+  const functions = await loadFunctions(flags.function ?? []);
+  const client = await connect(flags);
+  const { ref } = await resolveObject(client, words, flags.namespace);
+  // A pasted command must reach the cluster that was explained.
+  const aim = (["kubeconfig", "context"] as const).flatMap((name) => (flags[name] ? `--${name}=${flags[name]}` : []));
+  const options = { functions, flags: aim };
+
+  if (flags.watch) {
+    const { watchDeletion } = await import("../../explain/watch.ts");
+    const { watchRenderer } = await import("../../explain/watch-text.ts");
+    const render = flags.output ? (event: unknown) => [JSON.stringify(event)] : watchRenderer();
+    // A watch has no work to finish for a reader that has gone.
+    process.stdout.on("error", () => process.exit());
+    for await (const event of watchDeletion(client, ref, options)) printLines(render(event));
+    return;
+  }
+  const { explain } = await import("../../explain/explain.ts");
+  const { renderMermaid } = await import("../../explain/mermaid.ts");
+  const { renderText } = await import("../../explain/text.ts");
+  const explanation = await explain(client, ref, options);
+  if (flags.output === "json") printJson(explanation);
+  else printLines(flags.output ? renderMermaid(explanation) : renderText(explanation));
+});

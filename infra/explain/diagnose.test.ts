@@ -1,0 +1,188 @@
+import { describe, expect, it } from "vitest";
+import clusterFunction from "../../functions/cluster/index.ts";
+import { seal } from "../../shared/engine/inventory.ts";
+import { markKey } from "../../shared/engine/marks.ts";
+import { builtInKinds } from "../../shared/kube/built-in.ts";
+import { kindOf, refTo } from "../../shared/kube/objects.ts";
+import { OfflineCluster } from "../../shared/kube/offline.ts";
+import { holdPolicy } from "../deploy/hold-policy.ts";
+import { collect } from "./collect.ts";
+import { diagnose } from "./diagnose.ts";
+import { renderText } from "./text.ts";
+
+const now = new Date("2030-01-01T12:00:00Z");
+const ago = (seconds) => new Date(now.getTime() - seconds * 1000).toISOString();
+const VERSIONS = {
+  App: "example.com/v1",
+  Application: "argoproj.io/v1alpha1",
+  Cluster: "cluster.x-k8s.io/v1beta2",
+  MachineDeployment: "cluster.x-k8s.io/v1beta2",
+  Deployment: "apps/v1",
+  EndpointSlice: "discovery.k8s.io/v1",
+  ValidatingWebhookConfiguration: "admissionregistration.k8s.io/v1",
+};
+
+function make(kind, name, metadata = {}, body = {}) {
+  const uid = `${Buffer.from(name.padEnd(4).slice(0, 4)).toString("hex")}-0000-0000-0000-000000000000`;
+  return { apiVersion: VERSIONS[kind] ?? "v1", kind, metadata: { name, namespace: "shop", uid, ...metadata }, ...body };
+}
+
+const deleted = (...finalizers) => ({ deletionTimestamp: ago(300), finalizers });
+const ownedBy = (owner, more = {}) => ({
+  ownerReferences: [{ ...refTo(owner), controller: true, blockOwnerDeletion: true, ...more }],
+});
+const condition = (type, status, message, reason) => ({ status: { conditions: [{ type, status, message, reason }] } });
+const dyingPod = (endedAgo) =>
+  make(
+    "Pod",
+    "web",
+    { deletionTimestamp: ago(endedAgo), deletionGracePeriodSeconds: 30 },
+    { spec: { nodeName: "n1" } },
+  );
+const machine = (ready) => make("Node", "n1", {}, condition("Ready", ready));
+const claim = (metadata, spec = {}) => make("PersistentVolumeClaim", "data", metadata, { spec });
+const user = (metadata = {}, nodeName = "n1") =>
+  make("Pod", "user", metadata, { spec: { nodeName, volumes: [{ persistentVolumeClaim: { claimName: "data" } }] } });
+const terminating = (body = {}, finalizers = ["kubernetes"]) =>
+  make("Namespace", "shop", deleted(), { spec: { finalizers }, ...body });
+
+function hook(changes = {}) {
+  const rules = [{ operations: ["UPDATE"], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"] }];
+  const webhook = { name: "check.example.com", clientConfig: { service: { namespace: "shop", name: "hook" } }, rules };
+  return make("ValidatingWebhookConfiguration", "check", {}, { webhooks: [{ ...webhook, ...changes }] });
+}
+const byUrl = { clientConfig: { url: "https://hook.example.com" } };
+const onRule = (rule) => hook({ rules: [{ ...hook().webhooks[0].rules[0], ...rule }] });
+const endpoints = (ready) => [
+  make("Service", "hook", {}, { spec: {} }),
+  make(
+    "EndpointSlice",
+    "eps",
+    { labels: { "kubernetes.io/service-name": "hook" } },
+    { endpoints: [{ conditions: { ready } }] },
+  ),
+];
+const stuck = make("App", "stuck", deleted("example.com/keep"));
+
+const marker = { function: "app", parent: refTo(make("App", "app")) };
+function marked(name, stage, mark = { child: true }, metadata = {}) {
+  const key = markKey(marker);
+  const labels = { [key]: stage, ...(mark.held && { "unmoor.dev/hold": "configmaps" }) };
+  return make("ConfigMap", name, {
+    labels,
+    annotations: { [key]: JSON.stringify({ v: 1, ...marker, ...mark }) },
+    ...metadata,
+  });
+}
+function parent(metadata, names = ["one"], stages = [{ name: "first" }, { name: "second" }]) {
+  const object = make("App", "app", { finalizers: ["unmoor.dev/app"], ...metadata });
+  const children = names.map((name) => ({ apiVersion: "v1", kind: "ConfigMap", namespace: "shop", name }));
+  const inventory = seal(object, { finalizer: "unmoor.dev/app", stages, children, guarded: [] });
+  return { ...object, metadata: { ...object.metadata, annotations: { "unmoor.dev/inventory.app": inventory } } };
+}
+
+/** Explains the first object as the second look does, when every step that was due still is. */
+async function explained(objects) {
+  const cluster = new OfflineCluster([...objects, ...holdPolicy()]);
+  const groups = new Set([...builtInKinds(), ...objects.map(kindOf)].map(({ group }) => group));
+  const resources = (await Promise.all([...groups].map((group) => cluster.kindsIn(group)))).flat();
+  const root = await cluster.get(refTo(objects[0]));
+  const functions = [clusterFunction];
+  const look = (dueSince) =>
+    collect(cluster, { resources, failedGroups: [] }, functions, (facts) =>
+      diagnose(facts, root, { now, functions, flags: [], dueSince }),
+    );
+  const { due } = await look(new Map());
+  const { explanation } = await look(new Map([...due].map((key) => [key, 0])));
+  return { ...explanation, text: renderText(explanation).join("\n") };
+}
+
+const foreground = make("Deployment", "top", deleted("foregroundDeletion"));
+const ringA = make("ConfigMap", "aaaa", { ...deleted("foregroundDeletion"), ...ownedBy(make("ConfigMap", "bbbb")) });
+const ringB = make("ConfigMap", "bbbb", { ...deleted("foregroundDeletion"), ...ownedBy(ringA) });
+const awaiting = [{ name: "first", members: [{ group: "", kind: "ConfigMap", name: "theirs", awaited: true }] }];
+const capiFinalizer = "cluster.cluster.x-k8s.io";
+const capi = (manager) =>
+  make(
+    "Cluster",
+    "prod",
+    {
+      ...deleted(capiFinalizer),
+      managedFields: [{ manager, fieldsV1: { "f:metadata": { "f:finalizers": { [`v:"${capiFinalizer}"`]: {} } } } }],
+    },
+    { spec: {} },
+  );
+const workers = (name, cluster) =>
+  make("MachineDeployment", name, {
+    ...deleted("example.com/keep"),
+    labels: { "cluster.x-k8s.io/cluster-name": cluster },
+  });
+const argo = make("Application", "site", deleted("resources-finalizer.argocd.argoproj.io"), {
+  spec: { destination: { name: "in-cluster" } },
+  status: { resources: [{ group: "example.com", version: "v1", kind: "App", namespace: "shop", name: "stuck" }] },
+});
+
+// biome-ignore format: one case a line
+const CASES = [
+  ["a Pod in its grace period", [dyingPod(-20), machine("True")], "GracePeriod", "deleting for 10s"],
+  ["a Pod past its grace period", [dyingPod(300), machine("True")], "PodNotStopping", "--grace-period=0 --force"],
+  ["a Pod on a node that is not ready", [dyingPod(300), machine("Unknown")], "NodeDown", "n1 is not ready"],
+  ["a Pod on a node that is gone", [dyingPod(300)], "NodeDown", "n1 no longer exists"],
+  ["a Pod whose last delete a webhook refuses", [dyingPod(300), machine("True"), onRule({ operations: ["DELETE"] })], "WebhookUnreachable", "matches the delete"],
+  ["a claim in use", [claim(deleted("kubernetes.io/pvc-protection")), user(ownedBy(make("Deployment", "top"))), make("Deployment", "top")], "InUse", "kubectl delete deployments.apps/top"],
+  ["a claim that only an unscheduled Pod names", [claim(deleted("kubernetes.io/pvc-protection")), user({}, "")], "ControllerBehind", "claim protection controller"],
+  ["a bound volume", [make("PersistentVolume", "disk", deleted("kubernetes.io/pv-protection"), { spec: { claimRef: { namespace: "shop", name: "data" } } }), claim({})], "InUse", "in use by PersistentVolumeClaim shop/data"],
+  ["a load balancer", [make("Service", "lb", deleted("service.kubernetes.io/load-balancer-cleanup"))], "ForeignFinalizer", "Leaks: the cloud load balancer"],
+  ["a Job's Pod", [make("Pod", "job", deleted("batch.kubernetes.io/job-tracking"))], "ForeignFinalizer", "waits for the Job controller"],
+  ["an Argo CD Application", [argo, stuck], "ForeignFinalizer,ForeignFinalizer", "Cause 1: App shop/stuck"],
+  ["a dependent that does not block", [foreground, make("ConfigMap", "free", { ...deleted("example.com/keep"), ...ownedBy(foreground, { blockOwnerDeletion: false }) })], "ControllerBehind", "garbage collector has yet to remove"],
+  ["owners that own each other", [ringA, ringB], "WaitCycle", "ConfigMap aaaa → ConfigMap bbbb → ConfigMap aaaa"],
+  ["an orphaning that a webhook refuses", [make("App", "app", deleted("orphan")), make("ConfigMap", "kid", ownedBy(make("App", "app"))), onRule({ resources: ["configmaps"] })], "WebhookUnreachable", "ConfigMap kid"],
+  ["a webhook without ready endpoints", [stuck, hook(), ...endpoints(false)], "WebhookUnreachable", "has no ready endpoint"],
+  ["a webhook that is up", [stuck, hook(), ...endpoints(true)], "ForeignFinalizer"],
+  ["a webhook that fails open", [stuck, hook({ failurePolicy: "Ignore" })], "ForeignFinalizer"],
+  ["a webhook for other labels", [stuck, hook({ objectSelector: { matchLabels: { a: "b" } } })], "ForeignFinalizer"],
+  ["a webhook for another operation", [stuck, onRule({ operations: ["CREATE", "DELETE"] })], "ForeignFinalizer"],
+  ["a webhook for a subresource", [stuck, onRule({ resources: ["*/status"] })], "ForeignFinalizer"],
+  ["a webhook for another scope", [stuck, onRule({ scope: "Cluster" })], "ForeignFinalizer"],
+  ["a webhook for an equivalent version", [stuck, onRule({ apiVersions: ["v2"] })], "WebhookUnreachable"],
+  ["a webhook with a match condition", [stuck, hook({ matchConditions: [{ expression: "true" }] })], "WebhookUnreachable,ForeignFinalizer", "may match"],
+  ["a webhook at a URL", [stuck, hook(byUrl)], "ForeignFinalizer", "could not be checked"],
+  ["a webhook at a URL whose failure is quoted", [{ ...stuck, ...condition("Ready", "False", 'failed calling webhook "check.example.com": timeout') }, hook(byUrl)], "WebhookUnreachable", "call failed (timeout)"],
+  ["a namespace with a foreign entry in its spec", [terminating({}, ["example.com/keep"])], "ForeignFinalizer", "/api/v1/namespaces/shop/finalize"],
+  ["a namespace whose controller was refused", [terminating(condition("NamespaceDeletionContentFailure", "True", 'admission webhook "x" denied the request: no')), make("ConfigMap", "kept")], "DeleteRefused", "denied the request: no"],
+  ["a namespace that waits for its Pods first", [terminating(), dyingPod(300), make("ConfigMap", "kept")], "NodeDown", "once the Pods are gone: ConfigMap kept"],
+  ["an object that its namespace has not reached", [make("ConfigMap", "kept"), terminating(), dyingPod(300)], "NodeDown"],
+  ["a hold whose parent has vanished", [terminating(), marked("two", "second", { held: true })], "ParentVanished", "kubectl label configmaps/two -n shop unmoor.dev/hold-"],
+  ["a hold of a live parent", [foreground, marked("two", "second", { held: true }, ownedBy(foreground)), parent({})], "Held", "held by App app: until stage second"],
+  ["a parent in a terminating namespace that unmoor has not deleted", [terminating(), parent({}), dyingPod(-20), machine("True")], "UnmoorNotRunning,GracePeriod"],
+  ["a teardown that has only just begun", [parent({ deletionTimestamp: ago(2) }), marked("one", "first")], "InProgress", "about to delete it"],
+  ["a teardown that never began", [parent({ deletionTimestamp: ago(60) }), marked("one", "first")], "UnmoorNotRunning", "inference"],
+  ["a teardown that a webhook keeps from writing", [parent({ deletionTimestamp: ago(60) }), marked("one", "first"), hook()], "WebhookUnreachable"],
+  ["a listed child without the parent's uid", [parent({ deletionTimestamp: ago(60) }), make("ConfigMap", "one", deleted("example.com/keep"))], "UnmoorNotRunning", "yet to remove finalizer unmoor.dev/app"],
+  ["an orphan deletion", [parent({ deletionTimestamp: ago(60) }), marked("one", "first", { child: true, witness: true })], "UnmoorNotRunning", "orphan deletion"],
+  ["a member that is only waited for", [parent({ deletionTimestamp: ago(60) }, [], awaiting), make("ConfigMap", "theirs")], "NobodyDeletes"],
+  ["an awaited member that only the parent's end would delete", [parent({ deletionTimestamp: ago(60) }, [], awaiting), make("ConfigMap", "theirs", ownedBy(make("App", "app")))], "WaitCycle"],
+  ["a Cluster of unmoor's, by its code", [capi("unmoor"), workers("mine", "prod"), workers("other", "test")], "ForeignFinalizer", /stage workers: waiting\n[^\n]*MachineDeployment mine[^\n]*\n[^\n]*\n[^\n]*stage control-plane/],
+  ["a Cluster of another controller's", [capi("manager")], "ForeignFinalizer", `${capiFinalizer}: set by manager`],
+  ["a live claim with a retained volume", [claim({}, { volumeName: "disk" }), user(), make("PersistentVolume", "disk", {}, { spec: { persistentVolumeReclaimPolicy: "Retain" } })], "", /disk: its reclaim policy is Retain.*in use by Pod shop\/user/s],
+  ["a live claim whose volume goes with it", [claim({}, { volumeName: "disk" }), make("PersistentVolume", "disk", {}, { spec: { persistentVolumeReclaimPolicy: "Delete" } })], "", "PersistentVolume disk: with its data"],
+  ["a live namespace that serves a webhook", [make("Namespace", "shop"), hook(), ...endpoints(true)], "", /Service hook.*would leave:\n {2}ValidatingWebhookConfiguration check: loses its Service/s],
+];
+
+describe("diagnose", () => {
+  it.for(CASES)("explains %s", async ([, objects, codes, words = ""]) => {
+    const { causes, text } = await explained(objects);
+    expect(causes.map(({ code }) => code).join(), text).toBe(codes);
+    expect(text).toMatch(words);
+  });
+
+  it("keeps the text short however many objects a namespace holds, and the JSON complete", async () => {
+    const many = Array.from({ length: 3000 }, (_, index) =>
+      make("App", `app-${index}`, { ...deleted(`example.com/keep-${index % 2}`), uid: `uid-${index}` }),
+    );
+    const { causes, text } = await explained([terminating(), ...many]);
+    expect(causes.map(({ objects }) => objects.length)).toEqual([1500, 1500]);
+    expect(text.split("\n").length).toBeLessThan(30);
+  });
+});

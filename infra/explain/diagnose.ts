@@ -1,0 +1,78 @@
+import { isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { type Facts, isKind } from "./facts.ts";
+import { finalizerNode } from "./finalizers.ts";
+import type { Explanation, TreeNode } from "./model.ts";
+import { namespaceNodes } from "./namespace.ts";
+import { conditionsOf, deletedAt, graceSeconds, nameOf, objectNode, shortName } from "./objects.ts";
+import { shutdownNodes } from "./pods.ts";
+import { preview } from "./preview.ts";
+import { teardownNode } from "./stages.ts";
+import { teardownsOf } from "./teardowns.ts";
+import { cascadeOf, removerOf, undeletedNodes } from "./undeleted.ts";
+import { type Deleter, type Situation, Walk } from "./walk.ts";
+import { checkWebhooks } from "./webhooks.ts";
+
+export interface Diagnosis {
+  explanation: Explanation;
+  /** The steps that are due without a date, which only another look can tell to be late. */
+  due: Set<string>;
+}
+
+/** Pure: the same facts and situation give the same diagnosis. */
+export function diagnose(facts: Facts, object: KubeObject, situation: Situation): Diagnosis {
+  const walk = new Walk(facts, situation, visit);
+  const state = isDeleting(object)
+    ? "deleting"
+    : cascadeOf(walk, object) || removerOf(walk, object)
+      ? "pending"
+      : "live";
+  const { tree, stays } = state === "live" ? preview(walk, object) : { tree: walk.visit(object), stays: [] };
+  return {
+    explanation: {
+      version: 1,
+      object: refTo(object),
+      state,
+      observedAt: situation.now.toISOString(),
+      tree,
+      causes: walk.causes,
+      stays,
+      warnings: [...walk.warnings],
+      unknown: [...facts.unknown.values()],
+    },
+    due: walk.due,
+  };
+}
+
+function visit(walk: Walk, found: KubeObject, deleter: Deleter): TreeNode {
+  const deleting = isDeleting(found);
+  const object = deleting ? walk.facts.body(found) : found;
+  const head = objectNode(object, { state: deleting ? "deleting" : "not deleted", since: deletedAt(object) });
+  const quotes = conditionsOf(object).map(({ message }) => String(message ?? ""));
+  return walk.enter(object, { key: object.metadata.uid, label: shortName(object), quotes }, head, () =>
+    deleting ? deletingNodes(walk, object) : undeletedNodes(walk, object, deleter),
+  );
+}
+
+function deletingNodes(walk: Walk, object: KubeObject): TreeNode[] {
+  const { finalizers = [] } = object.metadata;
+  const webhooks = finalizers.length > 0 ? checkWebhooks(walk, object, "UPDATE") : { nodes: [] };
+  const teardowns = teardownsOf(walk, object).filter(({ finalizer }) => finalizer);
+  const nodes = [
+    ...webhooks.nodes,
+    ...teardowns.map((teardown) => teardownNode(walk, teardown)),
+    ...(isKind(object, "Pod") && graceSeconds(object) > 0 ? shutdownNodes(walk, object) : []),
+    ...finalizers
+      .filter((name) => !teardowns.some(({ finalizer }) => finalizer === name))
+      .map((name) => finalizerNode(walk, object, name, Boolean(webhooks.blocks))),
+    ...(isKind(object, "Namespace") ? namespaceNodes(walk, object) : []),
+  ];
+  if (nodes.length > 0) return nodes;
+  if (!walk.isLate(object.metadata.uid, deletedAt(object)))
+    return [walk.inProgress(object, "it has no finalizer left")];
+  const cause = walk.blame(object, {
+    code: "ControllerBehind",
+    summary: `${nameOf(object)} has no finalizer left, but its last delete never came.`,
+    steps: [{ description: "Delete it once more", command: walk.shell.kubectl("delete", object, "--wait=false") }],
+  });
+  return [{ type: "note", name: "it has no finalizer left", cause, children: [] }];
+}

@@ -1,0 +1,98 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { builtInFunctions } from "../../functions/index.ts";
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { describeRef, type KubeObject, kindOf, type ObjectRef } from "../../shared/kube/objects.ts";
+import { listableResources, type Served } from "../../shared/kube/resolve.ts";
+import { collect } from "./collect.ts";
+import { diagnose } from "./diagnose.ts";
+import type { Explanation } from "./model.ts";
+import { isBodiless } from "./reader.ts";
+import { WATCHED_PATIENCE_MS } from "./walk.ts";
+
+export interface ExplainOptions {
+  /** Their code gives exact members. That of the built-in functions is always at hand. */
+  functions?: readonly FunctionDefinition[];
+  /** Added to every suggested command, such as `["--context", "staging"]`. */
+  flags?: readonly string[];
+}
+
+const DISCOVERY_LIFE_MS = 30_000;
+
+/** Why an object's deletion waits, or what deleting it would do. It only reads. `renderText` gives the lines. */
+export async function explain(client: KubeClient, ref: ObjectRef, options: ExplainOptions = {}): Promise<Explanation> {
+  const explainer = new Explainer(client, options);
+  const first = await explainer.look(ref);
+  if (!first) throw new Error(`${describeRef(ref)} does not exist`);
+  if (!explainer.isUndecided) return first;
+  // Whether a controller is merely about to act, or is not there, shows only in time.
+  await delay(WATCHED_PATIENCE_MS);
+  const second = await explainer.look(first.object);
+  if (!second) throw new Error(`${describeRef(ref)} went while it was being looked at`);
+  return second;
+}
+
+/** Looks at objects, and remembers between looks which steps were due. */
+export class Explainer {
+  readonly #client: KubeClient;
+  readonly #options: ExplainOptions;
+  #dueSince = new Map<string, number>();
+  #setting?: { served: Served; functions: FunctionDefinition[]; clockOffset: number; at: number };
+
+  constructor(client: KubeClient, options: ExplainOptions) {
+    this.#client = client;
+    this.#options = options;
+  }
+
+  get isUndecided(): boolean {
+    return this.#dueSince.size > 0;
+  }
+
+  /** Undefined when the object is absent, or has another uid than the reference. */
+  async look(ref: ObjectRef): Promise<Explanation | undefined> {
+    if (!this.#setting || performance.now() - this.#setting.at > DISCOVERY_LIFE_MS) {
+      const [served, functions, clockOffset] = await Promise.all([
+        listableResources(this.#client),
+        this.#functions(),
+        this.#clockOffset(),
+      ]);
+      this.#setting = { served, functions, clockOffset, at: performance.now() };
+    }
+    const { served, functions, clockOffset } = this.#setting;
+    const object = await this.read(ref, isBodiless(kindOf(ref)));
+    if (!object) return undefined;
+    const now = new Date(Date.now() + clockOffset);
+    const situation = { now, functions, flags: this.#options.flags ?? [], dueSince: this.#dueSince };
+    const { explanation, due } = await collect(this.#client, served, functions, (facts) =>
+      diagnose(facts, object, situation),
+    );
+    this.#dueSince = new Map([...due].map((key) => [key, this.#dueSince.get(key) ?? now.getTime()]));
+    return explanation;
+  }
+
+  async read(ref: ObjectRef, metadataOnly: boolean): Promise<KubeObject | undefined> {
+    const object = await this.#client.get(ref, { metadataOnly });
+    return ref.uid && object?.metadata.uid !== ref.uid ? undefined : object;
+  }
+
+  /** For after an outage, when the server may have listed only some of its kinds. */
+  forget(): void {
+    this.#setting = undefined;
+    this.#dueSince.clear();
+  }
+
+  async #functions(): Promise<FunctionDefinition[]> {
+    const given = this.#options.functions ?? [];
+    const builtIn = await Promise.all([...builtInFunctions.values()].map(async (load) => (await load()).default));
+    return [...given, ...builtIn.filter(({ name }) => !given.some((fn) => fn.name === name))];
+  }
+
+  /** Ages are judged by the server's clock, lest a wrong one here make a healthy controller look late. */
+  async #clockOffset(): Promise<number> {
+    const response = await this.#client.transport.stream({ path: "/api" });
+    response.resume();
+    const offset = Date.parse(response.headers.date ?? "") - Date.now();
+    // The header has whole seconds.
+    return Math.abs(offset) > 3000 ? offset : 0;
+  }
+}

@@ -1,0 +1,148 @@
+import { apiVersionOf, isDeleting, type KindRef, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
+import { truncate } from "../../shared/text.ts";
+import { isKind, known, UNKNOWN } from "./facts.ts";
+import { neededNode } from "./holds.ts";
+import { loreOf } from "./known-finalizers.ts";
+import type { TreeNode } from "./model.ts";
+import { conditionsOf, listAt, nameOf, node, objectNode, settersOf, textAt } from "./objects.ts";
+import { claimProtection, volumeProtection } from "./storage.ts";
+import { MARK_KEY } from "./teardowns.ts";
+import { controllersTurn } from "./undeleted.ts";
+import type { Walk } from "./walk.ts";
+import { checkWebhooks } from "./webhooks.ts";
+
+/** What a finalizer of Kubernetes' own waits for. */
+export interface Awaited {
+  detail: string;
+  controller: string;
+  leaks: string;
+  /** False when some of it could not be read. */
+  complete: boolean;
+  /** Lazy, so that the way out is on offer before a cycle can be met. */
+  blockers(): TreeNode[];
+}
+
+/** Their finalizers do not wait for dependents, so there is no call to look for any. */
+const CHILDLESS = ["Pod", "ConfigMap", "Secret", "Service", "PersistentVolumeClaim"];
+
+/** A finalizer other than a teardown's. With `refused`, a webhook keeps everybody from removing it. */
+export function finalizerNode(walk: Walk, object: KubeObject, name: string, refused: boolean): TreeNode {
+  if (MARK_KEY.test(name)) return neededNode(walk, object, name);
+  const awaited = builtIn(walk, object, name);
+  if (!awaited) return foreignNode(walk, object, name, refused);
+  const remove = walk.shell.removeFinalizer(object, name, awaited.leaks);
+  walk.offer({ ...remove, description: `Remove finalizer ${name} from ${nameOf(object)}` });
+  const children = awaited.blockers();
+  if (children.length === 0 && !refused) {
+    children.push(
+      awaited.complete
+        ? controllersTurn(walk, object, awaited.controller, "remove this finalizer", remove)
+        : walk.unreadable(object, "what it waits for could not be read"),
+    );
+  }
+  return node("finalizer", name, { detail: awaited.detail, children });
+}
+
+function builtIn(walk: Walk, object: KubeObject, name: string): Awaited | undefined {
+  if (name === "kubernetes.io/pvc-protection") return claimProtection(walk, object);
+  if (name === "kubernetes.io/pv-protection") return volumeProtection(walk, object);
+  if (name === "customresourcecleanup.apiextensions.k8s.io") return instances(walk, object);
+  if (name !== "foregroundDeletion" && name !== "orphan") return undefined;
+  const { objects, complete } = walk.facts.dependents(object);
+  const controller = "the garbage collector";
+  if (name === "orphan") {
+    const leaks = "dependents that still name it as their owner are deleted instead of kept";
+    const blockers = (): TreeNode[] =>
+      objects.flatMap((dependent) => {
+        const { nodes, blocks } = checkWebhooks(walk, dependent, "UPDATE");
+        return blocks ? objectNode(dependent, { children: nodes }) : [];
+      });
+    return { detail: "its dependents are being disowned, to stay", controller, leaks, complete, blockers };
+  }
+  const blocking = objects.filter(({ metadata }) =>
+    metadata.ownerReferences?.some(({ uid, blockOwnerDeletion }) => uid === object.metadata.uid && blockOwnerDeletion),
+  );
+  return {
+    detail: "waits for its dependents",
+    controller,
+    leaks: "the order: it goes before its dependents, which are still deleted afterwards",
+    complete,
+    blockers: () => blocking.map((dependent) => walk.visit(dependent, { who: "collector", owner: object })),
+  };
+}
+
+export function definedKind(definition: KubeObject): KindRef {
+  return { group: textAt(definition, "spec", "group") ?? "", kind: textAt(definition, "spec", "names", "kind") ?? "" };
+}
+
+function instances(walk: Walk, object: KubeObject): Awaited {
+  const kind = definedKind(walk.facts.body(object));
+  const left = kind.kind ? walk.facts.list(kind) : UNKNOWN;
+  return {
+    detail: "waits for every object of its kind",
+    controller: "the API server's CRD finalizer",
+    leaks: "the remaining objects stay in etcd, unfinalized, and come back if the definition is installed again",
+    complete: left !== UNKNOWN,
+    blockers: () => (known(left) ?? []).map((instance) => walk.visit(instance, { who: "crd", owner: object })),
+  };
+}
+
+function foreignNode(walk: Walk, object: KubeObject, name: string, refused: boolean): TreeNode {
+  const lore = loreOf(name);
+  const setters = settersOf(object, name).join(" and ");
+  const origin = setters ? `set by ${setters}` : "no record of who set it";
+  const detail = lore ? `${lore.controller} ${lore.does}${setters && `; ${origin}`}` : origin;
+  const suspects = suspectsOf(walk, object).map((suspect) => walk.guess(() => walk.visit(suspect)));
+  const children =
+    suspects.length > 0 ? [node("note", "its controller may be waiting for", { children: suspects })] : [];
+  if (refused) return node("finalizer", name, { detail, children });
+
+  const complaint = conditionsOf(walk.facts.body(object)).find(
+    ({ type, status, message }) => message && status === (type === "Ready" ? "False" : type === "Deleting" && "True"),
+  );
+  const says =
+    complaint && !isKind(object, "Pod") ? ` The object says: ${truncate(String(complaint.message), 300)}` : "";
+  const who = lore?.controller ?? "its controller";
+  const cause = walk.blame(object, {
+    code: "ForeignFinalizer",
+    key: `${kindKey(kindOf(object))} ${name}`,
+    summary: `${nameOf(object)} waits for ${who} to remove finalizer ${name} (${origin}).${says}`,
+    steps: [
+      {
+        description: `Check that ${who} is running, and read its log and the object's events`,
+        command: walk.shell.kubectl("describe", object),
+      },
+      walk.shell.removeFinalizer(
+        object,
+        name,
+        lore?.leaks ?? "whatever that controller would clean up, in the cluster or outside it",
+      ),
+    ],
+  });
+  return node("finalizer", name, { detail, cause, children });
+}
+
+/** Objects in deletion that the owner of a finalizer typically waits for. */
+function suspectsOf(walk: Walk, object: KubeObject): KubeObject[] {
+  const { facts } = walk;
+  if (!object.metadata.namespace || CHILDLESS.some((kind) => isKind(object, kind))) return [];
+  const related = isKind(object, "Application.argoproj.io")
+    ? deployedBy(walk, object)
+    : facts.dependents(object).objects;
+  return related.filter((each) => isDeleting(each) && !walk.isOnPath(each.metadata.uid));
+}
+
+function deployedBy({ facts }: Walk, object: KubeObject): KubeObject[] {
+  const application = facts.body(object);
+  const destination =
+    textAt(application, "spec", "destination", "server") ?? textAt(application, "spec", "destination", "name");
+  if (destination !== "https://kubernetes.default.svc" && destination !== "in-cluster") return [];
+  return listAt(application, "status", "resources").flatMap((entry) => {
+    const [group = "", version = "v1", kind, namespace, name] = ["group", "version", "kind", "namespace", "name"].map(
+      (field) => textAt(entry, field),
+    );
+    return (
+      (kind && name && known(facts.get({ apiVersion: apiVersionOf({ group, version }), kind, namespace, name }))) || []
+    );
+  });
+}

@@ -1,0 +1,155 @@
+import { HOLD_LABEL, type Mark, markKey, marksOn } from "../../shared/engine/marks.ts";
+import { describeRef, isDeleting, type KubeObject, kindOf } from "../../shared/kube/objects.ts";
+import { known, UNKNOWN } from "./facts.ts";
+import type { Step, TreeNode } from "./model.ts";
+import { coreRef, nameOf, node } from "./objects.ts";
+import { runUnmoor, teardownNode, unmoorsTurn } from "./stages.ts";
+import { currentStage, type Teardown, teardownsOf } from "./teardowns.ts";
+import type { Finding, Walk } from "./walk.ts";
+import { checkWebhooks } from "./webhooks.ts";
+
+/** The label counts only on the kind that it names. */
+export function isHeld({ facts }: Walk, object: KubeObject): boolean {
+  const label = object.metadata.labels?.[HOLD_LABEL];
+  return label !== undefined && label === facts.resource(kindOf(object))?.plural;
+}
+
+export function stageLabel(object: KubeObject, mark: Mark): string | undefined {
+  return object.metadata.labels?.[markKey(mark)] || undefined;
+}
+
+/** The teardown that a mark belongs to, while it is under way. */
+export function runningTeardown(walk: Walk, mark: Mark): Teardown | undefined {
+  const parent = known(walk.facts.get(mark.parent));
+  if (!parent || !isDeleting(parent)) return undefined;
+  return teardownsOf(walk, parent).find(({ marker, finalizer }) => finalizer && markKey(marker) === markKey(mark));
+}
+
+export function terminatingNamespace({ facts }: Walk, { metadata }: KubeObject): KubeObject | undefined {
+  const namespace = metadata.namespace ? known(facts.get(coreRef("Namespace", metadata.namespace))) : undefined;
+  return namespace && isDeleting(namespace) ? namespace : undefined;
+}
+
+/** Why unmoor has not deleted a member of the current stage. */
+export function undeletedMember(walk: Walk, object: KubeObject, teardown: Teardown): TreeNode[] {
+  const { nodes, blocks } = checkWebhooks(walk, object, "DELETE");
+  return blocks ? nodes : [...nodes, unmoorsTurn(walk, teardown, "delete it")];
+}
+
+/** What an object waits for that has its place in a teardown. */
+export function awaitStage(walk: Walk, object: KubeObject, teardown: Teardown): TreeNode[] {
+  if (isInCurrentStage(object, teardown) && !teardown.orphaned) return undeletedMember(walk, object, teardown);
+  walk.offer(deleteEarly(walk, object));
+  return unlessShown(walk, teardown);
+}
+
+function unlessShown(walk: Walk, teardown: Teardown): TreeNode[] {
+  const key = markKey(teardown.marker);
+  return walk.hasSeen(key) && !walk.isOnPath(key) ? [] : [teardownNode(walk, teardown)];
+}
+
+function isInCurrentStage(object: KubeObject, teardown: Teardown): boolean {
+  const members = currentStage(teardown)?.members ?? [];
+  return members.some((member) => member.object.metadata.uid === object.metadata.uid);
+}
+
+function deleteEarly({ shell }: Walk, object: KubeObject): Step {
+  return {
+    description: `Delete ${nameOf(object)} yourself; a hold stops only Kubernetes' cascades`,
+    command: shell.kubectl("delete", object, "--wait=false"),
+    leaks: "the order: it goes before the stages that may still need it",
+  };
+}
+
+/** Whose holds keep a cascade from an object. */
+export function holdNodes(walk: Walk, object: KubeObject): TreeNode[] {
+  const unhold: Step = {
+    description: "Take the hold off, and the cascade deletes it at its next try",
+    command: walk.shell.kubectl("label", object, `${HOLD_LABEL}-`),
+    leaks: "it goes in no particular order",
+  };
+  const marks = marksOn(object.metadata).filter(({ held }) => held);
+  if (marks.length === 0) {
+    const summary = `${nameOf(object)} has the label ${HOLD_LABEL}, but no parent's mark, so nothing will take it off.`;
+    return [node("hold", "nobody", { cause: walk.blame(object, { code: "Held", summary, steps: [unhold] }) })];
+  }
+  return marks.map((mark) => {
+    const head = node("hold", mark.function, {
+      object: mark.parent,
+      detail: `until stage ${stageLabel(object, mark)}`,
+    });
+    const teardown = runningTeardown(walk, mark);
+    if (teardown) return { ...head, children: awaitStage(walk, object, teardown) };
+    walk.offer(deleteEarly(walk, object));
+    return withoutTeardown(walk, object, mark, head, unhold, {
+      code: "Held",
+      summary: `${nameOf(object)} is held for the teardown of ${describeRef(mark.parent)}, which nobody has deleted.`,
+      steps: [deleteEarly(walk, object)],
+    });
+  });
+}
+
+/** The finalizer that keeps an input readable for a teardown. */
+export function neededNode(walk: Walk, object: KubeObject, finalizer: string): TreeNode {
+  const mark = marksOn(object.metadata).find((each) => markKey(each) === finalizer);
+  const remove = walk.shell.removeFinalizer(
+    object,
+    finalizer,
+    "a teardown that still needs it has to do without, and may fail",
+  );
+  if (!mark) {
+    const summary = `${nameOf(object)} is kept for a teardown, but the mark that says whose has been removed.`;
+    const cause = walk.blame(object, { code: "NeededInput", summary, steps: [remove] });
+    return node("finalizer", finalizer, { detail: "a teardown needs it", cause });
+  }
+  const head = node("finalizer", finalizer, {
+    detail: `the teardown of ${mark.parent.kind} ${mark.parent.name} needs it`,
+  });
+  walk.offer(remove);
+  const teardown = runningTeardown(walk, mark);
+  if (teardown) {
+    // A stage does not wait for a member's last finalizer if that is its own.
+    return isInCurrentStage(object, teardown) ? head : { ...head, children: unlessShown(walk, teardown) };
+  }
+  return withoutTeardown(walk, object, mark, head, remove, {
+    code: "NeededInput",
+    summary: `${nameOf(object)} stays readable because ${describeRef(mark.parent)} will need it for its teardown.`,
+    steps: [
+      {
+        description: `It goes once ${describeRef(mark.parent)} is deleted or names another input. See what deleting that removes`,
+        command: walk.shell.unmoor("explain", mark.parent),
+      },
+      remove,
+    ],
+  });
+}
+
+/** The mark's parent is unreadable, gone, past its teardown, or not deleted yet. */
+function withoutTeardown(
+  walk: Walk,
+  object: KubeObject,
+  mark: Mark,
+  head: TreeNode,
+  free: Step,
+  whileLive: Finding,
+): TreeNode {
+  const parent = walk.facts.get(mark.parent);
+  if (parent === UNKNOWN) {
+    return { ...head, children: [walk.unreadable(object, `${describeRef(mark.parent)} could not be read`)] };
+  }
+  if (!parent || isDeleting(parent)) {
+    const cause = walk.blame(object, {
+      code: "ParentVanished",
+      key: markKey(mark),
+      summary:
+        `${describeRef(mark.parent)} ${parent ? "has no teardown left" : "is gone"}, yet ${nameOf(object)} is still kept ` +
+        "for it. unmoor lets go of such objects, so it is probably not running.",
+      steps: [runUnmoor(mark.function), { ...free, leaks: undefined }],
+    });
+    return { ...head, cause };
+  }
+  const namespace = terminatingNamespace(walk, parent);
+  if (namespace) return { ...head, children: [walk.visit(parent, { who: "namespace", owner: namespace })] };
+  const outer = marksOn(parent.metadata).some((each) => stageLabel(parent, each) && runningTeardown(walk, each));
+  return outer ? { ...head, children: [walk.visit(parent)] } : { ...head, cause: walk.blame(object, whileLive) };
+}

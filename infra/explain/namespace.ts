@@ -1,0 +1,143 @@
+import { hasStatus } from "../../shared/kube/errors.ts";
+import { isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { messageOf, summarize, truncate } from "../../shared/text.ts";
+import { known, typeName } from "./facts.ts";
+import type { Step, TreeNode } from "./model.ts";
+import { conditionsOf, listAt, nameOf, node, textAt } from "./objects.ts";
+import { quote } from "./shell.ts";
+import { teardownsOf } from "./teardowns.ts";
+import { controllersTurn, PODS_FIRST } from "./undeleted.ts";
+import type { Walk } from "./walk.ts";
+import { serviceFault } from "./webhooks.ts";
+
+export const API_SERVICE = { group: "apiregistration.k8s.io", kind: "APIService" };
+
+/** What the entries of a terminating namespace's `spec.finalizers` wait for. */
+export function namespaceNodes(walk: Walk, namespace: KubeObject): TreeNode[] {
+  return listAt(namespace, "spec", "finalizers")
+    .map(String)
+    .map((name) => {
+      if (name === "kubernetes") {
+        return node("finalizer", name, {
+          detail: "waits for the namespace's content",
+          children: content(walk, namespace),
+        });
+      }
+      const cause = walk.blame(namespace, {
+        code: "ForeignFinalizer",
+        key: `spec ${name}`,
+        summary: `${nameOf(namespace)} waits for a controller to remove ${name} from its spec.finalizers.`,
+        steps: [
+          { description: "Check that this controller is running, and read its log" },
+          finalize(walk, namespace, name, "whatever that controller would clean up, in the cluster or outside it"),
+        ],
+      });
+      return node("finalizer", name, { detail: "in spec.finalizers", cause });
+    });
+}
+
+function finalize({ shell }: Walk, namespace: KubeObject, finalizer: string, leaks: string): Step {
+  const command = [
+    shell.kubectl("get", namespace, "-o", "json"),
+    `jq ${quote(`.spec.finalizers -= [${JSON.stringify(finalizer)}]`)}`,
+    shell.run("kubectl", "replace", "--raw", `/api/v1/namespaces/${namespace.metadata.name}/finalize`, "-f", "-"),
+  ].join(" | ");
+  return { description: "Remove this one finalizer", command, leaks };
+}
+
+function content(walk: Walk, namespace: KubeObject): TreeNode[] {
+  const { facts } = walk;
+  const { name } = namespace.metadata;
+  const { objects, complete } = facts.survey(name);
+  const apis = [...unavailableApis(walk, namespace), ...unlistableKinds(walk, namespace)];
+  const visited = parentsFirst(walk, objects).flatMap((object) =>
+    walk.hasSeen(object.metadata.uid) ? [] : walk.visit(object, { who: "namespace", owner: namespace }),
+  );
+  const isQueued = ({ children }: TreeNode): boolean => children.length === 1 && children[0]?.name === PODS_FIRST;
+  const queued = visited.filter(isQueued).map(({ object, name }) => `${object?.kind} ${name}`);
+  const nodes = [...apis, ...visited.filter((each) => !isQueued(each))];
+  if (queued.length > 0) nodes.push(node("note", `once the Pods are gone: ${summarize(queued, 3)}`));
+  if (nodes.length > 0 && complete) return nodes;
+  if (complete) {
+    const leaks = "anything that is left stays in etcd, and comes back with a namespace of this name";
+    const byHand = finalize(walk, namespace, "kubernetes", leaks);
+    return [controllersTurn(walk, namespace, "the namespace controller", "find it empty", byHand)];
+  }
+  const reports = conditionsOf(namespace)
+    .filter(({ status, message }) => status === "True" && message)
+    .map(({ message }) => node("note", `the namespace reports: ${truncate(String(message), 300)}`));
+  return nodes.length > 0 ? nodes : [...reports, walk.unreadable(namespace, "some of its content could not be read")];
+}
+
+/** So that an object is shown under the teardown or owner that waits for it. */
+export function parentsFirst(walk: Walk, objects: KubeObject[]): KubeObject[] {
+  const rank = (object: KubeObject): number =>
+    (teardownsOf(walk, object).length > 0 ? 0 : 4) +
+    (object.metadata.ownerReferences?.length ? 2 : 0) +
+    (isDeleting(object) ? 0 : 1);
+  return objects
+    .map((object) => ({ object, rank: rank(object) }))
+    .sort((a, b) => a.rank - b.rank)
+    .map(({ object }) => object);
+}
+
+/** The namespace controller must list every kind, so one API that is down stops every namespace in the cluster. */
+export function unavailableApis(walk: Walk, namespace: KubeObject): TreeNode[] {
+  const { facts, shell } = walk;
+  const down = (known(facts.list(API_SERVICE)) ?? []).flatMap((api) => {
+    const available = conditionsOf(api).find(({ type }) => type === "Available");
+    return available && available.status !== "True" ? { api, said: available.message ?? available.reason } : [];
+  });
+  const blame = (name: string, why: string, steps: Step[]): number => {
+    const summary = `API ${name} is unavailable, and no namespace can go until every API answers: ${why}.`;
+    return walk.blame(namespace, { code: "ApiUnavailable", key: name, summary, steps });
+  };
+  const registered = down.map(({ api, said }) => {
+    const [name, within] = ["name", "namespace"].map((field) => textAt(api, "spec", "service", field));
+    const fault = name && within ? known(serviceFault(facts, { name, namespace: within })) : undefined;
+    const cause = blame(api.metadata.name, fault ?? truncate(String(said), 300), [
+      { description: "Bring its server back", command: shell.kubectl("describe", api) },
+      {
+        description: "Unregister the API, if its server is gone for good",
+        command: shell.kubectl("delete", api),
+        leaks: "whatever that server stores for this namespace; and its clients, everywhere, lose the API",
+      },
+    ]);
+    return node("api", api.metadata.name, { object: refTo(api), detail: "unavailable", cause });
+  });
+  const others = facts.served.failedGroups
+    .filter(
+      ({ group, error }) => !hasStatus(error, 403) && !down.some(({ api }) => textAt(api, "spec", "group") === group),
+    )
+    .map(({ group, error }) => {
+      const find = {
+        description: "Find its APIService, and bring its server back",
+        command: shell.run("kubectl", "get", "apiservices"),
+      };
+      return node("api", group, {
+        detail: "unavailable",
+        cause: blame(group, truncate(messageOf(error), 300), [find]),
+      });
+    });
+  return [...registered, ...others];
+}
+
+function unlistableKinds(walk: Walk, namespace: KubeObject): TreeNode[] {
+  return walk.facts.served.resources.flatMap((resource) => {
+    const fault = walk.facts.listFault(resource, namespace.metadata.name);
+    if (!fault) return [];
+    const name = typeName(resource);
+    const cause = walk.blame(namespace, {
+      code: "ApiUnavailable",
+      key: name,
+      summary: `The API server cannot list ${name}, so the namespace controller cannot delete them: ${fault}.`,
+      steps: [
+        {
+          description: "Bring back the server or conversion webhook that the error names, until this works",
+          command: walk.shell.run("kubectl", "get", name, "-n", namespace.metadata.name),
+        },
+      ],
+    });
+    return node("api", name, { detail: "cannot be listed", cause });
+  });
+}

@@ -1,0 +1,59 @@
+import { type KubeObject, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { printable } from "../../shared/text.ts";
+import { type Facts, typeName } from "./facts.ts";
+import type { Step } from "./model.ts";
+
+/** One word for a shell. What a terminal must not be sent is spelled as bytes, so that the word is still exact. */
+export function quote(word: string): string {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
+  if (printable(word) === word) return `'${word.replaceAll("'", "'\\''")}'`;
+  const spell = (byte: number): string => {
+    const character = String.fromCharCode(byte);
+    return /[\w ./-]/.test(character) ? character : `\\${byte.toString(8).padStart(3, "0")}`;
+  };
+  return `$'${[...Buffer.from(word)].map(spell).join("")}'`;
+}
+
+type Target = KubeObject | ObjectRef;
+
+/** Writes the commands of next steps, aimed at the cluster that was explained. */
+export class Shell {
+  readonly #facts: Facts;
+  readonly #flags: readonly string[];
+
+  constructor(facts: Facts, flags: readonly string[]) {
+    this.#facts = facts;
+    this.#flags = flags;
+  }
+
+  run(...words: string[]): string {
+    return [...words, ...this.#flags].map(quote).join(" ");
+  }
+
+  kubectl(verb: string, target: Target, ...rest: string[]): string {
+    return this.run("kubectl", verb, ...this.#name(target), ...rest);
+  }
+
+  unmoor(verb: string, target: Target, ...rest: string[]): string {
+    return this.run("unmoor", verb, ...this.#name(target), ...rest);
+  }
+
+  /** The test makes the patch fail, rather than hit another finalizer, if the list has changed since. */
+  removeFinalizer(object: KubeObject, finalizer: string, leaks: string): Step {
+    const path = `/metadata/finalizers/${object.metadata.finalizers?.indexOf(finalizer)}`;
+    const patch = [
+      { op: "test", path, value: finalizer },
+      { op: "remove", path },
+    ];
+    const command = this.kubectl("patch", object, "--type=json", "-p", JSON.stringify(patch));
+    return { description: "Remove this one finalizer", command, leaks };
+  }
+
+  /** As TYPE/NAME, so that no name can pass for a flag. */
+  #name(target: Target): string[] {
+    const ref = "metadata" in target ? refTo(target) : target;
+    const resource = this.#facts.resource(kindOf(ref));
+    const type = resource ? typeName(resource) : ref.kind.toLowerCase();
+    return [`${type}/${ref.name}`, ...(ref.namespace ? ["-n", ref.namespace] : [])];
+  }
+}

@@ -1,0 +1,174 @@
+import { markKey } from "../../shared/engine/marks.ts";
+import { isDeleting } from "../../shared/kube/objects.ts";
+import { summarize, truncate } from "../../shared/text.ts";
+import type { Step, TreeNode } from "./model.ts";
+import { deletedAt, nameOf, node, objectNode, shortName } from "./objects.ts";
+import { currentStage, type StageMember, type StageView, type Teardown } from "./teardowns.ts";
+import type { Walk } from "./walk.ts";
+import { checkWebhooks } from "./webhooks.ts";
+
+export const PICKS = "the function picks among these by their content; --function PATH shows which";
+
+/** What the teardown of a deleted parent waits for. */
+export function teardownNode(walk: Walk, teardown: Teardown): TreeNode {
+  const { parent, marker, conditions, stages } = teardown;
+  const waiter = {
+    key: markKey(marker),
+    label: `the teardown of ${shortName(parent)}`,
+    quotes: conditions.map(({ message }) => message ?? ""),
+    giveUp: release(walk, teardown),
+  };
+  const head = node("teardown", marker.function, { object: marker.parent });
+  return walk.enter(parent, waiter, head, () => {
+    if (teardown.orphaned) return [unmoorsTurn(walk, teardown, "take its marks off, as this is an orphan deletion")];
+    if (stages.length > 1) walk.holdsWork();
+    const current = currentStage(teardown);
+    const at = current ? stages.indexOf(current) : stages.length;
+    const nodes = stages.map((stage, index) => {
+      if (index === at) return activeStage(walk, teardown, stage);
+      if (index < at) return node("stage", stage.name, { state: "done" });
+      return node("stage", stage.name, { state: "not started", detail: contentOf(stage) });
+    });
+    return current ? nodes : [...nodes, unmoorsTurn(walk, teardown, `remove finalizer ${teardown.finalizer}`)];
+  });
+}
+
+function contentOf({ cleanup, members, complete }: StageView): string {
+  if (cleanup) return "a cleanup outside the cluster";
+  const names = members.map(({ object, role }) => `${role === "maybe" ? "maybe " : ""}${shortName(object)}`);
+  return [summarize(names, 3), complete ? "" : "some members unknown"].filter(Boolean).join("; ") || "empty";
+}
+
+function activeStage(walk: Walk, teardown: Teardown, stage: StageView): TreeNode {
+  const { parent, progress, conditions } = teardown;
+  const since = progress.waiting?.stage === stage.name ? progress.waiting.since : undefined;
+  const overdue = conditions.some(({ message }) => message?.includes(`stage ${stage.name} has passed its deadline`));
+  const head = node("stage", stage.name, {
+    state: "waiting",
+    since,
+    detail: overdue ? "past its deadline" : undefined,
+  });
+  if (stage.cleanup) return { ...head, children: [cleanup(walk, teardown, stage, Boolean(since))] };
+
+  const certain = stage.members.filter(({ role }) => role !== "maybe");
+  const doubtful = stage.members.filter(({ role }) => role === "maybe");
+  const children = certain.map((member) => memberNode(walk, teardown, member));
+  if (doubtful.length > 0) {
+    const candidates = doubtful.map(({ object }) => (isDeleting(object) ? walk.visit(object) : objectNode(object)));
+    children.push(node("note", PICKS, { children: candidates }));
+  }
+  if (!stage.complete) children.push(walk.unreadable(parent, "some of its members could not be read"));
+  const unstarted = !since && certain.length === 0 && stage.complete;
+  // A member that unmoor has yet to delete has said why already.
+  const said = certain.some(({ object, role }) => role !== "awaited" && !isDeleting(object));
+  if (!said && (teardown.paused || failureOf(teardown) || unstarted)) {
+    children.push(unmoorsTurn(walk, teardown, "start this stage"));
+  }
+  return { ...head, children };
+}
+
+function memberNode(walk: Walk, teardown: Teardown, { object, role }: StageMember): TreeNode {
+  if (role === "shared" && !isDeleting(object)) {
+    return objectNode(object, { children: [unmoorsTurn(walk, teardown, "leave it to its other owners")] });
+  }
+  return walk.visit(object, role === "awaited" ? { who: "other" } : { who: "unmoor", teardown });
+}
+
+function cleanup(walk: Walk, teardown: Teardown, { name }: StageView, started: boolean): TreeNode {
+  if (!started || teardown.paused || failureOf(teardown)) {
+    return unmoorsTurn(walk, teardown, "report on this cleanup, whose first attempt may still be running");
+  }
+  const said = saidBy(teardown)?.replace(/^stage \S+ has been waiting since \S+ /, "") ?? "it gives no reason";
+  const cause = walk.blame(teardown.parent, {
+    code: "CleanupWaiting",
+    summary: `Stage ${name} of ${nameOf(teardown.parent)} waits for something outside the cluster: ${said}.`,
+    steps: [{ description: "See to that; unmoor keeps asking while it runs" }, release(walk, teardown)],
+  });
+  return node("note", `the cleanup says: ${said}`, { cause });
+}
+
+/** The Deleting condition's message, without its pointer to this command. */
+function saidBy({ conditions }: Teardown): string | undefined {
+  const message = conditions.find(({ type, status }) => type === "Deleting" && status === "True")?.message;
+  return message && truncate(message.replace(/\. "unmoor explain .*$/s, ""), 600);
+}
+
+function failureOf(teardown: Teardown): string | undefined {
+  const failed = teardown.conditions.some(({ type, reason }) => type === "Deleting" && reason === "InternalError");
+  return failed ? saidBy(teardown) : undefined;
+}
+
+/** The next step is unmoor's. This says why it has not been taken. */
+export function unmoorsTurn(walk: Walk, teardown: Teardown, step: string, dueAt?: string): TreeNode {
+  const { parent, marker, paused, progress } = teardown;
+  const giveUp = release(walk, teardown);
+  if (paused && isDeleting(parent)) {
+    const summary = `${nameOf(parent)} is paused, which stops its teardown too: ${paused}.`;
+    const steps = [unpause(walk, teardown), giveUp];
+    return node("note", "paused", { cause: walk.blame(parent, { code: "Paused", summary, steps }) });
+  }
+  // unmoor records each step on the parent, so it cannot get far while updates are refused.
+  const webhook = checkWebhooks(walk, parent, "UPDATE");
+  if (webhook.blocks) return node("note", `unmoor cannot update ${shortName(parent)}`, { cause: webhook.blocks });
+  const failure = failureOf(teardown);
+  if (failure) {
+    const steps = [{ description: "Put right what the error names; unmoor retries while it runs" }, giveUp];
+    const summary = `The teardown of ${nameOf(parent)} reports: ${failure}.`;
+    return node("note", "its last attempt failed", {
+      cause: walk.blame(parent, { code: "StageFailed", summary, steps }),
+    });
+  }
+
+  const untouched = !progress.waiting && !progress.done && !saidBy(teardown);
+  const since = dueAt ?? (untouched ? deletedAt(parent) : undefined);
+  const key = `${markKey(marker)} ${currentStage(teardown)?.name} ${step}`;
+  if (!walk.isLate(key, since)) return walk.inProgress(parent, `unmoor is about to ${step}`);
+  const evidence = since ? `has been due since ${since}` : "stayed due for several seconds";
+  const cause = walk.blame(parent, {
+    code: "UnmoorNotRunning",
+    key: marker.function,
+    summary:
+      `unmoor seems not to be running function ${marker.function}. That is an inference: its next step for ` +
+      `${nameOf(parent)} ${evidence}, and it reports no error.`,
+    steps: [runUnmoor(marker.function), giveUp],
+  });
+  return node("note", `unmoor has yet to ${step}`, { cause });
+}
+
+export function runUnmoor(name: string): Step {
+  return {
+    description: `Start unmoor with function ${name}, or read its log if it is up. It carries on where it stopped`,
+  };
+}
+
+function unpause({ shell }: Walk, { parent, paused = "" }: Teardown): Step {
+  const annotation = Object.keys(parent.metadata.annotations ?? {}).find((key) => paused.split(" ").includes(key));
+  const command = /\bspec\.paused\b/.test(paused)
+    ? shell.kubectl("patch", parent, "--type=merge", "-p", '{"spec":{"paused":false}}')
+    : annotation
+      ? shell.kubectl("annotate", parent, `${annotation}-`)
+      : shell.kubectl("edit", parent);
+  return { description: "Find out why it was paused, then lift the pause, and teardown goes on", command };
+}
+
+function release({ shell }: Walk, teardown: Teardown): Step {
+  const current = currentStage(teardown);
+  const left = current && !teardown.orphaned ? teardown.stages.slice(teardown.stages.indexOf(current)) : [];
+  const cleanups = left.filter((stage) => stage.cleanup).map(({ name }) => name);
+  const members = left.flatMap((stage) => stage.members).filter(({ object }) => !isDeleting(object));
+  const { uid } = teardown.parent.metadata;
+  const unowned = members
+    .filter(({ object, role }) => role === "deleted" && !object.metadata.ownerReferences?.some((o) => o.uid === uid))
+    .map(({ object }) => nameOf(object));
+  const leaks = [
+    cleanups.length > 0 && `whatever cleanup ${cleanups.join(", ")} would remove outside the cluster`,
+    unowned.length > 0 && `${summarize(unowned, 3)}, which no garbage collector will delete`,
+    members.length > unowned.length && "the order of the remaining stages",
+    (!teardown.ordered || left.some(({ complete }) => !complete)) && "possibly more that could not be read",
+  ];
+  return {
+    description: "Give up this teardown; it shows what stays and asks first",
+    command: shell.unmoor("release", teardown.parent),
+    leaks: leaks.filter(Boolean).join("; ") || undefined,
+  };
+}

@@ -1,0 +1,60 @@
+import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
+import { type Facts, known, type Maybe, UNKNOWN } from "./facts.ts";
+import type { Awaited } from "./finalizers.ts";
+import type { TreeNode } from "./model.ts";
+import { coreRef, listAt, nameOf, objectNode, textAt } from "./objects.ts";
+import { cascadeOf, controllersOf, deleteIt, removerOf } from "./undeleted.ts";
+import type { Walk } from "./walk.ts";
+
+/** Kubernetes counts every Pod that has a node, even one that has finished. */
+export function podsUsing(facts: Facts, claim: KubeObject): Maybe<KubeObject[]> {
+  const pods = facts.list({ group: "", kind: "Pod" }, claim.metadata.namespace);
+  if (pods === UNKNOWN) return UNKNOWN;
+  const claimOf = (pod: KubeObject, volume: unknown): string | undefined =>
+    textAt(volume, "persistentVolumeClaim", "claimName") ??
+    (Object.hasOwn(Object(volume), "ephemeral") ? `${pod.metadata.name}-${textAt(volume, "name")}` : undefined);
+  return pods.filter(
+    (pod) =>
+      textAt(pod, "spec", "nodeName") &&
+      listAt(pod, "spec", "volumes").some((volume) => claimOf(pod, volume) === claim.metadata.name),
+  );
+}
+
+export function claimProtection(walk: Walk, claim: KubeObject): Awaited {
+  const pods = podsUsing(walk.facts, claim);
+  return {
+    detail: "waits until no Pod uses the claim",
+    controller: "the claim protection controller",
+    leaks: "the volume may be deleted under a Pod that still writes to it",
+    complete: pods !== UNKNOWN,
+    blockers: () => (known(pods) ?? []).map((pod) => userNode(walk, pod, claim)),
+  };
+}
+
+export function volumeProtection(walk: Walk, object: KubeObject): Awaited {
+  const volume = walk.facts.body(object);
+  const [name, namespace, uid] = ["name", "namespace", "uid"].map((field) => textAt(volume, "spec", "claimRef", field));
+  const claim = name ? walk.facts.get({ ...coreRef("PersistentVolumeClaim", name, namespace), uid }) : undefined;
+  return {
+    detail: "waits until no claim is bound to the volume",
+    controller: "the volume protection controller",
+    leaks: "the claim loses its volume, and the disk behind it may stay",
+    complete: claim !== UNKNOWN,
+    blockers: () => (claim && claim !== UNKNOWN ? [userNode(walk, claim, volume)] : []),
+  };
+}
+
+function userNode(walk: Walk, user: KubeObject, used: KubeObject): TreeNode {
+  if (isDeleting(user) || cascadeOf(walk, user) || removerOf(walk, user)) return walk.visit(user);
+  const top = controllersOf(walk, user).at(-1) ?? user;
+  const again = top === user ? "" : ` ${nameOf(top)} would replace it if it alone were deleted.`;
+  const cause = walk.blame(user, {
+    code: "InUse",
+    key: top.metadata.uid,
+    summary: `${nameOf(used)} is in use by ${nameOf(user)}, which nobody has deleted.${again}`,
+    steps: [
+      { ...deleteIt(walk, top), leaks: `${nameOf(used)} then goes too, and its data unless the volume is retained` },
+    ],
+  });
+  return objectNode(user, { state: "not deleted", cause });
+}

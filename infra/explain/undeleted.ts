@@ -1,0 +1,182 @@
+import { marksOn } from "../../shared/engine/marks.ts";
+import { controllerOf, isDeleting, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
+import { truncate } from "../../shared/text.ts";
+import { isKind, known, UNKNOWN } from "./facts.ts";
+import {
+  awaitStage,
+  holdNodes,
+  isHeld,
+  runningTeardown,
+  stageLabel,
+  terminatingNamespace,
+  undeletedMember,
+} from "./holds.ts";
+import type { Step, TreeNode } from "./model.ts";
+import { conditionsOf, deletedAt, hasFinalizer, nameOf, node, shortName } from "./objects.ts";
+import { unmoorsTurn } from "./stages.ts";
+import { teardownsOf } from "./teardowns.ts";
+import type { Deleter, Walk } from "./walk.ts";
+import { checkWebhooks } from "./webhooks.ts";
+
+const CONTROLLERS = {
+  collector: "the garbage collector",
+  namespace: "the namespace controller",
+  crd: "the API server's CRD finalizer",
+};
+
+/** Why an object that something waits for has not even been deleted. */
+export function undeletedNodes(walk: Walk, object: KubeObject, given: Deleter): TreeNode[] {
+  if (given.who === "unmoor") return undeletedMember(walk, object, given.teardown);
+  const deleter = given.who === "other" ? (cascadeOf(walk, object) ?? given) : given;
+  if (deleter.who === "other" || deleter.who === "unmoor") return unclaimed(walk, object);
+  if (deleter.who !== "crd" && isHeld(walk, object) && walk.holdsWork()) return holdNodes(walk, object);
+
+  const { nodes, blocks } = checkWebhooks(walk, object, "DELETE");
+  if (blocks) return nodes;
+  const { owner } = deleter;
+  const reason = deleter.who === "namespace" ? sparedByNamespace(walk, object, owner) : undefined;
+  const controller = CONTROLLERS[deleter.who];
+  return [...nodes, reason ?? controllersTurn(walk, object, controller, "delete it", deleteIt(walk, object), owner)];
+}
+
+export const PODS_FIRST = "the namespace controller gets to it once the Pods are gone";
+
+/** What is known to keep the namespace controller from an object. */
+function sparedByNamespace(walk: Walk, object: KubeObject, namespace: KubeObject): TreeNode | undefined {
+  const { facts } = walk;
+  const { name } = namespace.metadata;
+  const siblings = known(facts.list(kindOf(object), name)) ?? [];
+  const pods = known(facts.list({ group: "", kind: "Pod" }, name)) ?? [];
+  const behindHeld = hasHeld(walk, siblings) && walk.holdsWork();
+  // Kubernetes 1.33 and later delete nothing else while there are Pods.
+  const behindPods = !isKind(object, "Pod") && pods.length > 0;
+  const [teardown] = teardownsOf(walk, object);
+  if (teardown && (behindHeld || behindPods)) {
+    return unmoorsTurn(walk, teardown, "delete it, as its namespace is terminating", deletedAt(namespace));
+  }
+  const refusal = refusalIn(facts.body(namespace), object);
+  if (refusal) {
+    const summary = `The namespace controller could not delete ${nameOf(object)}: ${refusal}`;
+    const steps = [{ description: "Lift what refuses the delete; the namespace controller keeps trying" }];
+    const cause = walk.blame(object, { code: "DeleteRefused", key: refusal, summary, steps });
+    return node("note", "its delete was refused", { cause });
+  }
+  if (!behindPods && !behindHeld) return undefined;
+  const text = behindPods ? PODS_FIRST : `the namespace controller stops at the first held ${object.kind}`;
+  // The namespace's own tree shows them anyway.
+  if (walk.isOnPath(namespace.metadata.uid)) return node("note", text);
+  const ahead = behindPods ? pods : siblings.filter((sibling) => isHeld(walk, sibling));
+  return node("note", text, { children: ahead.map((each) => walk.visit(each)) });
+}
+
+const heldIn = new WeakMap<KubeObject[], boolean>();
+
+/** Remembered, because each of thousands of siblings asks. */
+function hasHeld(walk: Walk, siblings: KubeObject[]): boolean {
+  const held = heldIn.get(siblings) ?? siblings.some((sibling) => isHeld(walk, sibling));
+  heldIn.set(siblings, held);
+  return held;
+}
+
+function refusalIn(namespace: KubeObject, object: KubeObject): string | undefined {
+  const failure = conditionsOf(namespace).find(
+    ({ type, status }) => type === "NamespaceDeletionContentFailure" && status === "True",
+  )?.message;
+  // A refusal by the hold policy outlives the hold, until the controller's next try.
+  if (!failure || failure.includes("unmoor holds this object")) return undefined;
+  const concerns = failure.includes(JSON.stringify(object.metadata.name)) || /denied the request/.test(failure);
+  return concerns ? truncate(failure, 600) : undefined;
+}
+
+/** The cascade of Kubernetes' own that has reached an object. */
+export function cascadeOf(walk: Walk, object: KubeObject): Deleter | undefined {
+  const namespace = terminatingNamespace(walk, object);
+  if (namespace) return { who: "namespace", owner: namespace };
+  const owners = (object.metadata.ownerReferences ?? []).map((reference) => walk.facts.owner(object, reference));
+  const cascading = (owner: KubeObject): boolean => isDeleting(owner) && hasFinalizer(owner, "foregroundDeletion");
+  if (owners.length === 0 || owners.some((owner) => owner === UNKNOWN || (owner && !cascading(owner))))
+    return undefined;
+  return { who: "collector", owner: known(owners.find(Boolean)) ?? object };
+}
+
+/** The deletion under way that will take a live object in the end: that of a controller above it, or a teardown. */
+export function removerOf(walk: Walk, object: KubeObject): (() => TreeNode[]) | undefined {
+  const chain = controllersOf(walk, object);
+  for (const [index, link] of chain.entries()) {
+    const controller = chain[1];
+    if (index > 0 && isDeleting(link)) return () => [viaController(walk, controller ?? link)];
+    for (const mark of marksOn(link.metadata)) {
+      const teardown = stageLabel(link, mark) && runningTeardown(walk, mark);
+      if (!teardown || teardown.orphaned) continue;
+      if (controller && index > 0) return () => [viaController(walk, controller)];
+      const text = `it goes in stage ${stageLabel(link, mark)} of ${shortName(teardown.parent)}`;
+      return () => [node("note", text, { children: awaitStage(walk, link, teardown) })];
+    }
+  }
+  return undefined;
+}
+
+function viaController(walk: Walk, controller: KubeObject): TreeNode {
+  const visited = walk.visit(controller);
+  return { ...visited, detail: ["controls it", visited.detail].filter(Boolean).join(", ") };
+}
+
+/** The object, its controller, that one's controller and so on. */
+export function controllersOf({ facts }: Walk, object: KubeObject): KubeObject[] {
+  const chain: KubeObject[] = [];
+  for (let link: KubeObject | undefined = object; link; ) {
+    const { uid } = link.metadata;
+    if (chain.some(({ metadata }) => metadata.uid === uid)) break;
+    chain.push(link);
+    const reference = controllerOf(link);
+    link = reference && known(facts.owner(link, reference));
+  }
+  return chain;
+}
+
+function unclaimed(walk: Walk, object: KubeObject): TreeNode[] {
+  walk.offer(deleteIt(walk, object));
+  const remover = removerOf(walk, object);
+  if (remover) return remover();
+  const top = controllersOf(walk, object).at(-1) ?? object;
+  const cause = walk.blame(object, {
+    code: "NobodyDeletes",
+    key: top === object ? kindKey(kindOf(object)) : top.metadata.uid,
+    summary: `${nameOf(object)} is waited for, but something else has to delete it, and nothing has.`,
+    steps: [deleteIt(walk, top)],
+  });
+  return [node("note", "something else has to delete it", { cause })];
+}
+
+export function deleteIt({ shell }: Walk, object: KubeObject): Step {
+  return {
+    description: `Delete ${nameOf(object)}, if it is meant to go`,
+    command: shell.kubectl("delete", object, "--wait=false"),
+    leaks: "it is lost for good, with its dependents",
+  };
+}
+
+/** The next step is that of one of Kubernetes' own controllers. It became due when `trigger` was deleted, or later. */
+export function controllersTurn(
+  walk: Walk,
+  object: KubeObject,
+  controller: string,
+  step: string,
+  byHand: Step,
+  trigger = object,
+): TreeNode {
+  const { uid } = object.metadata;
+  const since = deletedAt(trigger);
+  // Both, since the step may have become due long after the deletion began.
+  const late = (!since || walk.isLate(uid, since)) && walk.isLate(`${uid} ${step}`);
+  if (!late) return walk.inProgress(object, `${controller} is about to ${step}`);
+  const cause = walk.blame(object, {
+    code: "ControllerBehind",
+    key: `${controller} ${step}`,
+    summary:
+      `Nothing visible keeps ${controller} from its next step for ${nameOf(object)}. ` +
+      "It may be backing off after earlier failures, which can take minutes, or be down.",
+    steps: [{ description: "Wait for its next try, or read the control plane's log" }, byHand],
+  });
+  return node("note", `${controller} has yet to ${step}`, { cause });
+}

@@ -1,0 +1,167 @@
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { type Facts, known } from "./facts.ts";
+import type { Cause, Step, TreeNode } from "./model.ts";
+import { node } from "./objects.ts";
+import { Shell } from "./shell.ts";
+import type { Teardown } from "./teardowns.ts";
+
+export interface Situation {
+  now: Date;
+  /** Those whose code is at hand. */
+  functions: readonly FunctionDefinition[];
+  /** Added to every command, such as `--context`. */
+  flags: readonly string[];
+  /** When an earlier look first saw each step that was due, in epoch milliseconds. */
+  dueSince: ReadonlyMap<string, number>;
+}
+
+/** Who has to delete an object that something waits for. */
+export type Deleter =
+  | { who: "unmoor"; teardown: Teardown }
+  | { who: "collector" | "crd" | "namespace"; owner: KubeObject }
+  | { who: "other" };
+
+export interface Finding extends Omit<Cause, "id" | "objects"> {
+  /** Findings with the same code and key are one cause. The object's uid by default. */
+  key?: string;
+}
+
+export interface Waiter {
+  key: string;
+  label: string;
+  /** Errors that it has recorded. */
+  quotes: string[];
+  /** The step that ends its wait by force. */
+  giveUp?: Step;
+}
+
+/** A controller that runs acts well within this. */
+const PATIENCE_MS = 10_000;
+/** The same for a step of which the cluster does not say when it became due, so that it has to be watched. */
+export const WATCHED_PATIENCE_MS = 4000;
+
+/** The state of one walk along who waits for whom. */
+export class Walk {
+  readonly facts: Facts;
+  readonly situation: Situation;
+  readonly shell: Shell;
+  readonly warnings = new Set<string>();
+  /** By the parent's uid, as each of its members may ask. */
+  readonly teardowns = new Map<string, Teardown[]>();
+  /** The steps that are due without a date. */
+  readonly due = new Set<string>();
+  /** From the root down to what is being looked at. */
+  readonly path: Waiter[] = [];
+  readonly visit: (object: KubeObject, deleter?: Deleter) => TreeNode;
+  readonly #causes = new Map<string, { cause: Cause; uids: Set<string> }>();
+  readonly #seen = new Set<string>();
+  #certainFrom = 0;
+
+  constructor(facts: Facts, situation: Situation, visit: (walk: Walk, object: KubeObject, by: Deleter) => TreeNode) {
+    this.facts = facts;
+    this.situation = situation;
+    this.shell = new Shell(facts, situation.flags);
+    this.visit = (object, deleter = { who: "other" }) => visit(this, object, deleter);
+  }
+
+  get causes(): Cause[] {
+    return [...this.#causes.values()].map(({ cause }) => cause);
+  }
+
+  /** Records a root cause and gives its id. */
+  blame(object: KubeObject, { key = object.metadata.uid, code, summary, steps }: Finding): number {
+    const entry = this.#causes.get(`${code} ${key}`) ?? {
+      cause: { id: this.#causes.size + 1, code, summary, objects: [], steps },
+      uids: new Set<string>(),
+    };
+    this.#causes.set(`${code} ${key}`, entry);
+    if (!entry.uids.has(object.metadata.uid)) entry.cause.objects.push(refTo(object));
+    entry.uids.add(object.metadata.uid);
+    return entry.cause.id;
+  }
+
+  hasSeen(key: string): boolean {
+    return this.#seen.has(key);
+  }
+
+  /** Follows a wait that is only likely. A ring through it is not called a cycle. */
+  guess(follow: () => TreeNode): TreeNode {
+    const before = this.#certainFrom;
+    this.#certainFrom = this.path.length;
+    const result = follow();
+    this.#certainFrom = before;
+    return result;
+  }
+
+  isOnPath(key: string): boolean {
+    return this.path.some((waiter) => waiter.key === key);
+  }
+
+  /** Expands each waiter once. Meeting one again is a cycle if it is on the path, and otherwise a repeat. */
+  enter(object: KubeObject, waiter: Waiter, head: TreeNode, expand: () => TreeNode[]): TreeNode {
+    const start = this.path.findIndex(({ key }) => key === waiter.key);
+    if (start >= this.#certainFrom)
+      return { ...head, detail: "which closes a cycle", cause: this.#cycle(object, start) };
+    if (this.#seen.has(waiter.key)) return { ...head, detail: "see above" };
+    this.#seen.add(waiter.key);
+    this.path.push(waiter);
+    const children = expand();
+    this.path.pop();
+    return { ...head, children };
+  }
+
+  /** Whether a step that became due at `since` should have been taken by now. */
+  isLate(key: string, since?: string): boolean {
+    const now = this.situation.now.getTime();
+    if (since) return now - Date.parse(since) >= PATIENCE_MS;
+    this.due.add(key);
+    return now - (this.situation.dueSince.get(key) ?? now) >= WATCHED_PATIENCE_MS;
+  }
+
+  /** Somebody's turn has only just come. */
+  inProgress(object: KubeObject, text: string): TreeNode {
+    const steps = [{ description: "Look again in a few seconds, or follow it with --watch" }];
+    const summary = "Nothing is wrong here so far: a controller's turn has only just come.";
+    return node("note", text, { cause: this.blame(object, { code: "InProgress", key: "", summary, steps }) });
+  }
+
+  /** The trail ends at something that could not be read. */
+  unreadable(object: KubeObject, text: string): TreeNode {
+    const summary = "The cause may be among what could not be read.";
+    const steps = [
+      {
+        description: "Ask again with the right to get and list what is named below. These are your rights now",
+        command: this.shell.run("kubectl", "auth", "can-i", "--list", "-n", object.metadata.namespace ?? "default"),
+      },
+    ];
+    return node("note", `unknown: ${text}`, {
+      cause: this.blame(object, { code: "Unknown", key: "", summary, steps }),
+    });
+  }
+
+  /** Warns if the hold policy is missing. Where that is unknown, holds are taken to work. */
+  holdsWork(): boolean {
+    const warning = known(this.facts.policyWarning());
+    if (warning) this.warnings.add(warning);
+    return !warning;
+  }
+
+  #cycle(object: KubeObject, start: number): number {
+    const ring = this.path.slice(start);
+    const labels = [...ring, ...ring.slice(0, 1)].map(({ label }) => label);
+    // The innermost way out is the narrowest.
+    const giveUp = ring.findLast((waiter) => waiter.giveUp)?.giveUp;
+    return this.blame(object, {
+      code: "WaitCycle",
+      summary: `These wait for each other, so none will ever finish: ${labels.join(" → ")}.`,
+      steps: giveUp ? [{ ...giveUp, description: `Break the cycle. ${giveUp.description}` }] : [],
+    });
+  }
+
+  /** Offers a way to end the current waiter's wait, in case what follows turns out to be a cycle. */
+  offer(step: Step): void {
+    const waiter = this.path.at(-1);
+    if (waiter) waiter.giveUp = step;
+  }
+}

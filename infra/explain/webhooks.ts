@@ -1,0 +1,160 @@
+import { valueAt } from "../../shared/json.ts";
+import type { ApiResource } from "../../shared/kube/discovery.ts";
+import { type KubeObject, kindOf, refTo } from "../../shared/kube/objects.ts";
+import { type LabelSelector, matchesSelector } from "../../shared/kube/selector.ts";
+import { truncate } from "../../shared/text.ts";
+import { type Facts, isKind, known, type Maybe, UNKNOWN } from "./facts.ts";
+import type { Step, TreeNode } from "./model.ts";
+import { coreRef, listAt, node, textAt } from "./objects.ts";
+import type { Walk } from "./walk.ts";
+
+export type Operation = "UPDATE" | "DELETE";
+
+export interface ServiceName {
+  namespace: string;
+  name: string;
+}
+
+export interface Webhook {
+  name: string;
+  clientConfig: { url?: string; service?: ServiceName };
+  rules?: {
+    operations?: string[];
+    apiGroups?: string[];
+    apiVersions?: string[];
+    resources?: string[];
+    scope?: string;
+  }[];
+  failurePolicy?: string;
+  matchPolicy?: string;
+  namespaceSelector?: LabelSelector;
+  objectSelector?: LabelSelector;
+  matchConditions?: { expression: string }[];
+}
+
+const GROUP = "admissionregistration.k8s.io";
+/** The condition that unmoor's own webhooks have. It is false for a change of finalizers. */
+const SPEC_CHANGED = "oldObject == null || object.?spec != oldObject.?spec";
+
+export function webhookConfigurations(facts: Facts): { configuration: KubeObject; webhooks: Webhook[] }[] {
+  return ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
+    .flatMap((kind) => known(facts.list({ group: GROUP, kind })) ?? [])
+    .map((configuration) => ({ configuration, webhooks: listAt(configuration, "webhooks") as Webhook[] }));
+}
+
+/** Whether a failure of the webhook would refuse the request. `namespaceLabels` is asked only if it matters. */
+export function refuses(
+  webhook: Webhook,
+  request: { operation: Operation; resource: ApiResource; object: KubeObject },
+  namespaceLabels: () => Maybe<Record<string, string> | undefined>,
+): "yes" | "maybe" | "no" {
+  const { operation, resource, object } = request;
+  const has = (list: string[] = [], value: string): boolean => list.includes("*") || list.includes(value);
+  const ruled = webhook.rules?.some(
+    ({ operations, apiGroups, apiVersions, resources = [], scope = "*" }) =>
+      has(operations, operation) &&
+      has(apiGroups, resource.group) &&
+      (webhook.matchPolicy !== "Exact" || has(apiVersions, resource.version)) &&
+      resources.some((name) => has([name.replace(/\/\*$/, "")], resource.plural)) &&
+      has([scope], resource.namespaced ? "Namespaced" : "Cluster"),
+  );
+  // The API server never sends its own admission settings to a webhook.
+  if (!ruled || webhook.failurePolicy === "Ignore" || resource.group === GROUP) return "no";
+  if (!matchesSelector(webhook.objectSelector ?? {}, object.metadata.labels)) return "no";
+  const { namespaceSelector = {}, matchConditions = [] } = webhook;
+  if (operation === "UPDATE" && matchConditions.some(({ expression }) => expression === SPEC_CHANGED)) return "no";
+  if (Object.keys(namespaceSelector).length > 0 && (resource.namespaced || isKind(object, "Namespace"))) {
+    const labels = resource.namespaced ? namespaceLabels() : object.metadata.labels;
+    if (labels === UNKNOWN) return "maybe";
+    if (!matchesSelector(namespaceSelector, labels)) return "no";
+  }
+  return matchConditions.length > 0 ? "maybe" : "yes";
+}
+
+/** Why the API server cannot reach a Service, by its own data. Undefined when it has a ready endpoint. */
+export function serviceFault(facts: Facts, { namespace, name }: ServiceName): Maybe<string | undefined> {
+  const service = facts.get(coreRef("Service", name, namespace), true);
+  if (!service) return `its Service ${namespace}/${name} does not exist`;
+  if (service === UNKNOWN || textAt(service, "spec", "type") === "ExternalName") return UNKNOWN;
+  const slices = facts.list({ group: "discovery.k8s.io", kind: "EndpointSlice" }, namespace);
+  if (slices === UNKNOWN) return UNKNOWN;
+  const ready = slices
+    .filter(({ metadata }) => metadata.labels?.["kubernetes.io/service-name"] === name)
+    .flatMap((slice) => listAt(slice, "endpoints"))
+    .some((endpoint) => valueAt(endpoint, ["conditions", "ready"]) !== false);
+  return ready ? undefined : `its Service ${namespace}/${name} has no ready endpoint`;
+}
+
+export interface WebhookCheck {
+  nodes: TreeNode[];
+  /** The id of a cause that certainly refuses the request. */
+  blocks?: number;
+}
+
+/** The webhooks that stand in the way of a request. None is ever contacted. */
+export function checkWebhooks(walk: Walk, object: KubeObject, operation: Operation): WebhookCheck {
+  const { facts } = walk;
+  const resource = facts.resource(kindOf(object));
+  const check: WebhookCheck = { nodes: [] };
+  if (!resource) return check;
+  const namespaceLabels = (): Maybe<Record<string, string> | undefined> => {
+    const namespace = facts.get(coreRef("Namespace", object.metadata.namespace ?? ""));
+    return namespace === UNKNOWN ? UNKNOWN : namespace?.metadata.labels;
+  };
+  const request = operation === "UPDATE" ? "the update that it needs" : "the delete";
+  for (const { configuration, webhooks } of webhookConfigurations(facts)) {
+    for (const [index, webhook] of webhooks.entries()) {
+      const match = refuses(webhook, { operation, resource, object }, namespaceLabels);
+      if (match === "no") continue;
+      const { service } = webhook.clientConfig;
+      const seen = service ? serviceFault(facts, service) : UNKNOWN;
+      const quoted = quotedFailure(walk, webhook.name);
+      const fault = known(seen) ?? (quoted && `the last recorded call failed (${quoted})`);
+      const certain = match === "yes" || Boolean(quoted);
+      const head = node("webhook", webhook.name, { object: refTo(configuration) });
+      const matches = `${certain ? "matches" : "may match"} ${request}`;
+      if (!fault) {
+        if (seen === UNKNOWN)
+          check.nodes.push({ ...head, detail: `${matches}; whether it answers could not be checked` });
+        continue;
+      }
+      const cause = walk.blame(object, {
+        code: "WebhookUnreachable",
+        key: `${configuration.metadata.uid} ${webhook.name}`,
+        summary: `Webhook ${webhook.name} fails closed and ${matches}, but ${fault}.`,
+        steps: waysPast(walk, configuration, webhook, index),
+      });
+      check.nodes.push({ ...head, detail: `${matches}, and is unreachable`, cause });
+      if (certain) check.blocks ??= cause;
+    }
+  }
+  return check;
+}
+
+function quotedFailure({ path }: Walk, name: string): string | undefined {
+  const start = `failed calling webhook ${JSON.stringify(name)}: `;
+  const quote = path.flatMap(({ quotes }) => quotes).findLast((text) => text.includes(start));
+  return (
+    quote && truncate(quote.slice(quote.indexOf(start) + start.length).replace(/\. "unmoor explain .*$/s, ""), 300)
+  );
+}
+
+function waysPast({ shell }: Walk, configuration: KubeObject, { name, clientConfig }: Webhook, index: number): Step[] {
+  const patch = [
+    { op: "test", path: `/webhooks/${index}/name`, value: name },
+    { op: "replace", path: `/webhooks/${index}/failurePolicy`, value: "Ignore" },
+  ];
+  return [
+    {
+      description: "Bring the webhook's server back",
+      command: clientConfig.service
+        ? shell.run("kubectl", "get", "services,pods", "-n", clientConfig.service.namespace)
+        : shell.kubectl("describe", configuration),
+    },
+    {
+      description: "Let requests pass while it is down",
+      command: shell.kubectl("patch", configuration, "--type=json", "-p", JSON.stringify(patch)),
+      leaks: "every request that it matches goes unchecked, in the whole cluster, until failurePolicy is Fail again",
+    },
+  ];
+}

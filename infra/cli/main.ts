@@ -22,7 +22,7 @@ await runProgram([
   watchCommand,
   invokeCommand,
   reconcileCommand,
+  explainCommand,
   releaseCommand,
   uninstallCommand,
-  explainCommand,
 ]);

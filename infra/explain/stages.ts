@@ -1,6 +1,7 @@
 import { markKey } from "../../shared/engine/marks.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
 import { summarize, truncate } from "../../shared/text.ts";
+import { terminatingNamespace } from "./holds.ts";
 import type { Step, TreeNode } from "./model.ts";
 import { deletedAt, nameOf, node, objectNode, shortName } from "./objects.ts";
 import { currentStage, type StageMember, type StageView, type Teardown } from "./teardowns.ts";
@@ -71,7 +72,9 @@ function memberNode(walk: Walk, teardown: Teardown, { object, role }: StageMembe
   if (role === "shared" && !isDeleting(object)) {
     return objectNode(object, { children: [unmoorsTurn(walk, teardown, "leave it to its other owners")] });
   }
-  return walk.visit(object, role === "awaited" ? { who: "other" } : { who: "unmoor", teardown });
+  // In a terminating namespace unmoor deletes even what it would otherwise only wait for.
+  const awaited = role === "awaited" && !terminatingNamespace(walk, object);
+  return walk.visit(object, awaited ? { who: "other" } : { who: "unmoor", teardown });
 }
 
 function cleanup(walk: Walk, teardown: Teardown, { name }: StageView, started: boolean): TreeNode {

@@ -118,7 +118,7 @@ export function removerOf(walk: Walk, object: KubeObject): (() => TreeNode[]) | 
 
 function viaController(walk: Walk, controller: KubeObject): TreeNode {
   const visited = walk.visit(controller);
-  return { ...visited, detail: ["controls it", visited.detail].filter(Boolean).join(", ") };
+  return { ...visited, detail: ["controls the above", visited.detail].filter(Boolean).join(", ") };
 }
 
 /** The object, its controller, that one's controller and so on. */

@@ -102,7 +102,7 @@ export class Walk {
   enter(object: KubeObject, waiter: Waiter, head: TreeNode, expand: () => TreeNode[]): TreeNode {
     const start = this.path.findIndex(({ key }) => key === waiter.key);
     if (start >= this.#certainFrom)
-      return { ...head, detail: "which closes a cycle", cause: this.#cycle(object, start) };
+      return { ...head, detail: "again, so this is a cycle", cause: this.#cycle(object, start) };
     if (this.#seen.has(waiter.key)) return { ...head, detail: "see above" };
     this.#seen.add(waiter.key);
     this.path.push(waiter);

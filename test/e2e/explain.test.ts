@@ -19,7 +19,7 @@ const { ConfigMap, Deployment, PersistentVolumeClaim, Secret, StatefulSet } = ki
 const RBAC = "rbac.authorization.k8s.io/v1";
 
 /** May get and list everything, and nothing else. Every explanation in this file is made as it. */
-let reader;
+let reader: Awaited<ReturnType<typeof account>>;
 
 async function account(name, rules) {
   const subject = { kind: "ServiceAccount", namespace: "default", name };

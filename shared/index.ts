@@ -15,6 +15,7 @@ export { childName } from "./definition/names.ts";
 export type {
   Action,
   Child,
+  ChildFailure,
   Condition,
   LiveChildren,
   Observation,

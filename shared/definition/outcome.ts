@@ -67,13 +67,25 @@ export interface Unsupported {
 /** Finds a child as it is after this pass's writes. */
 export type LiveChildren = <T>(kind: Kind<T>, name: string) => T | undefined;
 
+/** A child that this pass could not bring about. The engine reports it too. */
+export interface ChildFailure {
+  kind: string;
+  namespace?: string;
+  name: string;
+  /** As in the conditions: `ChildConflict`, `ChildRefused`, `ChildTerminating`, `UnstableChild` or `ReconcileError`. */
+  reason: string;
+  message: string;
+  /** The HTTP status, if the API server answered no. */
+  code?: number;
+}
+
 /** What a function may still ask for once its object is being deleted. Nothing here creates. */
 export interface Observation<Status> {
   /** In order. During deletion, only `link` and `editStatus`. */
   actions?: Action[];
   /** The fields that the status schema declares are set to this; others are kept. When absent, all are kept. */
-  status?: Status | ((live: LiveChildren) => Status);
-  conditions?: Condition[] | ((live: LiveChildren) => Condition[]);
+  status?: Status | ((live: LiveChildren, failures: ChildFailure[]) => Status);
+  conditions?: Condition[] | ((live: LiveChildren, failures: ChildFailure[]) => Condition[]);
   unsupported?: Unsupported[];
   /** Fails the pass as a thrown error would, but only after the rest has been applied. */
   error?: unknown;

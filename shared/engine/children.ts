@@ -1,3 +1,4 @@
+import type { ChildFailure } from "../definition/outcome.ts";
 import { ApiError, hasStatus, isUnavailable } from "../kube/errors.ts";
 import { describeRef, isDeleting, type KubeObject, objectKey, refTo } from "../kube/objects.ts";
 import type { Entry } from "./inventory.ts";
@@ -30,15 +31,15 @@ export async function applyChildren(
   wanted: WantedChild[],
   live: LiveMap,
   at: Circumstances,
-): Promise<Problem[]> {
-  const problems: Problem[] = [];
+): Promise<(Problem & ChildFailure)[]> {
+  const problems: (Problem & ChildFailure)[] = [];
   for (const child of wanted) {
     const ref = refTo(child.manifest);
     // It may refer to the name that is taken, and would then use somebody else's Secret or Role.
     if (!live.has(objectKey(ref)) && problems.some(({ reason }) => reason === Reason.childConflict)) continue;
     const problem = await applyChild(pass, child, live, at);
     if (!problem) continue;
-    problems.push(problem);
+    problems.push({ kind: ref.kind, namespace: ref.namespace, name: ref.name, ...problem });
     pass.observer.wakeOn(ref);
   }
   return problems;
@@ -85,16 +86,16 @@ function isImmutable(error: unknown): boolean {
   return causes.length > 0 && causes.every(({ message = "" }) => immutable.test(message));
 }
 
-function refusal(name: string, error: unknown): Problem {
+function refusal(name: string, error: unknown): Problem & Pick<ChildFailure, "code"> {
   if (!(error instanceof ApiError) || isUnavailable(error)) throw error;
-  if (
-    error.details.causes?.some(({ reason }) => reason === "NamespaceTerminating") ||
-    !hasStatus(error, 400, 403, 422)
-  ) {
-    return problemFrom(error);
+  const code = error.status;
+  // A manifest with an unknown or mistyped field is answered with 500, though no retry can help.
+  const refused = [400, 403, 422].includes(code) || error.said.startsWith("failed to create typed patch object");
+  if (!refused || error.details.causes?.some(({ reason }) => reason === "NamespaceTerminating")) {
+    return { ...problemFrom(error), code };
   }
   const wayOut = isImmutable(error) ? `. Undo the change, or delete ${name} to have it made again` : "";
-  return { reason: Reason.childRefused, message: `${name} was refused: ${error.said}${wayOut}` };
+  return { reason: Reason.childRefused, message: `${name} was refused: ${error.said}${wayOut}`, code };
 }
 
 /** Deletes a child, or leaves it to its other parents. */

@@ -108,7 +108,9 @@ function marked(wanted: WantedChild, mark: Mark): Manifest {
 }
 
 function ownersFor({ manifest, shared, controller = true }: Child, { parent }: Marker): JsonObject[] | undefined {
-  return canOwn(parent, refTo(manifest)) ? [{ ...ownerReferenceTo(parent, controller && !shared) }] : undefined;
+  if (!canOwn(parent, refTo(manifest))) return undefined;
+  const spelt = controller ? {} : { controller: false, blockOwnerDeletion: false };
+  return [{ ...ownerReferenceTo(parent, controller && !shared), ...spelt }];
 }
 
 function mayAdopt(wanted: WantedChild, live: KubeObject, marker: Marker): boolean {

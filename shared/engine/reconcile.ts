@@ -1,5 +1,5 @@
 import type { Kind } from "../definition/kinds.ts";
-import type { LiveChildren, Observation, Outcome } from "../definition/outcome.ts";
+import type { ChildFailure, LiveChildren, Observation, Outcome } from "../definition/outcome.ts";
 import { EventType } from "../events/protocol.ts";
 import { digest, isRecord } from "../json.ts";
 import { type KubeObject, kindKey, kindOf, refTo } from "../kube/objects.ts";
@@ -9,8 +9,8 @@ import { type Report, summary } from "./conditions.ts";
 import { readContext, withTimeout } from "./context.ts";
 import { applyGuards, findGuards, guardEntry } from "./guards.ts";
 import { type Entry, inventoryOf, seal } from "./inventory.ts";
-import { recordKey } from "./marks.ts";
-import { canOwn, isChildOf, isWitness, witnessFor } from "./ownership.ts";
+import { markOf, recordKey } from "./marks.ts";
+import { isChildOf, isWitness, witnessFor } from "./ownership.ts";
 import type { View } from "./parent.ts";
 import { type Pass, StaleError, type Verdict } from "./pass.ts";
 import { type Circumstances, isWitnessing, type WantedChild } from "./plan-child.ts";
@@ -40,9 +40,12 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
 
   const { wanted, problems } = await resolveChildren(pass, plan.stages, outcome.children ?? []);
   if ("error" in outcome && outcome.error !== undefined) problems.unshift(problemFrom(outcome.error));
-  if (needsWitness(pass, plan, wanted, outcome.children ? [] : known.children)) {
-    wanted.push({ manifest: witnessFor(pass.marker) });
-  }
+  const spares = (child: KubeObject): boolean =>
+    !isWitness(refTo(child), pass.marker) && (!outcome.children || Boolean(outcome.keep?.(structuredClone(child))));
+  const spared = [...(await observeChildren(pass, known, wanted)).values()].filter(
+    (child) => isChildOf(child, pass.marker) && spares(child),
+  );
+  if (needsWitness(pass, plan, wanted, spared)) wanted.push({ manifest: witnessFor(pass.marker) });
   const live = await observeChildren(pass, known, wanted);
   const guards = paused ? [] : await findGuards(pass, plan);
 
@@ -51,12 +54,11 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
     ...wanted.map(({ manifest }) => entryFor(manifest)),
   ];
   await record(pass, plan, entries(), [...known.guarded, ...guards.map(guardEntry)]);
-  problems.push(...(await applyChildren(pass, wanted, live, circumstances(pass, view, seen))));
+  const failures = await applyChildren(pass, wanted, live, circumstances(pass, view, seen));
+  problems.push(...failures);
   if (!paused) {
     await applyGuards(pass, guards, known.guarded, live);
     await applyActions(pass, outcome.actions);
-    const spares = (child: KubeObject): boolean =>
-      !isWitness(refTo(child), pass.marker) && (!outcome.children || Boolean(outcome.keep?.(structuredClone(child))));
     // The new children may depend on the old ones until every one of them is in place.
     if (problems.length === 0) await prune(pass, live, wanted, spares);
     await record(pass, plan, entries(), guards.map(guardEntry));
@@ -65,7 +67,7 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
   const answered = !paused && Object.keys(outcome).some((key) => key !== "error");
   const unsupported = outcome.unsupported ?? (answered || (!paused && problems.length === 0) ? [] : undefined);
   const report = { unsupported, warnings, problems, paused, reconciled: !paused };
-  await writeReport(pass, { ...observation(pass, outcome, live), ...report });
+  await writeReport(pass, { ...observation(pass, outcome, live, failures), ...report });
   return verdict(problems, outcome.requeueAfterSeconds);
 }
 
@@ -127,13 +129,12 @@ async function record(pass: Pass, { stages }: TeardownPlan, all: Known["children
 }
 
 /** Owned children are their own witnesses. Other teardown work would look the same after an orphan deletion. */
-function needsWitness(pass: Pass, { stages }: TeardownPlan, wanted: WantedChild[], leftAlone: Entry[]): boolean {
+function needsWitness(pass: Pass, { stages }: TeardownPlan, wanted: WantedChild[], spared: KubeObject[]): boolean {
   const { marker } = pass;
-  const others = leftAlone.filter((entry) => !isWitness(entry, marker));
-  if (wanted.some((child) => isWitnessing(child, marker)) || others.some((entry) => canOwn(marker.parent, entry))) {
-    return false;
-  }
-  return hasStandingWork(stages) || others.length > 0 || wanted.some(({ stage }) => stage);
+  if (wanted.some((child) => isWitnessing(child, marker))) return false;
+  if (spared.some(({ metadata }) => markOf(metadata, marker)?.witness)) return false;
+  const staged = spared.some((child) => stageOfChild(pass, stages, refTo(child)));
+  return hasStandingWork(stages) || staged || wanted.some(({ stage }) => stage);
 }
 
 function circumstances(pass: Pass, { stored }: View, seen: KubeObject[]): Circumstances {
@@ -145,7 +146,7 @@ function circumstances(pass: Pass, { stored }: View, seen: KubeObject[]): Circum
 }
 
 /** The function's status and conditions, given the children as they are now. */
-export function observation(pass: Pass, { status, conditions }: Observation<unknown>, live: LiveMap): Report {
+export function observation(pass: Pass, { status, conditions }: Observation<unknown>, live: LiveMap, failures: ChildFailure[] = []): Report {
   const find: LiveChildren = <T>(kind: Kind<T>, name: string) => {
     const matches = [...live.values()].filter(
       (child) =>
@@ -155,8 +156,8 @@ export function observation(pass: Pass, { status, conditions }: Observation<unkn
     return structuredClone(home ?? matches[0]) as T | undefined;
   };
   return {
-    status: typeof status === "function" ? status(find) : status,
-    conditions: typeof conditions === "function" ? conditions(find) : conditions,
+    status: typeof status === "function" ? status(find, structuredClone(failures)) : status,
+    conditions: typeof conditions === "function" ? conditions(find, structuredClone(failures)) : conditions,
   };
 }
 

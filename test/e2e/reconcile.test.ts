@@ -367,3 +367,48 @@ describe.concurrent("a pass", () => {
     expect((await cluster.get(app.object("ConfigMap", "c"))).data).toEqual({ value: "three" });
   });
 });
+
+describe.concurrent("what became of the children", () => {
+  it("a function is told which child failed, why, and with which HTTP status", async ({ expect, ...test }) => {
+    let told = [];
+    const app = await setUpApp(cluster, test, {
+      owns: [ConfigMap],
+      reconcile: () => ({
+        children: [
+          configMap("fine"),
+          configMap("invalid", { "no key": "" }),
+          { ...configMap("misspelt"), datta: {} },
+          configMap("taken"),
+        ],
+        status(_live, failures) {
+          told = failures;
+          return {};
+        },
+      }),
+    });
+    await app.put(configMap("taken"));
+    await app.create();
+    await app.pass();
+    expect(told).toMatchObject([
+      { kind: "ConfigMap", namespace: app.namespace, name: "invalid", reason: "ChildRefused", code: 422 },
+      { name: "misspelt", reason: "ChildRefused", message: expect.stringContaining("datta") },
+      { name: "taken", reason: "ChildConflict" },
+    ]);
+  });
+
+  it("a kept child is witness enough, and says that it is not controlled", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, {
+      reconcile: ({ spec }) => ({
+        children: spec.value === "one" ? [child(configMap("kept"), { controller: false })] : [],
+        keep: () => true,
+      }),
+      teardown: () => [stage("outside", () => {})],
+    });
+    await app.create();
+    await app.pass();
+    await cluster.patch(app.ref(), { spec: { value: "two" } });
+    expect(await app.writesDuring(() => app.pass())).toEqual(["patch apps/app/status 200"]);
+    const { metadata } = await cluster.get(app.object("ConfigMap", "kept"));
+    expect(metadata.ownerReferences).toMatchObject([{ controller: false, blockOwnerDeletion: false }]);
+  });
+});

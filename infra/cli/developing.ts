@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { generateCrd } from "../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { describeRef } from "../../shared/kube/objects.ts";
 import { install } from "../deploy/install.ts";
@@ -24,7 +24,7 @@ export async function develop(sources: readonly string[], session: Session): Pro
 
   const needsProvider = sources.includes("cluster");
   const plane = await startControlPlane({
-    crds: [...functions.map(generateCrd), ...(needsProvider ? standInCrds : [])],
+    crds: [...functions.flatMap(withCompanions).map(generateCrd), ...(needsProvider ? standInCrds : [])],
     onProgress: (step) => log.info("starting the control plane", { step }),
     signal: stopping,
   });

@@ -1,4 +1,4 @@
-import { generateCrd } from "../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import type { Runtime } from "../../shared/engine/engine.ts";
 import { parseTrigger, structuredEvent } from "../../shared/events/codec.ts";
@@ -78,7 +78,7 @@ function withNumbersAsText(event: unknown): unknown {
 
 async function offline(functions: FunctionDefinition[], files: string[], namespace: string): Promise<Cluster> {
   const kinds = functions.flatMap(({ owns, manages, reads }) => [...owns, ...manages, ...reads]);
-  const options = { crds: functions.map(generateCrd), kinds, namespace };
+  const options = { crds: functions.flatMap(withCompanions).map(generateCrd), kinds, namespace };
   return { reader: new OfflineCluster(await readManifests(files), options), namespace };
 }
 

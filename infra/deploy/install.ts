@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { generateCrd } from "../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { digest, isRecord, valueAt } from "../../shared/json.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
@@ -42,7 +42,7 @@ export async function install(
   options: InstallOptions = {},
 ): Promise<InstallResult[]> {
   // All are generated first, so that a schema without a CRD stops the run before any write.
-  const crds = functions.map((fn) => ({ fn, crd: generateCrd(fn) }));
+  const crds = functions.flatMap(withCompanions).map((fn) => ({ fn, crd: generateCrd(fn) }));
   const results: InstallResult[] = [];
   for (const { fn, crd } of crds) results.push(await installCrd(client, fn, crd, options));
   return [...results, ...(await installHoldPolicy(client, options))];

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { defineFunction, z } from "../index.ts";
-import { generateCrd, pluralOf } from "./generate.ts";
+import { generateCrd, pluralOf, withCompanions } from "./generate.ts";
 import { toGoPattern } from "./pattern.ts";
 
 function versionsOf(resource, options = {}) {
@@ -67,4 +67,15 @@ test.for([
   ...["(?=a)", "(?<!a)", "(a)\\1", "[^]", "\\p{Emoji}", "a{1001}", "((a{40})b){40}"].map((it) => [it, undefined]),
 ])("the pattern %s is respelt for Go, or dropped", ([source, expected]) => {
   expect(toGoPattern(source)).toBe(expected);
+});
+
+test("a companion gets a CRD of its own, and an incomplete one is refused", () => {
+  const resource = { group: "example.dev", version: "v1", kind: "Queue", spec: z.object({}) };
+  const define = (companion) => defineFunction({ resource, companions: [companion], reconcile: () => ({}) });
+  const crds = withCompanions(define({ ...resource, kind: "Quota", version: ["v2", "v1"] })).map(generateCrd);
+  expect(crds.map(({ metadata, spec }) => [metadata.name, ...spec.versions.map(({ name }) => name)])).toEqual([
+    ["queues.example.dev", "v1"],
+    ["quotas.example.dev", "v2", "v1"],
+  ]);
+  expect(() => define({ group: "example.dev", kind: "Quota" })).toThrow("each companion needs");
 });

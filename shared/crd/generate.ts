@@ -37,6 +37,17 @@ export function pluralOf({ kind, plural }: { kind: string; plural?: string }): s
   return /[^aeiou]y$/.test(singular) ? `${singular.slice(0, -1)}ies` : `${singular}s`;
 }
 
+/** The function, and each of its companions in the shape of one, for whatever deals with CRDs. */
+export function withCompanions(fn: FunctionDefinition): FunctionDefinition[] {
+  const companions = (fn.companions ?? []).map((resource) => ({
+    ...fn,
+    resource,
+    versions: [resource.version].flat(),
+    conditions: { ready: false },
+  }));
+  return [fn, ...companions];
+}
+
 /** Every version is served with the one schema, and the first is stored. */
 export function generateCrd(fn: FunctionDefinition): Manifest {
   const { group, kind, scope = "Namespaced", shortNames = [], scale } = fn.resource;

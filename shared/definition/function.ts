@@ -101,6 +101,8 @@ export interface FunctionOptions<
   /** Part of every stored mark, so it must never change. The kind in lower case by default. */
   name?: string;
   resource: Resource<Spec, Status>;
+  /** Kinds that its users write and that nothing reconciles. Their CRDs are installed along with its own. */
+  companions?: readonly Resource[];
   /** The kinds of its children. */
   owns?: readonly KindRef[];
   /** The kinds that it edits, links or deletes although something else made them. */
@@ -180,7 +182,7 @@ export function isFunctionDefinition(value: unknown): value is FunctionDefinitio
 }
 
 const OPTIONS = new Set<string>([
-  ...["name", "resource", "owns", "manages", "reads", "finalizer", "settings", "conditions"],
+  ...["name", "resource", "companions", "owns", "manages", "reads", "finalizer", "settings", "conditions"],
   ...["skip", "paused", "validate", "warnOnDelete", "reconcile", "needs", "teardown", "whileDeleting"],
 ] satisfies string[]);
 
@@ -194,6 +196,8 @@ function findFault(options: FunctionOptions & { name: string; finalizer: string 
   if (typeof resource.group !== "string") return "resource.group is missing";
   if (versions.length === 0 || !versions.every(Boolean)) return "resource.version is missing";
   if (typeof resource.spec?.safeParse !== "function") return "resource.spec must be a zod schema";
+  const isWhole = ({ group, version, kind, spec }: Resource): unknown => group && version && kind && spec?.safeParse;
+  if (options.companions?.every(isWhole) === false) return "each companion needs a group, version, kind and spec";
   if (typeof options.reconcile !== "function") return "reconcile is missing";
   if (options.settings?.safeParse({}).success === false) return "every one of its settings needs a default";
   if (!isLabelKey(finalizer)) return `${JSON.stringify(finalizer)} cannot be a finalizer`;

@@ -146,7 +146,12 @@ function circumstances(pass: Pass, { stored }: View, seen: KubeObject[]): Circum
 }
 
 /** The function's status and conditions, given the children as they are now. */
-export function observation(pass: Pass, { status, conditions }: Observation<unknown>, live: LiveMap, failures: ChildFailure[] = []): Report {
+export function observation(
+  pass: Pass,
+  { status, conditions }: Observation<unknown>,
+  live: LiveMap,
+  failures: ChildFailure[] = [],
+): Report {
   const find: LiveChildren = <T>(kind: Kind<T>, name: string) => {
     const matches = [...live.values()].filter(
       (child) =>

@@ -3,4 +3,5 @@ import type { FunctionDefinition } from "unmoor";
 /** The built-in functions by name. Each is loaded only when it is asked for. */
 export const builtInFunctions = new Map<string, () => Promise<{ default: FunctionDefinition }>>([
   ["cluster", () => import("./cluster/index.ts")],
+  ["cluster-service-version", () => import("./cluster-service-version/index.ts")],
 ]);

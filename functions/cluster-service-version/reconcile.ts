@@ -1,0 +1,85 @@
+import { type ChildFailure, edit, kinds, type LiveChildren, type Outcome, remove } from "unmoor";
+import { asChild, hasHashOf, leftovers, observeWorkloads } from "./deployments.ts";
+import { createGrants, inheritAccounts, NO_GRANTS } from "./grants.ts";
+import { findMembership, otherTargets } from "./group.ts";
+import { findLineage, ownerConflict } from "./lineage.ts";
+import { afterInstall, type Facts, NO_RETRY, nextState, RETRY_S, timerSeconds } from "./phases.ts";
+import { checkRequirements, NOT_SATISFIED, PRESENT, unreachable } from "./requirements.ts";
+import { type Context, type Csv, HOW_TO_CREATE_RBAC, type Requirement, type State, type Status } from "./schema.ts";
+import { statusFor } from "./status.ts";
+import { accountsOf, strategyFault } from "./strategy.ts";
+import { blockingFeatures, featureEntry, ignoredFeatures, listFeatures } from "./unsupported.ts";
+
+export async function reconcile(csv: Csv, context: Context): Promise<Outcome<Status>> {
+  const { status: stored = {} } = csv;
+  if (stored.reason === NO_RETRY) return {};
+  const { now, settings } = context;
+  const [group, lineage, requirements] = await Promise.all([
+    findMembership(csv, context),
+    findLineage(csv, context),
+    checkRequirements(csv, context),
+  ]);
+  const blocking = blockingFeatures(csv, group);
+  const refusal = { reason: "UnsupportedFeature", message: `not supported: ${listFeatures(blocking)}` };
+  const blocker = group.fault ?? (blocking.length > 0 ? refusal : undefined);
+  const invalid = strategyFault(csv);
+  const viable = !blocker && !invalid;
+
+  const annotations = { ...csv.metadata.annotations, ...group.annotations };
+  const workloads = viable ? await observeWorkloads(csv, annotations, context) : [];
+  const unmet = describeUnmet(requirements, settings.createRbac);
+  const conflict = ownerConflict(csv, lineage);
+  const facts: Facts = { status: stored, now, blocker, invalid, unmet, conflict, lineage, workloads };
+  const next = nextState(facts);
+  const phase = next === "install" ? "Installing" : next.phase;
+  if (phase === "Deleting" && stored.phase === "Deleting") return { actions: [remove(csv)] };
+
+  const targets = viable ? await otherTargets(csv, group, context) : [];
+  const granting = viable && settings.createRbac;
+  let grants = NO_GRANTS;
+  if (viable) grants = await (granting ? createGrants(csv, targets, context) : inheritAccounts(csv, lineage, context));
+  const ignored = ignoredFeatures(csv, group, granting ? [] : await unreachable(csv, targets, context));
+  const entries = [
+    ...requirements,
+    ...blocking.map((feature) => featureEntry(feature, NOT_SATISFIED)),
+    ...ignored.map((feature) => featureEntry(feature, PRESENT)),
+  ];
+  const unlisted = phase === "Installing" || phase === "Succeeded" ? await leftovers(csv, workloads, context) : [];
+
+  const stateAfter = (live: LiveChildren, failures: ChildFailure[]): State => {
+    if (next === "install") {
+      const unwritten = workloads.filter(({ name, manifest }) => !hasHashOf(live(kinds.Deployment, name), manifest));
+      return afterInstall(
+        facts,
+        unwritten.map(({ name }) => name),
+        failures,
+      );
+    }
+    const refused = next.reason === "RequirementsNotMet" ? failures.slice(0, 1).map(({ message }) => message) : [];
+    const names = ignored.map(({ field }) => field).join(", ");
+    const notes = names && phase !== "Failed" ? [`Not supported, and not needed to install: ${names}`] : [];
+    return { ...next, message: [next.message, ...refused, ...notes].join(". ") };
+  };
+  const annotating = group.targets.length > 0 ? [edit(csv, { metadata: { annotations: group.annotations } })] : [];
+  // Nothing announces a built-in API that has come to be served.
+  const polling = requirements.some(({ name, status }) => !name && status !== PRESENT) ? RETRY_S : undefined;
+  return {
+    // Rights come first, so that a new version never runs without them.
+    children: [...grants.children, ...(next === "install" ? workloads.map((each) => asChild(csv, each, lineage)) : [])],
+    keep: ({ kind, metadata }) =>
+      !granting || kind === "Deployment" || (kind === "ServiceAccount" && accountsOf(csv).includes(metadata.name)),
+    actions: [...annotating, ...grants.actions, ...unlisted.map(remove)],
+    status: (live, failures) => statusFor(stored, stateAfter(live, failures), entries, now),
+    requeueAfterSeconds: grants.unsettled ? 0 : (timerSeconds(next, facts) ?? polling),
+  };
+}
+
+function describeUnmet(requirements: Requirement[], createRbac: boolean): string | undefined {
+  const unmet = requirements.filter(({ status }) => status !== PRESENT);
+  if (unmet.length === 0) return undefined;
+  const said = unmet.slice(0, 5).map(({ message }) => message);
+  const more = unmet.length > said.length ? [`${unmet.length - said.length} more in status.requirementStatus`] : [];
+  const switchedOff = !createRbac && unmet.some(({ kind }) => kind === "ServiceAccount");
+  const wayOut = `. Creating ServiceAccounts and RBAC is off: create them, or have an administrator start unmoor with ${HOW_TO_CREATE_RBAC}`;
+  return `${[...said, ...more].join("; ")}${switchedOff ? wayOut : ""}`;
+}

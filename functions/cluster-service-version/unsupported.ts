@@ -1,0 +1,66 @@
+import type { Unsupported } from "unmoor";
+import { ALL, type Membership } from "./group.ts";
+import { type Csv, GROUP, HOW_TO_CREATE_RBAC, type Requirement } from "./schema.ts";
+
+type Candidate = [applies: unknown, field: string, message: string];
+
+function applying(candidates: Candidate[]): Unsupported[] {
+  return candidates.flatMap(([applies, field, message]) => (applies ? [{ field, message }] : []));
+}
+
+/** Without these, the operator would be broken or have more rights than it was meant to. */
+export function blockingFeatures({ spec }: Csv, group: Membership): Unsupported[] {
+  const certificates = "no certificates are issued or rotated";
+  return applying([
+    [spec.webhookdefinitions?.length, "spec.webhookdefinitions", certificates],
+    [spec.apiservicedefinitions?.owned?.length, "spec.apiservicedefinitions.owned", certificates],
+    [
+      group.spec?.serviceAccountName,
+      "OperatorGroup spec.serviceAccountName",
+      "installs cannot be limited to its rights",
+    ],
+    [group.spec?.staticProvidedAPIs, "OperatorGroup spec.staticProvidedAPIs", "provided APIs are not tracked"],
+  ]);
+}
+
+/** The operator runs without these. `unreachable` are the targets in which nothing gives it its permissions. */
+export function ignoredFeatures({ metadata, spec }: Csv, group: Membership, unreachable: string[]): Unsupported[] {
+  const catalogues = "only catalogues use it";
+  const ownsCrds = spec.customresourcedefinitions?.owned?.length;
+  const where = unreachable.includes(ALL) ? "all namespaces" : unreachable.join(", ");
+  return applying([
+    [spec.cleanup?.enabled, "spec.cleanup.enabled", "custom resources are never deleted"],
+    [spec.skips?.length, "spec.skips", catalogues],
+    [metadata.annotations?.["olm.skipRange"], "olm.skipRange", catalogues],
+    [
+      group.spec?.upgradeStrategy === "TechPreviewUnsafeFailForward",
+      "OperatorGroup spec.upgradeStrategy",
+      "TechPreviewUnsafeFailForward has no effect, so a Failed CSV is not replaced",
+    ],
+    [group.targets.some((target) => target !== metadata.namespace), "copied CSVs", "none are made in the targets"],
+    [ownsCrds, "aggregated roles", "admin, edit and view gain no rights to the owned APIs"],
+    [ownsCrds, "cross-group API conflicts", "other OperatorGroups may provide the same APIs"],
+    [spec.replaces, "OperatorCondition", "an operator cannot hold back its upgrade"],
+    [
+      unreachable.length,
+      "permissions in the targets",
+      `grant them in ${where}, or have an administrator start unmoor with ${HOW_TO_CREATE_RBAC}`,
+    ],
+  ]);
+}
+
+export function listFeatures(features: Unsupported[]): string {
+  return features.map(({ field, message }) => `${field} (${message})`).join("; ");
+}
+
+/** The history scrolls away and the message changes with the phase, but this entry stays. */
+export function featureEntry({ field, message }: Unsupported, status: string): Requirement {
+  return {
+    group: GROUP,
+    version: "v1alpha1",
+    kind: "Feature",
+    name: field,
+    status,
+    message: `not supported: ${message}`,
+  };
+}

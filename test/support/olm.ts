@@ -1,0 +1,86 @@
+import { afterAll, beforeAll } from "vitest";
+import off from "../../functions/cluster-service-version/index.ts";
+import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
+import { runPass } from "../../shared/engine/engine.ts";
+import { handleTrigger } from "../../shared/host/dispatch.ts";
+import { kinds } from "../../shared/index.ts";
+import { silentLogger } from "../../shared/log.ts";
+import { describeRequest, mark, writes } from "./audit.ts";
+import type { TestCluster } from "./cluster.ts";
+import { until } from "./wait.ts";
+
+export const OLM = "operators.coreos.com";
+const on = { ...off, configured: { createRbac: true } };
+
+export function stateOf({ status }): string {
+  return `${status?.phase} ${status?.reason}`;
+}
+
+export function historyOf({ status }): string[] {
+  return status.conditions.map((entry) => stateOf({ status: entry }));
+}
+
+export function ownersOf({ metadata }): string[] {
+  return (metadata.ownerReferences ?? []).map(({ name }) => name).sort();
+}
+
+/** Runs the function and its watcher. Creating RBAC is on, except in namespaces whose name starts with `off`. */
+export function useOlm(k8s: TestCluster, prepare: () => Promise<unknown> = async () => {}) {
+  const fnIn = (namespace = "") => (namespace.startsWith("off") ? off : on);
+  const runtime = () => ({ reader: k8s.unmoor.client, writer: k8s.unmoor.client, log: silentLogger });
+  const braked = new Set<string>();
+  const busy = new Map<string, number>();
+  let watcher: Watcher;
+  const start = async () => {
+    watcher = startWatcher({
+      client: k8s.unmoor.client,
+      functions: [off],
+      async deliver(trigger) {
+        const { namespace = "", hints } = trigger.data;
+        if (hints?.loop) braked.add(namespace);
+        busy.set(namespace, (busy.get(namespace) ?? 0) + 1);
+        try {
+          return await handleTrigger([fnIn(namespace)], trigger, runtime());
+        } finally {
+          busy.set(namespace, busy.get(namespace) - 1);
+        }
+      },
+      log: silentLogger,
+    });
+    await watcher.ready;
+  };
+  beforeAll(() => prepare().then(start));
+  afterAll(() => watcher?.stop());
+  const pass = ({ metadata: { namespace, name } }, client = k8s.unmoor.client) =>
+    runPass(fnIn(namespace), { namespace, name }, { ...runtime(), reader: client, writer: client });
+
+  return {
+    pass,
+    /** The namespaces in which the watcher saw a loop. */
+    braked,
+    idle: () => until("the watcher to be idle", () => watcher.isIdle()),
+    restart: () => watcher.stop().then(start),
+    reaches: (csv, state: string) => k8s.waitFor(csv, (live) => stateOf(live) === state),
+    group: (namespace: string, spec = {}, name = "group") =>
+      k8s.create({ apiVersion: `${OLM}/v1`, kind: "OperatorGroup", metadata: { namespace, name }, spec }),
+
+    /** `Kind namespace` for each piece of RBAC that is labelled as the CSV's, with its own namespace as `home`. */
+    async rbacOf({ metadata: { name, namespace } }): Promise<string[]> {
+      const selector = { matchLabels: { "olm.owner": name, "olm.owner.namespace": namespace } };
+      const all = [kinds.ClusterRole, kinds.ClusterRoleBinding, kinds.Role, kinds.RoleBinding];
+      const objects = (await Promise.all(all.map((kind) => k8s.client.list(kind, { selector })))).flat();
+      const place = (metadata) => (metadata.namespace === namespace ? "home" : (metadata.namespace ?? ""));
+      return objects.map(({ kind, metadata }) => `${kind} ${place(metadata)}`.trim()).sort();
+    },
+
+    /** The write requests of two more passes, once a pass has had nothing to do. */
+    async writesAtRest(csv): Promise<string[]> {
+      const { namespace } = csv.metadata;
+      await until("a pass without writes", async () => (await pass(csv)).data.writes?.length === 0);
+      await until("the passes under way to end", () => !busy.get(namespace));
+      const since = await mark(k8s.plane);
+      const planned = [await pass(csv), await pass(csv)].flatMap(({ data }) => data.writes.map(({ target }) => target));
+      return [...planned, ...(await writes(k8s.plane, { since, namespace })).map(describeRequest)];
+    },
+  };
+}

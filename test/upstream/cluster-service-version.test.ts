@@ -1,0 +1,137 @@
+import { describe, expect, test } from "vitest";
+import fn from "../../functions/cluster-service-version/index.ts";
+import { install } from "../../infra/deploy/install.ts";
+import { kinds } from "../../shared/index.ts";
+import { useCluster } from "../support/cluster.ts";
+import { historyOf, OLM, ownersOf, useOlm } from "../support/olm.ts";
+import { until } from "../support/wait.ts";
+import { upstreamCrds, upstreamSample } from "./load.ts";
+
+const PROJECT = "olm";
+const COCKROACH = (version) => `cockroachdb-${version}/cockroachdb.clusterserviceversion.yaml`;
+const TACKLE = "tackle-operator-1.0.0/tackle-operator.v1.0.0.clusterserviceversion.yaml";
+const SAP = "sap-btp-operator-0.1.6/sap-btp-operator.v0.1.6.clusterserviceversion.yaml";
+const SUCCEEDED = "Succeeded InstallSucceeded";
+
+const owned = [
+  "cockroachdb-5.0.3/charts.operatorhub.io_cockroachdbs.yaml",
+  "tackle-operator-1.0.0/tackle.crd.yaml",
+  "sap-btp-operator-0.1.6/sap_btp_operator_v1alpha1_servicebinding.crd.yaml",
+  "sap-btp-operator-0.1.6/sap_btp_operator_v1alpha1_serviceinstances.crd.yaml",
+].flatMap((file) => upstreamSample(PROJECT, file, undefined));
+
+describe.each([
+  { whose: "upstream's", crds: await upstreamCrds(PROJECT) },
+  { whose: "our", crds: [] },
+])("on $whose CRDs", ({ crds }) => {
+  const k8s = useCluster({ crds: [...crds, ...owned], node: true });
+  const olm = useOlm(k8s, () => install(k8s.client, [fn]));
+  const deploymentOf = ({ metadata: { namespace }, spec }) => {
+    return { apiVersion: "apps/v1", kind: "Deployment", namespace, name: spec.install.spec.deployments[0].name };
+  };
+
+  /** Some samples have fields that upstream's own schema lacks, so validation is not strict. */
+  function create(file, namespace) {
+    const path = `/apis/${OLM}/v1alpha1/namespaces/${namespace}/clusterserviceversions`;
+    const [body] = upstreamSample(PROJECT, file, namespace);
+    return k8s.client.transport.requestObject({ method: "POST", path, body });
+  }
+
+  async function place(prefix?, all = false) {
+    const namespace = await k8s.namespace(prefix);
+    await olm.group(namespace, all ? {} : { targetNamespaces: [namespace] });
+    return namespace;
+  }
+
+  async function expectCleanDeletion(csv) {
+    await k8s.delete(csv);
+    await k8s.waitUntilGone(csv);
+    expect((await olm.rbacOf(csv)).filter((entry) => !entry.endsWith("home"))).toEqual([]);
+    await k8s.waitUntilGone(deploymentOf(csv));
+    await until("its Roles to be collected", async () => (await olm.rbacOf(csv)).length === 0);
+    for (const crd of owned) expect(await k8s.get(crd)).toBeDefined();
+  }
+
+  test("cockroachdb 5.0.3 installs for all namespaces, and hands over to 5.0.4", async () => {
+    const namespace = await place(undefined, true);
+    const old = await create(COCKROACH("5.0.3"), namespace);
+    expect(historyOf(await olm.reaches(old, SUCCEEDED))).toEqual(
+      expect.arrayContaining(["Pending RequirementsUnknown", "InstallReady AllRequirementsMet", SUCCEEDED]),
+    );
+    expect(await olm.writesAtRest(old)).toEqual([]);
+    const before = await k8s.get(deploymentOf(old));
+    expect(before.spec.template.metadata.annotations).toEqual({
+      ...old.metadata.annotations,
+      "olm.operatorGroup": "group",
+      "olm.operatorNamespace": namespace,
+      "olm.targetNamespaces": "",
+    });
+
+    const csv = await create(COCKROACH("5.0.4"), namespace);
+    await olm.reaches(csv, SUCCEEDED);
+    await k8s.waitUntilGone(old);
+    await until("the old RBAC to go", async () => (await olm.rbacOf(old)).length === 0);
+    const after = await k8s.get(deploymentOf(csv));
+    expect([after.metadata.uid, ownersOf(after)]).toEqual([before.metadata.uid, ["cockroachdb.v5.0.4"]]);
+    expect(after.spec.template.spec.containers[1].image).toMatch(/v5.0.4$/);
+    expect(ownersOf(await k8s.get({ apiVersion: "v1", kind: "ServiceAccount", namespace, name: "default" }))).toEqual(
+      [],
+    );
+    expect(await olm.writesAtRest(csv)).toEqual([]);
+    expect(historyOf(await k8s.get(csv)).filter((entry) => entry.startsWith("Failed"))).toEqual([]);
+    await expectCleanDeletion(csv);
+  });
+
+  test("tackle installs with its own account, although its predecessor is absent", async () => {
+    const namespace = await place();
+    const csv = await create(TACKLE, namespace);
+    await olm.reaches(csv, SUCCEEDED);
+    expect(await olm.rbacOf(csv)).toEqual(["Role home", "RoleBinding home"]);
+    expect(await olm.writesAtRest(csv)).toEqual([]);
+    await expectCleanDeletion(csv);
+    await k8s.waitUntilGone({ apiVersion: "v1", kind: "ServiceAccount", namespace, name: "tackle-operator" });
+  });
+
+  test("tackle stays Pending, and quiet, while creating RBAC is off", async () => {
+    const csv = await create(TACKLE, await place("off"));
+    expect((await olm.reaches(csv, "Pending RequirementsNotMet")).status.message).toContain("createRbac=true");
+    expect(await olm.writesAtRest(csv)).toEqual([]);
+    await expectCleanDeletion(csv);
+  });
+
+  test("sap-btp-operator is refused for its webhooks, and gets no rights", async () => {
+    const csv = await create(SAP, await place());
+    const { status } = await olm.reaches(csv, "Failed UnsupportedFeature");
+    expect(status.message).toContain("spec.webhookdefinitions");
+    expect(status.requirementStatus.map(({ name }) => name)).toContain("spec.webhookdefinitions");
+    expect([await olm.rbacOf(csv), await k8s.get(deploymentOf(csv))]).toEqual([[], undefined]);
+    expect(await olm.writesAtRest(csv)).toEqual([]);
+    await expectCleanDeletion(csv);
+  });
+
+  test("an error reaches the user as an annotation and an Event, and never the Pods", async () => {
+    const namespace = await place();
+    const csv = await create(TACKLE, namespace);
+    await olm.reaches(csv, SUCCEEDED);
+    const group = { apiVersion: `${OLM}/v1`, kind: "OperatorGroup", namespace, name: "group" };
+    await k8s.patch(group, { spec: { targetNamespaces: null, selector: { matchLabels: { "no key": "x" } } } });
+    const report = ({ metadata }) => metadata.annotations[`unmoor.dev/conditions.${fn.name}`];
+    expect(report(await k8s.waitFor(csv, report))).toContain("cannot be a label key");
+    await until("an Event", async () =>
+      (await k8s.client.list({ group: "", kind: "Event" }, { namespace })).some(
+        ({ reason }) => reason === "ReconcileError",
+      ),
+    );
+    await k8s.patch(csv, { metadata: { annotations: { round: "two" } } });
+    await k8s.patch(group, { spec: { targetNamespaces: [namespace] } });
+    await k8s.waitFor(deploymentOf(csv), ({ spec }) => spec.template.metadata.annotations.round);
+    await k8s.waitFor(csv, (live) => !report(live));
+    expect(JSON.stringify(await k8s.client.list(kinds.Pod, { namespace }))).not.toContain("unmoor.dev/");
+  });
+
+  // Upstream's own schema drops a field of the third.
+  test.each([COCKROACH("5.0.4"), TACKLE, ...(crds.length === 0 ? [SAP] : [])])("%s loses no field", async (file) => {
+    const [given] = upstreamSample(PROJECT, file, "default");
+    expect((await create(file, await k8s.namespace("off"))).spec).toMatchObject(given.spec);
+  });
+});

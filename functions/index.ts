@@ -4,4 +4,5 @@ import type { FunctionDefinition } from "unmoor";
 export const builtInFunctions = new Map<string, () => Promise<{ default: FunctionDefinition }>>([
   ["cluster", () => import("./cluster/index.ts")],
   ["cluster-service-version", () => import("./cluster-service-version/index.ts")],
+  ["solrcloud", () => import("./solrcloud/index.ts")],
 ]);

@@ -1,0 +1,70 @@
+import { type Kind, type KubeObject, kind, type kinds } from "unmoor";
+import type { SolrCloud, Spec } from "./schema.ts";
+import { isSet } from "./values.ts";
+
+type ObjectOf<K> = K extends Kind<infer T> ? T : never;
+export type Pod = ObjectOf<typeof kinds.Pod>;
+export type StatefulSet = ObjectOf<typeof kinds.StatefulSet>;
+export type Labels = Record<string, string>;
+type Named = Pick<KubeObject, "metadata">;
+
+export const ZookeeperCluster = kind("zookeeper.pravega.io/v1beta1", "ZookeeperCluster");
+export const SOLR_CONTAINER = "solrcloud-node";
+export const PORT_NAME = "solr-client";
+
+/** Upstream's names. Solr's nodes are known by them, so they are never shortened. */
+export function nameOf(cloud: Named, part?: "common" | "headless" | "configmap" | "zookeeper"): string {
+  return `${cloud.metadata.name}-solrcloud${part ? `-${part}` : ""}`;
+}
+
+/** A Pod's revision label is the StatefulSet's name and 11 more characters, of 63 at most. */
+export function checkName({ metadata: { name } }: Named): void {
+  if (/^[a-z][a-z0-9-]{0,41}$/.test(name)) return;
+  throw new Error(
+    "metadata.name: Services and Pods are named after it, so it must start with a letter, have no dot and be at most 42 characters long",
+  );
+}
+
+export function selectorOf(cloud: Named): Labels {
+  return { "solr-cloud": cloud.metadata.name, technology: "solr-cloud" };
+}
+
+export function labelsOf(cloud: Named, custom?: Labels, fixed?: Labels): Labels {
+  return { ...custom, ...cloud.metadata.labels, "solr-cloud": cloud.metadata.name, ...fixed };
+}
+
+export function isOwnedBy(object: Named, owner: Named): boolean {
+  return object.metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) ?? false;
+}
+
+/** A name alone is no reason to take an object over. It must say that it is for this SolrCloud. */
+export function isMeantFor(object: Named, cloud: Named): boolean {
+  return isOwnedBy(object, cloud) || object.metadata.labels?.["solr-cloud"] === cloud.metadata.name;
+}
+
+/** The number after a name's last dash. */
+export function ordinalOf({ metadata }: Named): number {
+  return Number(/-(\d+)$/.exec(metadata.name)?.[1]);
+}
+
+export function portsOf({ solrAddressability, solrTLS }: Spec): { pod: number; common: number } {
+  const common = solrAddressability?.commonServicePort || (isSet(solrTLS) ? 443 : 80);
+  return { pod: solrAddressability?.podPort || 8983, common };
+}
+
+export function hostOf(cloud: SolrCloud, service: "common" | "headless"): string {
+  const domain = cloud.spec.solrAddressability?.kubeDomain;
+  return `${nameOf(cloud, service)}.${cloud.metadata.namespace}${domain ? `.svc.${domain}` : ""}`;
+}
+
+export function versionOf({ solrImage }: Spec): string {
+  return solrImage?.tag || "9.10.0";
+}
+
+export function optionsOf({ spec }: SolrCloud): NonNullable<Spec["customSolrKubeOptions"]> {
+  return spec.customSolrKubeOptions ?? {};
+}
+
+export function maxPodsUnavailable({ updateStrategy }: Spec): number | string {
+  return updateStrategy?.managed?.maxPodsUnavailable ?? "25%";
+}

@@ -1,0 +1,175 @@
+import {
+  type Child,
+  type Condition,
+  child,
+  type KubeObject,
+  kinds,
+  type Manifest,
+  type Outcome,
+  type ReconcileContext,
+  remove,
+} from "unmoor";
+import { allReady, surplusClaims } from "./claims.ts";
+import {
+  checkName,
+  isMeantFor,
+  isOwnedBy,
+  nameOf,
+  ordinalOf,
+  type Pod,
+  type StatefulSet,
+  selectorOf,
+  ZookeeperCluster,
+} from "./cloud.ts";
+import { collectionsApi } from "./collections-api.ts";
+import { configMap, readConfig, SOLR_XML } from "./config.ts";
+import { gateActions } from "./gates.ts";
+import { advance, type Progress } from "./progress.ts";
+import type { Settings, SolrCloud, Status } from "./schema.ts";
+import { disruptionBudget, service } from "./services.ts";
+import { chooseTemplate, statefulSet, upstreamOperation } from "./stateful-set.ts";
+import { statusOf } from "./status.ts";
+import { storageOf } from "./storage.ts";
+import { blockingFields, ignoredFields } from "./unsupported.ts";
+import { field } from "./values.ts";
+import { connectionOf, providedOf, zookeeperCluster } from "./zookeeper.ts";
+
+type Context = ReconcileContext<Settings>;
+
+interface Observed {
+  cloud: SolrCloud;
+  set?: StatefulSet;
+  pods: Pod[];
+  status: Status;
+}
+
+/** As far as a pass got. */
+interface Plan {
+  children?: Child[];
+  progress?: Progress;
+  obsolete?: KubeObject[];
+  error?: unknown;
+}
+
+const NOTHING: Plan = {};
+
+/** Whatever stops the children from being written, gates are still set and status is still complete. */
+export async function reconcile(cloud: SolrCloud, context: Context): Promise<Outcome<Status>> {
+  const observed = await observe(cloud, context);
+  const { set, pods, status } = observed;
+  const blocking = blockingFields(cloud.spec);
+  const {
+    children,
+    progress = {},
+    obsolete = [],
+    error,
+  } = blocking.length > 0 ? NOTHING : await plan(observed, context);
+
+  const leaving = progress.remove ?? [];
+  const mayReopen = (pod: Pod): boolean => !upstreamOperation(set) && ordinalOf(pod) < (set?.spec?.replicas ?? 0);
+  const staying = pods.filter((pod) => !leaving.includes(pod));
+  return {
+    children,
+    // A ZooKeeper that is no longer asked for has data, and outdated Pods still mount the generated ConfigMap.
+    keep: () => true,
+    actions: [...gateActions(staying, progress.stop, mayReopen, context.now), ...[...leaving, ...obsolete].map(remove)],
+    status,
+    conditions: [blocking.length > 0 ? BLOCKED : readiness(observed, progress)],
+    unsupported: [...blocking, ...ignoredFields(cloud, set, pods)],
+    error: error ?? progress.error,
+    requeueAfterSeconds: progress.requeueAfterSeconds,
+  };
+}
+
+async function observe(cloud: SolrCloud, { read, list }: Context): Promise<Observed> {
+  const found = await read(kinds.StatefulSet, nameOf(cloud));
+  const set = found && isMeantFor(found, cloud) ? found : undefined;
+  const labelled = set ? await list(kinds.Pod, { matchLabels: selectorOf(cloud) }) : [];
+  const pods = labelled.filter((pod) => set && isOwnedBy(pod, set));
+  return { cloud, set, pods, status: statusOf(cloud, set, pods) };
+}
+
+async function plan(observed: Observed, context: Context): Promise<Plan> {
+  const { cloud, set } = observed;
+  let children: Child[] | undefined;
+  try {
+    checkName(cloud);
+    const lock = upstreamOperation(set);
+    if (lock) {
+      throw new Error(
+        `StatefulSet ${nameOf(cloud)} has the annotation ${lock}, so it is not taken over. Let the Solr operator finish, or remove the annotation`,
+      );
+    }
+    const zookeeper = await zookeeperOf(cloud, context);
+    children = [...zookeeper, adoptable(cloud, service(cloud, "common")), adoptable(cloud, service(cloud, "headless"))];
+    const workload = await planWorkload(observed, context);
+    return { ...workload, children: [...children, ...(workload.children ?? [])] };
+  } catch (error) {
+    return { children, error };
+  }
+}
+
+function adoptable(cloud: SolrCloud, manifest: Manifest): Child {
+  return child(manifest, { adopt: (existing) => isMeantFor(existing, cloud) });
+}
+
+async function zookeeperOf(cloud: SolrCloud, { read }: Context): Promise<Child[]> {
+  const provided = providedOf(cloud.spec);
+  if (!provided) return [];
+  // Fails while the kind is not served, and wakes the SolrCloud once it is.
+  await read(ZookeeperCluster, nameOf(cloud, "zookeeper"));
+  // Its operator adds to lists that we set, such as the ports. Putting them back would never end.
+  return [{ ...adoptable(cloud, zookeeperCluster(cloud, provided)), repair: false }];
+}
+
+async function planWorkload({ cloud, set, pods, status }: Observed, context: Context): Promise<Plan> {
+  const config = await readConfig(cloud, context);
+  const storage = storageOf(cloud, set);
+  const template = chooseTemplate(cloud, config, storage, set);
+  const children: Child[] = [];
+  const obsolete: KubeObject[] = [];
+  if (config.solrXml.generated) {
+    const live = template.adopted ? await context.read(kinds.ConfigMap, config.solrXml.configMap) : undefined;
+    children.push(adoptable(cloud, configMap(cloud, live?.data?.[SOLR_XML] ?? config.solrXml.text)));
+  }
+  if (!connectionOf(cloud).hosts) {
+    return { children, error: new Error("spec.zookeeperRef.connectionInfo: it has no connection string") };
+  }
+
+  const solr = collectionsApi(cloud, context);
+  const ephemeral = storage.volume !== undefined;
+  const progress = set ? await advance({ cloud, set, pods, ephemeral, solr }, template.settled) : {};
+  const replicas = progress.replicas ?? set?.spec?.replicas ?? cloud.spec.replicas;
+  children.push(adoptable(cloud, statefulSet(cloud, set, { template, storage, replicas })));
+
+  if (cloud.spec.availability?.podDisruptionBudget?.enabled === false) {
+    const budget = await context.read(kinds.PodDisruptionBudget, nameOf(cloud));
+    if (budget && isOwnedBy(budget, cloud)) obsolete.push(budget);
+  } else {
+    const selectsOurs = (budget: KubeObject): boolean =>
+      field(budget, "spec.selector.matchLabels.solr-cloud") === cloud.metadata.name;
+    children.push(child(disruptionBudget(cloud), { adopt: selectsOurs }));
+  }
+
+  const claims = set && allReady(status) ? await surplusClaims(cloud, set, pods, context) : [];
+  if (allReady(cloud.status)) obsolete.push(...claims);
+  // The status that this pass writes allows it, and writing that wakes nobody.
+  else if (claims.length > 0) progress.requeueAfterSeconds = 0;
+  return { children, progress, obsolete };
+}
+
+const BLOCKED: Condition = {
+  type: "Ready",
+  status: "False",
+  reason: "UnsupportedField",
+  message: "the spec asks for something that is not implemented; see the condition Unsupported",
+};
+
+function readiness({ cloud, set, status }: Observed, { reason, message }: Progress): Condition {
+  if (reason) return { type: "Ready", status: "False", reason, message };
+  const { replicas } = cloud.spec;
+  const counts = `${status.readyReplicas} of ${replicas} Pods are ready`;
+  return set && status.readyReplicas === replicas && status.solrNodes.length === replicas
+    ? { type: "Ready", status: "True", reason: "PodsReady", message: counts }
+    : { type: "Ready", status: "False", reason: "WaitingForPods", message: counts };
+}

@@ -134,7 +134,7 @@ const CASES = [
   ["a bound volume", [make("PersistentVolume", "disk", deleted("kubernetes.io/pv-protection"), { spec: { claimRef: { namespace: "shop", name: "data" } } }), claim({})], "InUse", "in use by PersistentVolumeClaim shop/data"],
   ["a load balancer", [make("Service", "lb", deleted("service.kubernetes.io/load-balancer-cleanup"))], "ForeignFinalizer", "Leaks: the cloud load balancer"],
   ["a Job's Pod", [make("Pod", "job", deleted("batch.kubernetes.io/job-tracking"))], "ForeignFinalizer", "waits for the Job controller"],
-  ["an Argo CD Application", [argo, stuck], "ForeignFinalizer,ForeignFinalizer", "Cause 1: App shop/stuck"],
+  ["an Argo CD Application", [argo, stuck], "ForeignFinalizer", "Cause 1: App shop/stuck"],
   ["a dependent that does not block", [foreground, make("ConfigMap", "free", { ...deleted("example.com/keep"), ...ownedBy(foreground, { blockOwnerDeletion: false }) })], "ControllerBehind", "garbage collector has yet to remove"],
   ["owners that own each other", [ringA, ringB], "WaitCycle", "ConfigMap aaaa → ConfigMap bbbb → ConfigMap aaaa"],
   ["an orphaning that a webhook refuses", [make("App", "app", deleted("orphan")), make("ConfigMap", "kid", ownedBy(make("App", "app"))), onRule({ resources: ["configmaps"] })], "WebhookUnreachable", "ConfigMap kid"],

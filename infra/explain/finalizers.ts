@@ -95,7 +95,8 @@ function foreignNode(walk: Walk, object: KubeObject, name: string, refused: bool
   const suspects = suspectsOf(walk, object).map((suspect) => walk.guess(() => walk.visit(suspect)));
   const children =
     suspects.length > 0 ? [node("note", "its controller may be waiting for", { children: suspects })] : [];
-  if (refused) return node("finalizer", name, { detail, children });
+  // With a webhook or dependents in its way, the controller is not the root of the trouble.
+  if (refused || suspects.length > 0) return node("finalizer", name, { detail, children });
 
   const complaint = conditionsOf(walk.facts.body(object)).find(
     ({ type, status, message }) => message && status === (type === "Ready" ? "False" : type === "Deleting" && "True"),
@@ -119,7 +120,7 @@ function foreignNode(walk: Walk, object: KubeObject, name: string, refused: bool
       ),
     ],
   });
-  return node("finalizer", name, { detail, cause, children });
+  return node("finalizer", name, { detail, cause });
 }
 
 /** Objects in deletion that the owner of a finalizer typically waits for. */

@@ -53,7 +53,13 @@ function activeStage(walk: Walk, teardown: Teardown, stage: StageView): TreeNode
 
   const certain = stage.members.filter(({ role }) => role !== "maybe");
   const doubtful = stage.members.filter(({ role }) => role === "maybe");
-  const children = certain.map((member) => memberNode(walk, teardown, member));
+  const children: TreeNode[] = [];
+  for (const member of certain) {
+    const { uid } = member.object.metadata;
+    // A member that is shown under its owner needs no second line.
+    const repeats = children.length > 0 && walk.hasSeen(uid) && !walk.isOnPath(uid);
+    if (!repeats) children.push(memberNode(walk, teardown, member));
+  }
   if (doubtful.length > 0) {
     const candidates = doubtful.map(({ object }) => (isDeleting(object) ? walk.visit(object) : objectNode(object)));
     children.push(node("note", PICKS, { children: candidates }));

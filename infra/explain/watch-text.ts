@@ -46,5 +46,5 @@ function withoutCauses(node: Explanation["tree"], id: number | undefined): Expla
 }
 
 function span(seconds: number): string {
-  return seconds < 1 ? "under 1s" : duration(seconds * 1000);
+  return seconds < 1 ? `${seconds}s` : duration(seconds * 1000);
 }

@@ -95,6 +95,11 @@ export interface Observation<Status> {
 export interface Outcome<Status> extends Observation<Status> {
   /** Every child. Those no longer listed are deleted. When absent, all are left as they are. */
   children?: (Manifest | Child)[];
+  /**
+   * Objects that an earlier operator may have made for the parent. Those that the parent owns count as children from
+   * now on, and so are deleted unless they are listed or kept. Metadata is enough.
+   */
+  inherited?: KubeObject[];
   /** Spares a child that is no longer listed. */
   keep?: (child: KubeObject) => boolean;
   /** Come back after this long. The function's own writes do not wake it, so 0 asks for another pass. */

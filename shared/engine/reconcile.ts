@@ -40,13 +40,14 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
 
   const { wanted, problems } = await resolveChildren(pass, plan.stages, outcome.children ?? []);
   if ("error" in outcome && outcome.error !== undefined) problems.unshift(problemFrom(outcome.error));
+  const expected = { ...known, children: [...known.children, ...(outcome.inherited ?? []).map(entryFor)] };
   const spares = (child: KubeObject): boolean =>
     !isWitness(refTo(child), pass.marker) && (!outcome.children || Boolean(outcome.keep?.(structuredClone(child))));
-  const spared = [...(await observeChildren(pass, known, wanted)).values()].filter(
+  const spared = [...(await observeChildren(pass, expected, wanted)).values()].filter(
     (child) => isChildOf(child, pass.marker) && spares(child),
   );
   if (needsWitness(pass, plan, wanted, spared)) wanted.push({ manifest: witnessFor(pass.marker) });
-  const live = await observeChildren(pass, known, wanted);
+  const live = await observeChildren(pass, expected, wanted);
   const guards = paused ? [] : await findGuards(pass, plan);
 
   const entries = (): Entry[] => [
@@ -107,7 +108,7 @@ async function ask(
 }
 
 const OUTCOME_FIELDS = new Set<string>([
-  ...(["children", "keep", "actions", "status", "conditions"] satisfies (keyof Outcome<unknown>)[]),
+  ...(["children", "inherited", "keep", "actions", "status", "conditions"] satisfies (keyof Outcome<unknown>)[]),
   ...(["unsupported", "error", "requeueAfterSeconds"] satisfies (keyof Outcome<unknown>)[]),
 ]);
 

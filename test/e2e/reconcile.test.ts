@@ -213,6 +213,29 @@ describe.concurrent("children", () => {
     expect(ours[2].data).toEqual({ two: "x" });
   });
 
+  it("of an earlier operator go once the new ones are in place, if the parent owns them", async ({
+    expect,
+    ...test
+  }) => {
+    const app = await setUpApp(cluster, test, {
+      reconcile: async ({ spec }, { list }) => ({
+        children: [configMap("new", { [spec.value]: "x" })],
+        inherited: await list(kinds.ConfigMap, { matchLabels: { by: "earlier" } }, { metadataOnly: true }),
+      }),
+    });
+    const { apiVersion, kind, metadata } = await app.create({ value: "no valid key" });
+    const owner = { apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true };
+    const put = (name, ownerReferences) =>
+      app.put({ ...configMap(name), metadata: { name, labels: { by: "earlier" }, ownerReferences } });
+    const [owned, foreign] = [await put("owned", [owner]), await put("foreign", [])];
+    expect((await app.pass()).data.reason).toBe("ChildRefused");
+    expect(await cluster.get(owned)).toEqual(owned);
+    await cluster.patch(app.ref(), { spec: { value: "valid" } });
+    await app.pass();
+    expect(await cluster.get(owned)).toBeUndefined();
+    expect(await cluster.get(foreign)).toEqual(foreign);
+  });
+
   it("inherit neither our keys nor a GitOps tool's from their parent", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       reconcile: ({ metadata: { labels, annotations } }) => ({

@@ -5,4 +5,5 @@ export const builtInFunctions = new Map<string, () => Promise<{ default: Functio
   ["cluster", () => import("./cluster/index.ts")],
   ["cluster-service-version", () => import("./cluster-service-version/index.ts")],
   ["solrcloud", () => import("./solrcloud/index.ts")],
+  ["opentelemetry-collector", () => import("./opentelemetry-collector/index.ts")],
 ]);

@@ -22,7 +22,9 @@ function importFault(file, specifier) {
   const target = specifier.startsWith(".") ? posix.join(posix.dirname(file), specifier) : undefined;
   if (layer === "functions" && !isTest && file !== CATALOGUE) {
     const allowed =
-      specifier === "unmoor" || specifier.startsWith("node:") || target?.startsWith(`functions/${folder}/`);
+      ["unmoor", "yaml"].includes(specifier) ||
+      specifier.startsWith("node:") ||
+      target?.startsWith(`functions/${folder}/`);
     return allowed ? undefined : "a function uses only the public API";
   }
   const [targetLayer] = target?.split("/") ?? [];

@@ -4,7 +4,7 @@ import { parseManifests, readManifests } from "../../shared/kube/manifests.ts";
 import type { Manifest } from "../../shared/kube/objects.ts";
 
 /** UNMOOR_UPSTREAM names a folder with PROJECT/crds/ and PROJECT/samples/ for each upstream project. */
-function upstreamPath(...parts: string[]): string {
+export function upstreamPath(...parts: string[]): string {
   const folder = process.env.UNMOOR_UPSTREAM;
   if (!folder) throw new Error("set UNMOOR_UPSTREAM to a folder that holds PROJECT/crds/ and PROJECT/samples/");
   const path = resolve(folder, ...parts);

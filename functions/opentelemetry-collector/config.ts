@@ -1,0 +1,93 @@
+import { createHash } from "node:crypto";
+import { parse, stringify } from "yaml";
+import { at, bytewise, isMapping, listAt, type Mapping, mappingAt } from "./values.ts";
+
+/** The keys that reach the collector, in the order in which they are hashed. */
+export const SECTIONS = ["receivers", "exporters", "processors", "connectors", "extensions", "service"] as const;
+export const SERVICE_KEYS = ["extensions", "telemetry", "pipelines"] as const;
+export const PIPELINE_KEYS = ["exporters", "processors", "receivers"] as const;
+
+export type Section = "receivers" | "exporters" | "processors" | "extensions";
+
+export interface Component {
+  section: Section;
+  id: string;
+  type: string;
+  settings: unknown;
+}
+
+/** Either version's `spec.config` as data. Throws for text that holds no mapping. */
+export function readConfig(config: Mapping | string): Mapping {
+  if (typeof config !== "string") return config;
+  // Through JSON, so that the text means what the same YAML would have meant inside a manifest.
+  const data: unknown = JSON.parse(JSON.stringify(parse(config, { merge: true, logLevel: "error" }) ?? null));
+  if (!isMapping(data)) throw new Error("it must be a mapping");
+  return data;
+}
+
+/** The components that a pipeline or `service.extensions` lists, by id. */
+export function enabled(config: Mapping, section: Section): Component[] {
+  const users = section === "extensions" ? [config.service] : Object.values(mappingAt(config, "service", "pipelines"));
+  const ids = new Set(users.flatMap((user) => listAt(user, section).map(String)));
+  return [...ids]
+    .sort(bytewise)
+    .map((id) => ({ section, id, type: id.split("/")[0] ?? id, settings: at(config, section, id) }));
+}
+
+/** Maps, because an object would move keys that look like numbers to the front. */
+function sorted(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(sorted);
+  if (!isMapping(value)) return value;
+  const keys = Object.keys(value).sort(bytewise);
+  return new Map(keys.map((key) => [key, sorted(value[key])]));
+}
+
+function inOrder(keys: readonly string[], values: Mapping): Map<string, unknown> {
+  return new Map(
+    keys.flatMap((key) => (values[key] === undefined || values[key] === null ? [] : [[key, values[key]]])),
+  );
+}
+
+function unlessEmpty(list: unknown[]): unknown[] | undefined {
+  return list.length > 0 ? list : undefined;
+}
+
+function canonical(config: Mapping): Map<string, unknown> {
+  const pipelines = Object.entries(mappingAt(config, "service", "pipelines")).map(([name, pipeline]) => [
+    name,
+    inOrder(PIPELINE_KEYS, {
+      exporters: listAt(pipeline, "exporters"),
+      processors: unlessEmpty(listAt(pipeline, "processors")),
+      receivers: listAt(pipeline, "receivers"),
+    }),
+  ]) satisfies [string, unknown][];
+  const service = inOrder(SERVICE_KEYS, {
+    extensions: unlessEmpty(listAt(config, "service", "extensions")),
+    telemetry: sorted(at(config, "service", "telemetry")),
+    pipelines: new Map(pipelines.sort(([a], [b]) => bytewise(a, b))),
+  });
+  const sections = Object.fromEntries(SECTIONS.map((section) => [section, sorted(config[section])]));
+  return inOrder(SECTIONS, { ...sections, service });
+}
+
+/** As Go's encoding/json writes it. */
+function compactJson(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(compactJson).join(",")}]`;
+  if (value instanceof Map) {
+    return `{${[...value].map(([key, item]) => `${compactJson(key)}:${compactJson(item)}`).join(",")}}`;
+  }
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value).replace(/[<>&\u2028\u2029]/g, escaped);
+}
+
+/** It must equal upstream's to the bit, or a takeover would restart every pod. */
+export function hashOf(config: Mapping): string {
+  return createHash("sha256")
+    .update(compactJson(canonical(config)))
+    .digest("hex");
+}
+
+export function yamlOf(config: Mapping): string {
+  // The collector's parser still takes some strings for YAML 1.1's numbers and booleans, so those are quoted.
+  return stringify(canonical(config), { compat: "yaml-1.1", lineWidth: 0, aliasDuplicateObjects: false });
+}

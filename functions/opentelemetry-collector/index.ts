@@ -1,0 +1,38 @@
+import { defineFunction } from "unmoor";
+import { NAMESPACED_KINDS } from "./observe.ts";
+import { FINALIZER, RBAC_KINDS, settingsSchema, teardown } from "./rbac.ts";
+import { reconcile } from "./reconcile.ts";
+import { GROUP, KIND, specSchema, statusSchema } from "./schema.ts";
+import { validate } from "./validate.ts";
+
+/** The OpenTelemetry operator's collector: a workload, its config, its Services and what goes with them. */
+export default defineFunction({
+  name: "opentelemetry-collector",
+  resource: {
+    group: GROUP,
+    version: ["v1beta1", "v1alpha1"],
+    kind: KIND,
+    shortNames: ["otelcol", "otelcols"],
+    spec: specSchema,
+    status: statusSchema,
+    scale: {
+      specReplicasPath: ".spec.replicas",
+      statusReplicasPath: ".status.scale.replicas",
+      labelSelectorPath: ".status.scale.selector",
+    },
+    columns: [
+      { name: "Mode", type: "string", jsonPath: ".spec.mode" },
+      { name: "Version", type: "string", jsonPath: ".status.version" },
+      { name: "Ready", type: "string", jsonPath: ".status.scale.statusReplicas" },
+      { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
+      { name: "Image", type: "string", jsonPath: ".status.image" },
+      { name: "Management", type: "string", jsonPath: ".spec.managementState" },
+    ],
+  },
+  owns: [...NAMESPACED_KINDS, ...RBAC_KINDS],
+  finalizer: FINALIZER,
+  settings: settingsSchema,
+  validate,
+  reconcile,
+  teardown,
+});

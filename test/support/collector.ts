@@ -1,0 +1,62 @@
+import { afterAll, beforeAll, expect } from "vitest";
+import { install } from "../../infra/deploy/install.ts";
+import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
+import { runPass } from "../../shared/engine/engine.ts";
+import { handleTrigger } from "../../shared/host/dispatch.ts";
+import type { FunctionDefinition } from "../../shared/index.ts";
+import { silentLogger } from "../../shared/log.ts";
+import { conditionOf } from "./app.ts";
+import { describeRequest, mark, writes } from "./audit.ts";
+import type { TestCluster } from "./cluster.ts";
+import { until } from "./wait.ts";
+
+export function withClusterRbac(fn: FunctionDefinition, clusterRBAC: unknown): FunctionDefinition {
+  return { ...fn, configured: fn.settings?.parse({ clusterRBAC }) };
+}
+
+/** Runs the collector function and its watcher. It sees only namespaces whose names start with `watched`. */
+export function useCollectors(k8s: TestCluster, fn: FunctionDefinition) {
+  const runtime = () => ({ reader: k8s.unmoor.client, writer: k8s.unmoor.client, log: silentLogger });
+  let watcher: Watcher;
+  beforeAll(async () => {
+    await install(k8s.client, [fn]);
+    const blind = { ...fn, skip: () => true };
+    watcher = startWatcher({
+      client: k8s.unmoor.client,
+      functions: [fn],
+      deliver: (trigger) =>
+        handleTrigger([trigger.data.namespace?.startsWith("watched") ? fn : blind], trigger, runtime()),
+      log: silentLogger,
+    });
+    await watcher.ready;
+  });
+  afterAll(() => watcher?.stop());
+
+  const pass = ({ metadata: { namespace, name } }, as = fn) => runPass(as, { namespace, name }, runtime());
+  return {
+    pass,
+
+    /** The collector, once a condition has this reason for its current generation. */
+    reaches: (collector, reason: string, type = "Ready") =>
+      k8s.waitFor(collector, (live) => {
+        const found = conditionOf(live, type);
+        return found?.reason === reason && found.observedGeneration === live.metadata.generation;
+      }),
+
+    /** The write requests of three more passes, once its pods are ready and a pass has had nothing to do. */
+    async writesAtRest(collector, as = fn): Promise<string[]> {
+      await until("ready pods and a pass without writes", async () => {
+        const [ready, total] = (await k8s.get(collector)).status?.scale?.statusReplicas.split("/") ?? [];
+        return !(await pass(collector, as)).data.writes?.length && ready === total && total !== "0";
+      });
+      await until("the passes under way to end", () => watcher.isIdle());
+      const since = await mark(k8s.plane);
+      for (let count = 0; count < 3; count++) expect((await pass(collector, as)).type).toMatch(/reconcile.completed$/);
+      const { namespace } = collector.metadata;
+      const all = await writes(k8s.plane, { since });
+      return all
+        .filter((entry) => entry.namespace === namespace || entry.name?.includes(namespace))
+        .map(describeRequest);
+    },
+  };
+}

@@ -3,6 +3,7 @@ import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { describeRef } from "../../shared/kube/objects.ts";
 import { install } from "../deploy/install.ts";
+import { forShell } from "../deploy/shell.ts";
 import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
 import { startControlPlane } from "../local/control-plane.ts";
 import type { StandIn } from "../local/stand-in-loop.ts";
@@ -48,13 +49,14 @@ export async function develop(sources: readonly string[], session: Session): Pro
 async function installAndRun(service: Service, kubeconfig: string): Promise<void> {
   const { client, functions, log, stopping } = service;
   if (stopping.aborted) return;
-  for (const { object, outcome, warning } of await install(client, functions)) {
+  for (const { object, outcome, warning, commands } of await install(client, functions)) {
     const written = outcome === "created" || outcome === "updated";
-    log[warning ? "warn" : written ? "info" : "debug"]("installing", { object: describeRef(object), outcome, warning });
+    log[warning ? "warn" : written ? "info" : "debug"]("installing", {
+      object: describeRef(object),
+      outcome,
+      warning,
+      commands,
+    });
   }
   await runTogether({ ...service, onReady: () => printLines([`export KUBECONFIG=${forShell(resolve(kubeconfig))}`]) });
-}
-
-function forShell(text: string): string {
-  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

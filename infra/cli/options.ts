@@ -95,15 +95,45 @@ export interface ListenFlags {
 }
 
 export function listenOptions(defaultPort: string): Option[] {
-  const port = (value: string): number => {
-    const number = parsePort(value);
-    if (number === undefined) throw new InvalidArgumentError("A port is a number from 0 to 65535.");
-    return number;
-  };
   return [
     new Option("--port <N>", `the port to listen on; 0 picks a free one (default: ${defaultPort})`).argParser(port),
     new Option("--host <ADDRESS>", "the address to listen on (default: 127.0.0.1)").argParser(nonEmpty),
   ];
+}
+
+export interface WebhookFlags {
+  webhookPort?: number;
+  webhookCertDir?: string;
+}
+
+export const DEFAULT_WEBHOOK_PORT = 9443;
+
+export function webhookOptions(): Option[] {
+  const fallback = `${DEFAULT_WEBHOOK_PORT} with --webhook-cert-dir, else the one that install registered`;
+  return [
+    new Option("--webhook-port <N>", `the port for admission, over TLS (default: ${fallback})`).argParser(port),
+    certDirOption("serve admission with this folder's tls.crt and tls.key (default: the ones that install made)"),
+  ];
+}
+
+export function certDirOption(description: string): Option {
+  return new Option("--webhook-cert-dir <DIR>", description).argParser(nonEmpty);
+}
+
+export function webhookUrl(value: string): URL {
+  const url = URL.canParse(value) ? new URL(value) : undefined;
+  if (url?.protocol !== "https:") throw new InvalidArgumentError("Kubernetes calls webhooks only at https:// URLs.");
+  if (url.username || url.password || url.search || url.hash) {
+    throw new InvalidArgumentError("Kubernetes allows no user, query or fragment in a webhook's URL.");
+  }
+  if (url.port === "0") throw new InvalidArgumentError("The API server needs to know the port, so it cannot be 0.");
+  return url;
+}
+
+function port(value: string): number {
+  const number = parsePort(value);
+  if (number === undefined) throw new InvalidArgumentError("A port is a number from 0 to 65535.");
+  return number;
 }
 
 export function parsePort(text: string): number | undefined {

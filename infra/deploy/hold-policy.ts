@@ -7,7 +7,7 @@ const NAME = "hold.unmoor.dev";
 const API_VERSION = "admissionregistration.k8s.io/v1";
 
 /** The last is who both controllers are on a cluster without per-controller credentials. */
-const CASCADE_USERS = [
+export const CASCADE_USERS = [
   "system:serviceaccount:kube-system:generic-garbage-collector",
   "system:serviceaccount:kube-system:namespace-controller",
   "system:kube-controller-manager",

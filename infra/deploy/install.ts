@@ -1,5 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
+import { hasAdmissionHook } from "../../shared/admission/app.ts";
+import { generateCrd, pluralOf, withCompanions } from "../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { digest, isRecord, valueAt } from "../../shared/json.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
@@ -13,6 +14,8 @@ import {
   refTo,
 } from "../../shared/kube/objects.ts";
 import { holdPolicy, isHoldPolicyInForce, NO_POLICY_API } from "./hold-policy.ts";
+import { conversionAdvice, type Hooked, webhookAdvice } from "./takeover.ts";
+import { webhookConfiguration, webhookRef } from "./webhook.ts";
 
 export interface InstallResult {
   object: ObjectRef;
@@ -21,21 +24,28 @@ export interface InstallResult {
   reason?: string;
   /** Something that will not work as the user expects. */
   warning?: string;
+  /** What the warning asks the user to run. */
+  commands?: string[];
 }
 
 export interface InstallOptions {
   /** The API server checks each write, and stores none. */
   dryRun?: boolean;
+  /** Where the API server reaches the admission hooks, and the CA in PEM. Without it, webhooks stay as they are. */
+  webhook?: { url: URL; authority?: string };
+  /** How the commands in results begin. */
+  kubectl?: string;
 }
 
 /** Marks what `install` made. The value is the function's name, or `unmoor` for what all of them share. */
 export const INSTALLED_LABEL = "unmoor.dev/installed-for";
 const DIGEST_ANNOTATION = "unmoor.dev/installed-digest";
 const FIELD_MANAGER = "unmoor-install";
+const NOT_OURS = "unmoor did not install it";
 const MAX_ATTEMPTS = 5;
 const PATIENCE_MS = 60_000;
 
-/** Installs the functions' CRDs and the hold policy, and returns when they are in effect. */
+/** Installs the functions' CRDs, the hold policy and webhooks, and returns when the first two are in effect. */
 export async function install(
   client: KubeClient,
   functions: readonly FunctionDefinition[],
@@ -45,7 +55,55 @@ export async function install(
   const crds = functions.flatMap(withCompanions).map((fn) => ({ fn, crd: generateCrd(fn) }));
   const results: InstallResult[] = [];
   for (const { fn, crd } of crds) results.push(await installCrd(client, fn, crd, options));
-  return [...results, ...(await installHoldPolicy(client, options))];
+  results.push(...(await installHoldPolicy(client, options)));
+  const kinds: Hooked[] = [];
+  for (const fn of functions) {
+    const { group, kind } = fn.resource;
+    kinds.push({ fn, plural: (await client.resource({ group, kind }))?.plural ?? pluralOf(fn.resource) });
+  }
+  for (const hooked of kinds) results.push(...(await installWebhook(client, hooked, options)));
+  return [...results, ...(await othersWebhooks(client, kinds, options))];
+}
+
+async function installWebhook(
+  client: KubeClient,
+  { fn, plural }: Hooked,
+  options: InstallOptions,
+): Promise<InstallResult[]> {
+  const { webhook, kubectl = "kubectl" } = options;
+  if (!webhook) return [];
+  const object = webhookRef(fn);
+  if (hasAdmissionHook(fn)) {
+    const manifest = webhookConfiguration(fn, plural, webhook.url, webhook.authority);
+    return [(await put(client, manifest, fn.name, options)).result];
+  }
+  const leftOver = (await client.get(object, { metadataOnly: true })) && {
+    warning: `${fn.name} no longer has a hook, but its webhook is still registered. To remove it, run:`,
+    commands: [`${kubectl} delete ${object.kind.toLowerCase()} ${object.name}`],
+  };
+  return [{ object, outcome: "skipped", reason: `${fn.name} has no validate or warnOnDelete hook`, ...leftOver }];
+}
+
+async function othersWebhooks(
+  client: KubeClient,
+  kinds: Hooked[],
+  { kubectl = "kubectl" }: InstallOptions,
+): Promise<InstallResult[]> {
+  const results: InstallResult[] = [];
+  for (const kind of ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]) {
+    const any = { apiVersion: "admissionregistration.k8s.io/v1", kind, name: "*" };
+    const configurations = await client.list(kindOf(any)).catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+      const warning = `other operators' webhooks may be in the way, but you may not list ${kind}s`;
+      results.push({ object: any, outcome: "skipped", reason: "listing is forbidden", warning });
+      return [];
+    });
+    for (const configuration of configurations.filter(({ metadata }) => !metadata.labels?.[INSTALLED_LABEL])) {
+      const advice = webhookAdvice(configuration, kinds, kubectl);
+      if (advice) results.push({ object: refTo(configuration), outcome: "kept", reason: NOT_OURS, ...advice });
+    }
+  }
+  return results;
 }
 
 async function installCrd(
@@ -62,7 +120,8 @@ async function installCrd(
     if (builtIn) return { object, outcome: "kept", reason: `the cluster already serves ${kind} as ${served.plural}` };
   }
   const { result, live } = await put(client, crd, fn.name, options);
-  if (result.outcome === "kept") return { ...result, ...misfit(fn, live) };
+  if (result.outcome === "kept")
+    return { ...result, ...(misfit(fn, live) ?? conversionAdvice(live, fn, options.kubectl ?? "kubectl")) };
   if (options.dryRun) return result;
   if (!(await eventually(() => isEstablished(client, fn, object)))) {
     throw new Error(`CustomResourceDefinition ${object.name} was not established within ${PATIENCE_MS / 1000} s`);
@@ -70,10 +129,10 @@ async function installCrd(
   return result;
 }
 
-function misfit(fn: FunctionDefinition, crd: KubeObject): Pick<InstallResult, "warning"> {
+function misfit(fn: FunctionDefinition, crd: KubeObject): Pick<InstallResult, "warning"> | undefined {
   const versions = valueAt(crd, ["spec", "versions"]) as { name: string; served: boolean }[];
   const served = versions.filter((version) => version.served).map(({ name }) => name);
-  if (served.some((name) => fn.versions.includes(name))) return {};
+  if (served.some((name) => fn.versions.includes(name))) return undefined;
   const offer = served.join(", ") || "no version";
   return { warning: `${crd.metadata.name} serves ${offer}, but ${fn.name} needs ${fn.versions.join(" or ")}` };
 }
@@ -130,7 +189,7 @@ async function put(
     }
     const reason = live && whyNotOurs(live, installedFor);
     if (live && reason) return { result: { object, outcome: "kept", reason }, live };
-    if (live?.metadata.annotations?.[DIGEST_ANNOTATION] === stamp && contains(live.spec, manifest.spec)) {
+    if (live?.metadata.annotations?.[DIGEST_ANNOTATION] === stamp && contains(live, { ...manifest, metadata: {} })) {
       return { result: { object, outcome: "unchanged" }, live };
     }
     // No stored object has version 1, so applying with it can only create.
@@ -147,7 +206,7 @@ async function put(
 
 function whyNotOurs({ metadata }: KubeObject, installedFor: string): string | undefined {
   const label = metadata.labels?.[INSTALLED_LABEL];
-  if (label === undefined) return "unmoor did not install it";
+  if (label === undefined) return NOT_OURS;
   if (label !== installedFor) return `it was installed for ${label}`;
   // Applying another project's CRD over ours leaves our label on it.
   const other = metadata.managedFields?.find(

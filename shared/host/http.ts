@@ -3,8 +3,6 @@ import type { Logger } from "../log.ts";
 import { messageOf, truncate } from "../text.ts";
 import { RequestError, statusOf } from "./errors.ts";
 
-const MAX_BODY_BYTES = 1024 * 1024;
-
 export interface AppOptions {
   log: Logger;
   /** Throws, with the cause, unless work can be done now. */
@@ -55,22 +53,23 @@ export function route(app: Hono, method: "GET" | "POST", path: string, handler: 
 }
 
 /** Counts the bytes as they come, since a chunked body declares no length. */
-export async function readBody(context: Context): Promise<Uint8Array> {
-  const tooLarge = (): RequestError => new RequestError(413, "the body is larger than 1 MiB");
+export async function readBody(context: Context, maxMiB = 1): Promise<Uint8Array> {
+  const limit = maxMiB * 1024 * 1024;
+  const tooLarge = (): RequestError => new RequestError(413, `the body is larger than ${maxMiB} MiB`);
   const declared = context.req.header("content-length");
-  if (Number(declared) > MAX_BODY_BYTES) throw tooLarge();
+  if (Number(declared) > limit) throw tooLarge();
   const chunks: Uint8Array[] = [];
   let size = 0;
   try {
     // Cancelling would close the connection before the answer is sent.
     for await (const chunk of context.req.raw.body?.values({ preventCancel: true }) ?? []) {
       size += chunk.length;
-      if (size > MAX_BODY_BYTES) break;
+      if (size > limit) break;
       chunks.push(chunk);
     }
   } catch (error) {
     throw new RequestError(400, `the body did not arrive whole: ${messageOf(error)}`);
   }
-  if (size > MAX_BODY_BYTES) throw tooLarge();
+  if (size > limit) throw tooLarge();
   return Buffer.concat(chunks);
 }

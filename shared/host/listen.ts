@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { createServer, type ServerResponse } from "node:http";
+import { createServer, type Server, type ServerResponse } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Hono } from "hono";
@@ -8,18 +9,31 @@ import type { Hono } from "hono";
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 
+/** In PEM. */
+export interface KeyPair {
+  cert: string;
+  key: string;
+}
+
 export interface Listener {
   url: string;
   /** The address that was bound, which for a host name is known only now. */
   address: string;
+  /** For the connections to come, on a listener that has TLS. */
+  useKeyPair(pair: KeyPair): void;
   /** Stops accepting, finishes the requests in flight, and closes every connection. */
   close(): Promise<void>;
 }
 
-export async function listen(app: Hono, { host, port }: { host: string; port: number }): Promise<Listener> {
+export async function listen(
+  app: Hono,
+  { host, port, tls }: { host: string; port: number; tls?: KeyPair },
+): Promise<Listener> {
   const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   const inFlight = new Map<ServerResponse, Promise<unknown>>();
-  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_TIMEOUT_MS });
+  const timeouts = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_TIMEOUT_MS };
+  const secure = tls && createTlsServer({ ...timeouts, ...tls });
+  const server: Server = secure ?? createServer(timeouts);
   server.on("request", (request, response) => {
     if (!server.listening) response.setHeader("connection", "close");
     // Both, since a pass goes on when its caller hangs up, and a response is still being sent when its handler returns.
@@ -33,8 +47,9 @@ export async function listen(app: Hono, { host, port }: { host: string; port: nu
   const { address, port: bound } = server.address() as AddressInfo;
 
   return {
-    url: `http://${address.includes(":") ? `[${address}]` : address}:${bound}`,
+    url: `${tls ? "https" : "http"}://${address.includes(":") ? `[${address}]` : address}:${bound}`,
     address,
+    useKeyPair: (pair) => secure?.setSecureContext(pair),
     async close() {
       server.close();
       for (const response of inFlight.keys()) if (!response.headersSent) response.setHeader("connection", "close");

@@ -11,7 +11,9 @@ import {
   type SettingFlags,
   setOption,
   type WatchFlags,
+  type WebhookFlags,
   watchOptions,
+  webhookOptions,
 } from "../options.ts";
 import { stopSignal } from "../signals.ts";
 
@@ -22,15 +24,29 @@ export const runCommand = defineCommand({
     "Watch the current cluster and reconcile, in one process, until interrupted. It also listens as serve does. " +
     'Run "unmoor install" first.',
   arguments: [functionArgument()],
-  options: [setOption(), ...listenOptions("$PORT, then 0"), ...clusterOptions(), ...watchOptions(), ...logOptions()],
+  options: [
+    setOption(),
+    ...listenOptions("$PORT, then 0"),
+    ...webhookOptions(),
+    ...clusterOptions(),
+    ...watchOptions(),
+    ...logOptions(),
+  ],
   examples: ["unmoor run cluster", "unmoor run cluster ./queue.ts --port 8080 --context staging"],
-}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & WatchFlags & LogFlags & SettingFlags) => {
-  const log = loggerFor(flags);
-  const stopping = stopSignal(log);
-  const { loadFunctions } = await import("../load.ts");
-  const { connect } = await import("../../../shared/kube/client.ts");
-  const { runTogether } = await import("../running.ts");
+}).action(
+  async (
+    sources: string[],
+    flags: ClusterFlags & ListenFlags & WatchFlags & LogFlags & SettingFlags & WebhookFlags,
+  ) => {
+    const log = loggerFor(flags);
+    const stopping = stopSignal(log);
+    const { loadFunctions } = await import("../load.ts");
+    const { connect } = await import("../../../shared/kube/client.ts");
+    const { runTogether } = await import("../running.ts");
+    const { withWebhook } = await import("../webhook.ts");
 
-  const functions = await loadFunctions(sources, flags.set);
-  await runTogether({ functions, client: await connect(flags), flags, log, stopping });
-});
+    const functions = await loadFunctions(sources, flags.set);
+    const service = { functions, client: await connect(flags), flags, log, stopping };
+    await withWebhook(service, () => runTogether(service));
+  },
+);

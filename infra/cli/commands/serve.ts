@@ -10,6 +10,8 @@ import {
   logOptions,
   type SettingFlags,
   setOption,
+  type WebhookFlags,
+  webhookOptions,
 } from "../options.ts";
 import { stopSignal, whenAborted } from "../signals.ts";
 
@@ -22,20 +24,29 @@ export const serveCommand = defineCommand({
     "Serve functions over HTTP, without a watcher. CloudEvents go to POST /, manual runs to " +
     "POST /reconcile/{function}/{namespace}/{name}, and probes to /healthz and /readyz.",
   arguments: [functionArgument()],
-  options: [setOption(), ...listenOptions(`$PORT, then ${DEFAULT_PORT}`), ...clusterOptions(), ...logOptions()],
+  options: [
+    setOption(),
+    ...listenOptions(`$PORT, then ${DEFAULT_PORT}`),
+    ...webhookOptions(),
+    ...clusterOptions(),
+    ...logOptions(),
+  ],
   examples: ["unmoor serve cluster", "unmoor serve ./queue.ts --port 0 --context staging"],
-}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & LogFlags & SettingFlags) => {
+}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & LogFlags & SettingFlags & WebhookFlags) => {
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
   const { loadFunctions } = await import("../load.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
   const { createFunctionApp } = await import("../../../shared/host/function-app.ts");
   const { openListener } = await import("../listener.ts");
+  const { withWebhook } = await import("../webhook.ts");
 
   const functions = await loadFunctions(sources, flags.set);
   const client = await connect(flags);
   const app = createFunctionApp(functions, { reader: client, writer: client, log }, { stopping });
-  const listener = await openListener(app, flags, DEFAULT_PORT, log);
-  await whenAborted(stopping);
-  await listener.close();
+  await withWebhook({ functions, client, flags, log, stopping }, async () => {
+    const listener = await openListener(app, flags, DEFAULT_PORT, log);
+    await whenAborted(stopping);
+    await listener.close();
+  });
 });

@@ -1,0 +1,34 @@
+import type { Handler, Hono } from "hono";
+import type { FunctionDefinition } from "../definition/function.ts";
+import { RequestError } from "../host/errors.ts";
+import { type AppOptions, createApp, readBody, route } from "../host/http.ts";
+import { tryParseJson } from "../json.ts";
+import { truncate } from "../text.ts";
+import { review } from "./review.ts";
+
+/** A review holds the old and the new object, and the API server takes 3 MiB for each. */
+const MAX_REVIEW_MIB = 7;
+
+export function hasAdmissionHook(fn: FunctionDefinition): boolean {
+  return Boolean(fn.validate || fn.warnOnDelete);
+}
+
+/** Answers AdmissionReviews. It has no client, so it is ready at once and can have no side effect in the cluster. */
+export function createAdmissionApp(functions: readonly FunctionDefinition[], options: Omit<AppOptions, "ready">): Hono {
+  const app = createApp({ ...options, ready: () => {} });
+  const handler: Handler = async (context) => {
+    const name = context.req.param("function") ?? "";
+    const fn = functions.find((each) => each.name === name);
+    if (!fn) {
+      const served = functions.map((each) => each.name).join(", ");
+      throw new RequestError(404, `the function "${truncate(name, 100)}" is not served here, only: ${served}`);
+    }
+    const body = tryParseJson(new TextDecoder().decode(await readBody(context, MAX_REVIEW_MIB)));
+    if (body === undefined) throw new RequestError(400, "the body is not JSON");
+    return context.json(review(fn, body, options.log));
+  };
+  route(app, "POST", "/validate/:function", handler);
+  // The URL given to `install` may have a path of its own.
+  route(app, "POST", "/:prefix{.+}/validate/:function", handler);
+  return app;
+}

@@ -1,28 +1,60 @@
+import { lookup } from "node:dns/promises";
 import type { Hono } from "hono";
+import { createGate, type Gate } from "../../shared/host/gate.ts";
+import type { AppOptions } from "../../shared/host/http.ts";
 import { type Listener, listen } from "../../shared/host/listen.ts";
 import { valueAt } from "../../shared/json.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Logger } from "../../shared/log.ts";
 import { messageOf } from "../../shared/text.ts";
 import { type ListenFlags, parsePort } from "./options.ts";
 
+/** What an app needs to turn callers away. */
+export type Defences = Pick<AppOptions, "gate" | "maxRequests">;
+
+interface Host {
+  client: KubeClient;
+  flags: ListenFlags;
+  log: Logger;
+}
+
 /** Listens on `--port`, else on `PORT`, else on `defaultPort`, and logs the URL. */
-export async function openListener(app: Hono, flags: ListenFlags, defaultPort: number, log: Logger): Promise<Listener> {
+export async function openListener(
+  service: Host,
+  appFor: (defences: Defences) => Hono,
+  defaultPort: number,
+): Promise<Listener> {
+  const { flags, log } = service;
   const { host = "127.0.0.1", port = portVariable() ?? defaultPort } = flags;
-  const listener = await listen(app, { host, port }).catch((cause: unknown) => {
+  // Resolved once, so that the address that is judged is the one that is bound.
+  const { address } = await lookup(host).catch((cause: unknown) => {
+    throw new Error(`cannot listen on ${host} port ${port}: ${messageOf(cause)}`, { cause });
+  });
+  const app = appFor({ gate: gateFor(service, address), maxRequests: flags.maxRequests });
+  const listener = await listen(app, { host: address, port }).catch((cause: unknown) => {
     const taken = valueAt(cause, ["code"]) === "EADDRINUSE";
     // A command that is content with any port does not fail over a variable that another process also read.
     if (taken && flags.port === undefined && defaultPort === 0) {
       log.warn("the port in PORT is in use, so a free one is taken", { port });
-      return listen(app, { host, port: 0 });
+      return listen(app, { host: address, port: 0 });
     }
     const why = taken ? "it is in use; choose another with --port, or 0 for a free one" : messageOf(cause);
     throw new Error(`cannot listen on ${host} port ${port}: ${why}`, { cause });
   });
   log.info("listening", { url: listener.url });
-  if (!/^(::1$|(::ffff:)?127\.)/.test(listener.address)) {
-    log.warn("this listener is not on loopback, and nothing authenticates its callers", { url: listener.url });
-  }
   return listener;
+}
+
+function gateFor({ client, flags, log }: Host, address: string): Gate | undefined {
+  const { allowSender: allowSenders, audience, allowUnauthenticatedEvents } = flags;
+  // In a Knative Service, a sidecar forwards the whole network's requests to loopback.
+  const local = /^(::1$|(::ffff:)?127\.)/.test(address) && !process.env.K_SERVICE;
+  if (local && !allowSenders && !audience && !allowUnauthenticatedEvents) return undefined;
+  const gate = createGate(client.transport, { allowSenders, audience, allowUnauthenticatedEvents }, log);
+  if (allowUnauthenticatedEvents) log.warn("events are taken from anybody who can connect");
+  else if (!allowSenders)
+    log.warn("every event will be refused; give --allow-sender USERNAME or --allow-unauthenticated-events");
+  return gate;
 }
 
 function portVariable(): number | undefined {

@@ -11,27 +11,32 @@ const TIMEOUT_SECONDS = 300;
 export async function requestReconcile(
   base: URL,
   path: readonly string[],
-  dryRun: boolean,
+  { dryRun, token }: { dryRun?: boolean; token?: string },
 ): Promise<{ ok: boolean; report: Report }> {
   const url = new URL(base);
   url.pathname = `${base.pathname.replace(/\/+$/, "")}/reconcile/${path.map(encodeURIComponent).join("/")}`;
   if (dryRun) url.searchParams.set("dryRun", "true");
-  const { status, body } = await post(url).catch((cause: unknown) => {
+  const { status, body } = await post(url, token).catch((cause: unknown) => {
     throw new Error(`no answer from ${base.origin}: ${messageOf(cause)}; is unmoor serve or run listening there?`);
   });
   const answer = tryParseJson(body);
   const report = reportSchema.safeParse(answer);
   if (report.success) return { ok: status === 200, report: report.data };
   const message = valueAt(answer, ["message"]);
-  if (status >= 400 && typeof message === "string") throw new Error(`${message} (HTTP ${status})`);
+  const advice = status === 401 && !token ? "; give one with --token-file" : "";
+  if (status >= 400 && typeof message === "string") throw new Error(`${message} (HTTP ${status})${advice}`);
   throw new Error(`${base.origin} did not answer as unmoor does: HTTP ${status} ${truncate(body, 200)}`);
 }
 
 /** Not `fetch`, which refuses some ports, such as 6000, that a function may well listen on. */
-async function post(url: URL): Promise<{ status: number; body: string }> {
+async function post(url: URL, token: string | undefined): Promise<{ status: number; body: string }> {
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const send = url.protocol === "https:" ? httpsRequest : httpRequest;
-    const request = send(url, { method: "POST", timeout: TIMEOUT_SECONDS * 1000 }, resolve).on("error", reject);
+    const headers = token ? { authorization: `Bearer ${token}` } : {};
+    const request = send(url, { method: "POST", headers, timeout: TIMEOUT_SECONDS * 1000 }, resolve).on(
+      "error",
+      reject,
+    );
     request.on("timeout", () => request.destroy(new Error(`silent for ${TIMEOUT_SECONDS} s`))).end();
   });
   return { status: response.statusCode ?? 0, body: await text(response) };

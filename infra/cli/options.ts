@@ -92,12 +92,25 @@ export function loggerFor({ logLevel, logFormat }: LogFlags): Logger {
 export interface ListenFlags {
   port?: number;
   host?: string;
+  allowSender?: string[];
+  audience?: string;
+  allowUnauthenticatedEvents?: boolean;
+  maxRequests?: number;
 }
 
 export function listenOptions(defaultPort: string): Option[] {
   return [
     new Option("--port <N>", `the port to listen on; 0 picks a free one (default: ${defaultPort})`).argParser(port),
     new Option("--host <ADDRESS>", "the address to listen on (default: 127.0.0.1)").argParser(nonEmpty),
+    new Option(
+      "--allow-sender <USERNAME>",
+      "take events from this Kubernetes user; repeatable; may end in *",
+    ).argParser((value: string, earlier: string[] = []) => [...earlier, nonEmpty(value)]),
+    new Option("--audience <TEXT>", "what a sender's token must be issued for (default: unmoor)").argParser(nonEmpty),
+    new Option("--allow-unauthenticated-events", "take events from anybody; manual runs still need a token").conflicts(
+      "allowSender",
+    ),
+    new Option("--max-requests <N>", "answer 429 beyond this many at once (default: 128)").argParser(positiveInteger),
   ];
 }
 
@@ -163,7 +176,7 @@ export function httpUrl(value: string): URL {
 }
 
 /** An unset shell variable must not select the default cluster, or every network interface. */
-function nonEmpty(value: string): string {
+export function nonEmpty(value: string): string {
   if (!value) throw new InvalidArgumentError("It is empty.");
   return value;
 }

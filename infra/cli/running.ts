@@ -9,6 +9,7 @@ export function runTogether(service: Service): Promise<void> {
   return watchUntilStopped(
     service,
     (trigger) => handleTrigger(functions, trigger, runtime),
-    (watcher) => createFunctionApp(functions, runtime, { stopping, ready: () => bothReady(client, watcher) }),
+    (watcher, defences) =>
+      createFunctionApp(functions, runtime, { ...defences, stopping, ready: () => bothReady(client, watcher) }),
   );
 }

@@ -8,8 +8,9 @@ import { isUnavailable } from "../../shared/kube/errors.ts";
 import type { Logger } from "../../shared/log.ts";
 import { holdPolicyWarning } from "../deploy/hold-policy.ts";
 import { httpSink } from "../watcher/http-sink.ts";
+import type { SinkBinding } from "../watcher/sink-binding.ts";
 import { type Deliver, startWatcher, type Watcher } from "../watcher/watcher.ts";
-import { openListener } from "./listener.ts";
+import { type Defences, openListener } from "./listener.ts";
 import type { ListenFlags, WatchFlags } from "./options.ts";
 import { whenAborted } from "./signals.ts";
 
@@ -23,28 +24,26 @@ export interface Service {
   onReady?(): void;
 }
 
+type AppFor = (watcher: Watcher, defences: Defences) => Hono;
+
 /** The watcher, sending its events to `sink`, until it is stopped. */
-export function watchAlone(service: Service, sink: URL): Promise<void> {
+export function watchAlone(service: Service, sink: string, binding: SinkBinding): Promise<void> {
   const { client, flags, log, stopping } = service;
   const listens = flags.port !== undefined || flags.host !== undefined || process.env.PORT;
-  return watchUntilStopped(service, httpSink(sink), (watcher) => {
+  const appFor: AppFor = (watcher, defences) => {
     const ready = (): Promise<void> => bothReady(client, watcher);
-    return listens ? createReplyApp((reply) => watcher.receive(reply), { log, ready, stopping }) : undefined;
-  });
+    return createReplyApp((reply) => watcher.receive(reply), { ...defences, log, ready, stopping });
+  };
+  return watchUntilStopped(service, httpSink(sink, binding), listens ? appFor : undefined);
 }
 
-export async function watchUntilStopped(
-  service: Service,
-  deliver: Deliver,
-  appFor: (watcher: Watcher) => Hono | undefined,
-): Promise<void> {
+export async function watchUntilStopped(service: Service, deliver: Deliver, appFor: AppFor | undefined): Promise<void> {
   const { functions, client, flags, log, stopping } = service;
   const { concurrency, resyncSeconds } = flags;
   const watcher = startWatcher({ client, functions, deliver, log, concurrency, resyncSeconds });
   let listener: Listener | undefined;
   try {
-    const app = appFor(watcher);
-    listener = app && (await openListener(app, flags, 0, log));
+    listener = appFor && (await openListener(service, (defences) => appFor(watcher, defences), 0));
     void warnOfUnpacedCascades(service);
     void watcher.ready.then(() => stopping.aborted || service.onReady?.());
     await whenAborted(stopping);

@@ -1,9 +1,12 @@
 import { Agent as HttpAgent, request as httpRequest, type IncomingMessage } from "node:http";
 import { Agent as HttpsAgent, request as httpsRequest } from "node:https";
+import { createSecureContext } from "node:tls";
 import { decodeReply, encodeEvent } from "../../shared/events/codec.ts";
 import type { Reply, Trigger } from "../../shared/events/protocol.ts";
+import { readToken } from "../../shared/host/token-file.ts";
 import { messageOf, truncate } from "../../shared/text.ts";
 import { type Deliver, RejectedError } from "./courier.ts";
+import type { SinkBinding } from "./sink-binding.ts";
 import { DEFAULT_TIMING } from "./timing.ts";
 
 export interface HttpSink extends Deliver {
@@ -14,17 +17,31 @@ export interface HttpSink extends Deliver {
 const MAX_BODY_BYTES = 1024 * 1024;
 /** What a platform answers while a function is starting or overloaded. */
 const PASSING_STATUSES = [408, 429, 502, 503, 504];
+const MAX_RETRY_AFTER_MS = 60_000;
 
-/** Delivers by POSTing binary CloudEvents to a function host or a broker, over kept-alive connections. */
-export function httpSink(sink: URL | string, { timeoutMs = DEFAULT_TIMING.deliveryTimeoutMs } = {}): HttpSink {
-  const url = new URL(sink);
-  if (!/^https?:$/.test(url.protocol)) throw new Error(`the sink must be an http or https URL, not ${url.protocol}`);
-  const secure = url.protocol === "https:";
-  const agent = new (secure ? HttpsAgent : HttpAgent)({ keepAlive: true });
+/**
+ * Delivers by POSTing binary CloudEvents to a function host or a broker, over kept-alive connections.
+ * `{function}` in the URL stands for the name of the event's function.
+ */
+export function httpSink(sink: URL | string, options: SinkBinding & { timeoutMs?: number } = {}): HttpSink {
+  const { timeoutMs = DEFAULT_TIMING.deliveryTimeoutMs, extensions, ca, tokenFile } = options;
+  const { protocol } = sinkFor(sink, "any");
+  if (!/^https?:$/.test(protocol)) throw new Error(`the sink must be an http or https URL, not ${protocol}`);
+  const secure = protocol === "https:";
+  const agent = secure
+    ? new HttpsAgent({ keepAlive: true, secureContext: ca && createSecureContext({ ca }) })
+    : new HttpAgent({ keepAlive: true });
+  /** By URL, so that one overloaded function holds up no other. */
+  const quietUntil = new Map<string, number>();
 
-  function post(trigger: Trigger, signal: AbortSignal): Promise<{ response: IncomingMessage; body: Buffer }> {
-    const event = encodeEvent(trigger);
-    const headers = { ...event.headers, prefer: "reply", "content-length": Buffer.byteLength(event.body) };
+  function post(url: URL, trigger: Trigger, signal: AbortSignal): Promise<{ response: IncomingMessage; body: Buffer }> {
+    const event = encodeEvent(trigger, extensions);
+    const headers = {
+      ...event.headers,
+      ...(tokenFile && { authorization: `Bearer ${readToken(tokenFile)}` }),
+      prefer: "reply",
+      "content-length": Buffer.byteLength(event.body),
+    };
     let timer: NodeJS.Timeout | undefined;
     return new Promise<{ response: IncomingMessage; body: Buffer }>((resolve, reject) => {
       const outgoing = (secure ? httpsRequest : httpRequest)(url, { method: "POST", agent, headers, signal });
@@ -42,8 +59,14 @@ export function httpSink(sink: URL | string, { timeoutMs = DEFAULT_TIMING.delive
   }
 
   async function deliver(trigger: Trigger, signal: AbortSignal): Promise<Reply | undefined> {
-    const { response, body } = await post(trigger, signal);
+    const url = sinkFor(sink, trigger.function ?? "");
+    // Failing frees the delivery's place for other work, which waiting here would not.
+    if (performance.now() < (quietUntil.get(url.href) ?? 0)) throw new Error(`${url.origin} asked for a pause`);
+    const { response, body } = await post(url, trigger, signal);
     const { statusCode: status = 0, headers } = response;
+    if (status === 429 || status === 503) {
+      quietUntil.set(url.href, performance.now() + pauseMs(headers["retry-after"] ?? ""));
+    }
     if (status >= 300) {
       const said = truncate(body.toString().trim(), 300);
       const message = `the sink answered ${status}${said && `: ${said}`}`;
@@ -58,6 +81,17 @@ export function httpSink(sink: URL | string, { timeoutMs = DEFAULT_TIMING.delive
   }
 
   return Object.assign(deliver, { close: (): void => agent.destroy() });
+}
+
+/** A derived function, `FUNCTION.OBJECT`, is served by the function that it derives from. */
+function sinkFor(sink: URL | string, name: string): URL {
+  return new URL(String(sink).replaceAll("{function}", encodeURIComponent(name.replace(/\..*/s, ""))));
+}
+
+/** Retry-After is a number of seconds, or a date. */
+function pauseMs(retryAfter: string): number {
+  const ms = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now();
+  return Math.min(ms || 0, MAX_RETRY_AFTER_MS);
 }
 
 async function readBody(response: IncomingMessage): Promise<Buffer> {

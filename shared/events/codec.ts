@@ -3,6 +3,13 @@ import { z } from "zod";
 import { isRecord, type JsonObject } from "../json.ts";
 import { describeIssues, messageOf, truncate } from "../text.ts";
 import {
+  carriesWholeObject,
+  NOTICE_TYPES,
+  type NoticeData,
+  noticeOfObjectSchema,
+  noticeOfRefSchema,
+} from "./api-server-source.ts";
+import {
   type Envelope,
   REPLY_TYPES,
   type Reply,
@@ -14,6 +21,15 @@ import {
 
 export type EventHeaders = Headers | Record<string, string | string[] | undefined>;
 export type EventBody = string | Uint8Array;
+
+/** An event of an ApiServerSource. */
+export type Notice = Envelope<string, NoticeData>;
+
+/** Any CloudEvent whose envelope is sound. Data that came as bytes stays in bytes. */
+export interface ReceivedEvent {
+  attributes: z.infer<typeof attributesSchema>;
+  data: unknown;
+}
 
 /** The message is not the CloudEvent that was expected. */
 export class EventError extends Error {
@@ -28,9 +44,13 @@ export class EventError extends Error {
 }
 
 /** The event in binary mode. */
-export function encodeEvent(envelope: Trigger | Reply): { headers: Record<string, string>; body: string } {
+export function encodeEvent(
+  envelope: Trigger | Reply,
+  extensions: Record<string, string> = {},
+): { headers: Record<string, string>; body: string } {
   const { headers, body } = HTTP.binary(toCloudEvent(envelope));
-  const encoded = Object.entries(headers)
+  const added = Object.entries(extensions).map(([name, value]) => [`ce-${name}`, value] as const);
+  const encoded = [...added, ...Object.entries(headers)]
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => [name, name.startsWith("ce-") ? percentEncode(String(value)) : String(value)]);
   return { headers: Object.fromEntries(encoded), body: String(body) };
@@ -43,19 +63,45 @@ export function structuredEvent(envelope: Trigger | Reply): JsonObject {
 }
 
 export function decodeTrigger(headers: EventHeaders, body: EventBody): Trigger {
-  return parseTrigger(readMessage(headers, body));
+  return asTrigger(readEvent(headers, body));
 }
 
 export function decodeReply(headers: EventHeaders, body: EventBody): Reply {
-  return parseEvent(readMessage(headers, body), REPLY_TYPES, replyDataSchema);
+  return narrow(readEvent(headers, body), REPLY_TYPES, replyDataSchema);
 }
 
 /** A trigger from a structured event that is already parsed. */
 export function parseTrigger(event: unknown): Trigger {
-  return parseEvent(event, TRIGGER_TYPES, triggerDataSchema);
+  return asTrigger(checkEnvelope(event));
 }
 
-function toCloudEvent({ id, source, type, function: name, inreplyto, data }: Trigger | Reply): CloudEvent<unknown> {
+export function readEvent(headers: EventHeaders, body: EventBody): ReceivedEvent {
+  return checkEnvelope(readMessage(headers, body));
+}
+
+export function asTrigger(event: ReceivedEvent): Trigger {
+  return narrow(event, TRIGGER_TYPES, triggerDataSchema);
+}
+
+export function asNotice(event: ReceivedEvent): Notice {
+  const schema = carriesWholeObject(event.attributes.type) ? noticeOfObjectSchema : noticeOfRefSchema;
+  return narrow<string, NoticeData>(event, NOTICE_TYPES, schema);
+}
+
+/** An attribute that CloudEvents or unmoor gives a meaning to. */
+export function isOwnAttribute(name: string): boolean {
+  return Object.hasOwn(attributesSchema.shape, name) || ["data", "dataschema", "subject"].includes(name);
+}
+
+function toCloudEvent({
+  id,
+  source,
+  type,
+  function: name,
+  inreplyto,
+  hops,
+  data,
+}: Trigger | Reply): CloudEvent<unknown> {
   const attributes = {
     id,
     source,
@@ -65,6 +111,7 @@ function toCloudEvent({ id, source, type, function: name, inreplyto, data }: Tri
     datacontenttype: "application/json",
     ...(name === undefined ? {} : { function: name }),
     ...(inreplyto === undefined ? {} : { inreplyto }),
+    ...(hops === undefined ? {} : { hops }),
     data,
   };
   return new CloudEvent<unknown>(attributes, false);
@@ -83,8 +130,8 @@ const text = z
   .regex(/^[^\p{Cc}\p{Cs}]*$/u, "has a control character");
 
 // The SDK's own decoder invents a missing id, time or specversion, so the envelope is checked here instead.
-const attributesSchema = z.object({
-  specversion: z.literal("1.0", { error: missingOr('must be the string "1.0"') }),
+const attributesSchema = z.looseObject({
+  specversion: z.literal(["1.0", "0.3"], { error: missingOr('must be the string "1.0" or "0.3"') }),
   id: text,
   source: text,
   type: text,
@@ -97,44 +144,49 @@ const attributesSchema = z.object({
   data_base64: z.base64("is not base64").optional(),
   function: text.optional(),
   inreplyto: text.optional(),
+  hops: z.union([z.number(), z.string()]).transform(Number).pipe(z.int32().nonnegative()).optional(),
 });
 
-function parseEvent<Type extends string, Data>(
-  event: unknown,
-  types: readonly Type[],
-  dataSchema: z.ZodType<Data>,
-): Envelope<Type, Data> {
+function checkEnvelope(event: unknown): ReceivedEvent {
   if (Array.isArray(event)) throw new EventError(NO_BATCHES);
   if (!isRecord(event)) throw new EventError("a CloudEvent must be a JSON object");
   // In the JSON format, null means that an attribute is not set.
-  const given = Object.fromEntries(Object.entries(event).filter(([, value]) => value !== null));
-  const attributes = attributesSchema.safeParse(given);
-  if (!attributes.success) throw new EventError(`invalid CloudEvent: ${describeIssues(attributes.error)}`);
+  const { data, ...given } = Object.fromEntries(Object.entries(event).filter(([, value]) => value !== null));
+  const parsed = attributesSchema.safeParse(given);
+  if (!parsed.success) throw new EventError(`invalid CloudEvent: ${describeIssues(parsed.error)}`);
   const misnamed = Object.keys(given).find((key) => !/^([a-z0-9]+|data_base64)$/.test(key));
   if (misnamed !== undefined) {
     throw new EventError(`the attribute name ${JSON.stringify(misnamed)} must be lower-case letters and digits`);
   }
-  const { id, source, function: name, inreplyto, ...rest } = attributes.data;
-  const type = types.find((known) => known === rest.type);
-  if (!type) {
-    throw new EventError(`unexpected event type ${JSON.stringify(rest.type)}; expected ${types.join(", ")}`, rest.type);
-  }
-  const data = dataSchema.safeParse(readData(given.data, rest));
-  if (!data.success) throw new EventError(`invalid event: ${describeIssues(data.error, ["data"])}`);
-  return { id, source, type, ...(name && { function: name }), ...(inreplyto && { inreplyto }), data: data.data };
+  const { data_base64: base64, ...attributes } = parsed.data;
+  if (data !== undefined && base64 !== undefined) throw new EventError("the event has both data and data_base64");
+  // Version 0.3 has no data_base64, and says this instead.
+  const flagged = attributes.specversion === "0.3" && /^base64$/i.test(String(attributes.datacontentencoding));
+  const encoded = flagged && typeof data === "string" ? data : base64;
+  return { attributes, data: encoded === undefined ? data : Buffer.from(encoded, "base64") };
 }
 
-function readData(data: unknown, attributes: { datacontenttype?: string; data_base64?: string }): unknown {
-  const { datacontenttype = "application/json", data_base64: base64 } = attributes;
-  if (data === undefined && base64 === undefined) {
-    throw new EventError("the event has no data; it needs apiVersion, kind, namespace and name");
-  }
-  if (data !== undefined && base64 !== undefined) throw new EventError("the event has both data and data_base64");
+function narrow<Type extends string, Data>(
+  event: ReceivedEvent,
+  types: readonly Type[],
+  dataSchema: z.ZodType<Data>,
+): Envelope<Type, Data> {
+  const { id, source, type: given, function: name, inreplyto, hops } = event.attributes;
+  const type = types.find((known) => known === given);
+  if (!type)
+    throw new EventError(`unexpected event type ${JSON.stringify(given)}; expected ${types.join(", ")}`, given);
+  const data = dataSchema.safeParse(readData(event));
+  if (!data.success) throw new EventError(`invalid event: ${describeIssues(data.error, ["data"])}`);
+  const extensions = { ...(name && { function: name }), ...(inreplyto && { inreplyto }), ...(hops && { hops }) };
+  return { id, source, type, ...extensions, data: data.data };
+}
+
+function readData({ attributes: { datacontenttype = "application/json" }, data }: ReceivedEvent): unknown {
+  if (data === undefined) throw new EventError("the event has no data; it needs apiVersion, kind, namespace and name");
   if (!/^[^/]+\/(.+\+)?json$/.test(mediaType(datacontenttype))) {
     throw new EventError(`the event's data must be application/json, not ${JSON.stringify(datacontenttype)}`);
   }
-  const value = base64 === undefined ? data : Buffer.from(base64, "base64");
-  return value instanceof Uint8Array ? parseJson(value, "the event's data") : value;
+  return data instanceof Uint8Array ? parseJson(data, "the event's data") : data;
 }
 
 const NO_BATCHES = "batches are not accepted; send one event per request";
@@ -173,7 +225,9 @@ function parseJson(bytes: Uint8Array, what: string): unknown {
   try {
     return JSON.parse(utf8.decode(bytes));
   } catch (error) {
-    throw new EventError(`${what} is not JSON: ${messageOf(error)}`);
+    // The parser quotes the text around the fault, and that may be a Secret's.
+    const why = messageOf(error).includes('"') ? "unexpected token" : messageOf(error);
+    throw new EventError(`${what} is not JSON: ${why}`);
   }
 }
 

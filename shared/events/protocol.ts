@@ -114,7 +114,7 @@ export type Blocker = z.infer<typeof blockerSchema>;
 export type TriggerData = z.infer<typeof triggerDataSchema>;
 export type ReplyData = z.infer<typeof replyDataSchema>;
 
-/** A CloudEvent's attributes, with the two extensions that unmoor uses. */
+/** A CloudEvent's attributes, with the extensions that unmoor uses. */
 export interface Envelope<Type extends string, Data> {
   id: string;
   source: string;
@@ -123,6 +123,8 @@ export interface Envelope<Type extends string, Data> {
   function?: string;
   /** On a reply, the id of the event that it answers. */
   inreplyto?: string;
+  /** On a follow-up, its place in an unbroken chain of them, counting from 1. */
+  hops?: number;
   data: Data;
 }
 

@@ -5,6 +5,7 @@ import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { describeRef, kindKey, kindOf } from "../kube/objects.ts";
 import { RequestError } from "./errors.ts";
 import { fitReplyData } from "./fit.ts";
+import { countHop } from "./hops.ts";
 
 /** One pass, and its one reply. Throws RequestError for a trigger that cannot be meant, or if the API server is down. */
 export async function handleTrigger(
@@ -12,7 +13,7 @@ export async function handleTrigger(
   trigger: Trigger,
   runtime: Runtime,
 ): Promise<Reply> {
-  const reply = await answerInFull(functions, trigger, runtime);
+  const reply = countHop(trigger, await answerInFull(functions, trigger, runtime));
   return { ...reply, data: fitReplyData(reply.data) };
 }
 

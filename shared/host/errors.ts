@@ -1,7 +1,7 @@
 import { EventError } from "../events/codec.ts";
 import { isUnavailable } from "../kube/errors.ts";
 
-export type ErrorStatus = 400 | 403 | 404 | 405 | 413 | 500 | 503;
+export type ErrorStatus = 400 | 401 | 403 | 404 | 405 | 408 | 413 | 429 | 500 | 503;
 
 /** A request that cannot be carried out, with the HTTP status that says so. */
 export class RequestError extends Error {
@@ -12,6 +12,11 @@ export class RequestError extends Error {
     super(message);
     this.status = status;
   }
+}
+
+/** The event is meant for a function that is not served here. */
+export function isNotOurs(error: unknown): boolean {
+  return error instanceof RequestError && error.status === 404;
 }
 
 export function statusOf(error: unknown): ErrorStatus {

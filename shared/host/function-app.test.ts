@@ -166,11 +166,12 @@ test("a host that is shutting down is alive but not ready", async () => {
   expect(await probes()).toEqual([200, 503]);
 });
 
-test("a watcher's listener passes replies on and refuses anything else", async () => {
+test("a watcher's listener passes replies on and refuses what is not ours", async () => {
   const received: Reply[] = [];
   const listener = createReplyApp((reply) => received.push(reply), { log, ready: () => {} });
   const response = await listener.request("/", event({ type: EventType.reconcileCompleted, inreplyto: "7" }));
   expect([response.status, await response.text()]).toEqual([202, ""]);
-  expect((await listener.request("/", event())).status).toBe(400);
+  expect((await listener.request("/", event())).status).toBe(202);
+  expect((await listener.request("/", event({ type: "com.example.other" }))).status).toBe(400);
   expect(received).toMatchObject([{ inreplyto: "7", data: queue }]);
 });

@@ -1,57 +1,84 @@
 import type { Context, Hono } from "hono";
 import type { FunctionDefinition } from "../definition/function.ts";
 import type { Runtime } from "../engine/engine.ts";
-import { decodeTrigger, EventError, encodeEvent } from "../events/codec.ts";
-import { REPLY_TYPES } from "../events/protocol.ts";
+import { carriesWholeObject, NOTICE_TYPES } from "../events/api-server-source.ts";
+import { asNotice, asTrigger, encodeEvent, type ReceivedEvent, readEvent } from "../events/codec.ts";
+import { EventType, REPLY_TYPES, type Reply } from "../events/protocol.ts";
 import { handleTrigger } from "./dispatch.ts";
-import { RequestError } from "./errors.ts";
+import { isNotOurs, RequestError } from "./errors.ts";
 import { type AppOptions, createApp, readBody, route } from "./http.ts";
+import { limitRequests } from "./load.ts";
 import { reconcileByHand } from "./manual.ts";
+import { handleNotice } from "./notices.ts";
 import { logPass } from "./report.ts";
+
+/** The API server takes objects of up to 3 MiB. */
+const MAX_OBJECT_MIB = 4;
 
 /** The functions behind HTTP. It knows requests and responses only; `listen` gives it a socket. */
 export function createFunctionApp(
   functions: readonly FunctionDefinition[],
   runtime: Runtime,
-  options: Partial<Pick<AppOptions, "ready" | "stopping">> = {},
+  options: Partial<Omit<AppOptions, "log">> = {},
 ): Hono {
   const app = createApp({ log: runtime.log, ready: () => runtime.reader.ready(), ...options });
+  const { gate } = options;
+  // Inside the gate, so that strangers take no place from those who may call.
+  const limited = limitRequests(options.maxRequests);
 
   route(app, "POST", "/", async (context) => {
+    const { headers } = context.req.raw;
+    await gate?.admitSender(headers);
     if (new URL(context.req.url).searchParams.has("dryRun")) {
       throw new RequestError(400, "an event cannot be a dry run; use POST /reconcile/{function}/{namespace}/{name}");
     }
-    try {
-      const trigger = decodeTrigger(context.req.raw.headers, await readBody(context));
-      const reply = await handleTrigger(functions, trigger, runtime);
-      logPass(runtime, trigger, reply);
-      // A failed pass is a 200 too: an error would make a broker retry, and retries belong to the watcher.
-      const { headers, body } = encodeEvent(reply);
-      return context.body(body, 200, headers);
-    } catch (error) {
-      // A broker offers every reply to every subscriber, the one that made it included.
-      const isOutcome = error instanceof EventError && REPLY_TYPES.some((type) => type === error.unexpectedType);
-      if (isOutcome) return context.body(null, 204);
-      throw error;
-    }
+    const reply = await limited(async () => {
+      const body = await readBody(context, carriesWholeObject(context.req.header("ce-type")) ? MAX_OBJECT_MIB : 1);
+      return answer(functions, readEvent(headers, body), runtime);
+    });
+    if (!reply) return context.body(null, 204);
+    // A failed pass is a 200 too: an error would make a broker retry, and retries belong to the watcher.
+    const encoded = encodeEvent(reply);
+    return context.body(encoded.body, 200, encoded.headers);
   });
 
   const manual = async (context: Context): Promise<Response> => {
+    const authorize = await gate?.admitPerson(context.req.raw.headers);
     const dryRun = readDryRun(new URL(context.req.url).searchParams);
-    if (!/^\s*(\{\s*\}\s*)?$/.test(Buffer.from(await readBody(context)).toString())) {
-      throw new RequestError(400, "this request takes no body; for a dry run, add ?dryRun=true to the URL");
-    }
     const { function: wanted = "", namespace, name = "" } = context.req.param();
-    const { status, report } = await reconcileByHand(
-      functions,
-      { function: wanted, namespace, name },
-      dryRun ? { ...runtime, writer: undefined } : runtime,
-    );
+    const { status, report } = await limited(async () => {
+      if (!/^\s*(\{\s*\}\s*)?$/.test(Buffer.from(await readBody(context)).toString())) {
+        throw new RequestError(400, "this request takes no body; for a dry run, add ?dryRun=true to the URL");
+      }
+      const request = { function: wanted, namespace, name, authorize };
+      return reconcileByHand(functions, request, dryRun ? { ...runtime, writer: undefined } : runtime);
+    });
     return context.json(report, status);
   };
   route(app, "POST", "/reconcile/:function/:namespace/:name", manual);
   route(app, "POST", "/reconcile/:function/:name", manual);
   return app;
+}
+
+/** A broker offers every reply to every subscriber and retries a 404, so what is not for us gets no error. */
+async function answer(
+  functions: readonly FunctionDefinition[],
+  event: ReceivedEvent,
+  runtime: Runtime,
+): Promise<Reply | undefined> {
+  const { type } = event.attributes;
+  if (NOTICE_TYPES.includes(type)) return handleNotice(functions, asNotice(event), runtime);
+  const isFollowUp = type === EventType.stageCompleted;
+  if (!isFollowUp && REPLY_TYPES.some((outcome) => outcome === type)) return undefined;
+  const trigger = asTrigger(event);
+  try {
+    const reply = await handleTrigger(functions, trigger, runtime);
+    logPass(runtime, trigger, reply);
+    return reply;
+  } catch (error) {
+    if (isFollowUp && isNotOurs(error)) return undefined;
+    throw error;
+  }
 }
 
 /** Strict, so that a misspelt dry run is never a real one. */

@@ -2,6 +2,12 @@ import { type Context, type Handler, Hono } from "hono";
 import type { Logger } from "../log.ts";
 import { messageOf, truncate } from "../text.ts";
 import { RequestError, statusOf } from "./errors.ts";
+import type { Gate } from "./gate.ts";
+import { shareFor } from "./load.ts";
+
+/** On a closed listener, how often a stranger's request may cost a probe of the API server, or a line in the log. */
+const STRANGERS_MS = 1000;
+const BODY_SECONDS = 20;
 
 export interface AppOptions {
   log: Logger;
@@ -9,11 +15,17 @@ export interface AppOptions {
   ready(): void | Promise<void>;
   /** Aborted when shutdown begins. */
   stopping?: AbortSignal;
+  /** Without it, anybody who can connect may call. */
+  gate?: Gate;
+  /** The most requests to work on at once. */
+  maxRequests?: number;
 }
 
 /** What every listener has: probes, errors as JSON, and a closed door for browsers. */
-export function createApp({ log, ready, stopping }: AppOptions): Hono {
+export function createApp({ log, ready, stopping, gate }: AppOptions): Hono {
   const app = new Hono();
+  const probe = gate ? shareFor(STRANGERS_MS, ready) : ready;
+  let quietUntil = 0;
   // No page is served from here, so every Origin is another site's, even one that DNS has pointed at this address.
   app.use((context, next) => {
     if (context.req.header("origin") === undefined) return next();
@@ -23,7 +35,7 @@ export function createApp({ log, ready, stopping }: AppOptions): Hono {
   route(app, "GET", "/readyz", async (context) => {
     try {
       if (stopping?.aborted) throw new Error("shutting down");
-      await ready();
+      await probe();
       return context.json({ status: "ok" });
     } catch (error) {
       return context.json({ message: messageOf(error) }, 503);
@@ -37,7 +49,13 @@ export function createApp({ log, ready, stopping }: AppOptions): Hono {
   app.onError((error, context) => {
     const status = statusOf(error);
     const { method, path } = context.req;
-    log[status === 500 ? "error" : "warn"]("a request failed", { method, path, status, error });
+    const turnedAway = status === 401 || status === 429;
+    const repeated = turnedAway && performance.now() < quietUntil;
+    if (turnedAway && !repeated) quietUntil = performance.now() + STRANGERS_MS;
+    log[status === 500 ? "error" : repeated ? "debug" : "warn"]("a request failed", { method, path, status, error });
+    if (status === 401) context.header("www-authenticate", "Bearer");
+    if (status === 408) context.header("connection", "close");
+    if (status === 429) context.header("retry-after", "1");
     return context.json({ message: messageOf(error) }, status);
   });
   return app;
@@ -52,8 +70,18 @@ export function route(app: Hono, method: "GET" | "POST", path: string, handler: 
   });
 }
 
-/** Counts the bytes as they come, since a chunked body declares no length. */
+/** It has a deadline of its own, because on another platform the server is not ours. */
 export async function readBody(context: Context, maxMiB = 1): Promise<Uint8Array> {
+  let timer: NodeJS.Timeout | undefined;
+  const deadline = new Promise<never>((_resolve, reject) => {
+    const late = (): void => reject(new RequestError(408, `the body did not arrive within ${BODY_SECONDS} s`));
+    timer = setTimeout(late, BODY_SECONDS * 1000);
+  });
+  return Promise.race([readUpTo(context, maxMiB), deadline]).finally(() => clearTimeout(timer));
+}
+
+/** Counts the bytes as they come, since a chunked body declares no length. */
+async function readUpTo(context: Context, maxMiB: number): Promise<Uint8Array> {
   const limit = maxMiB * 1024 * 1024;
   const tooLarge = (): RequestError => new RequestError(413, `the body is larger than ${maxMiB} MiB`);
   const declared = context.req.header("content-length");

@@ -8,6 +8,7 @@ import type { Hono } from "hono";
 // Longer than the idle time of senders and proxies, so that they close first and no event meets a closing socket.
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 30_000;
+const HEADERS_TIMEOUT_MS = 10_000;
 
 /** In PEM. */
 export interface KeyPair {
@@ -27,12 +28,23 @@ export interface Listener {
 
 export async function listen(
   app: Hono,
-  { host, port, tls }: { host: string; port: number; tls?: KeyPair },
+  {
+    host,
+    port,
+    tls,
+    headersTimeout = HEADERS_TIMEOUT_MS,
+  }: { host: string; port: number; tls?: KeyPair; headersTimeout?: number },
 ): Promise<Listener> {
   const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   const inFlight = new Map<ServerResponse, Promise<unknown>>();
-  const timeouts = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_TIMEOUT_MS };
-  const secure = tls && createTlsServer({ ...timeouts, ...tls });
+  const timeouts = {
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    headersTimeout,
+    // By default Node looks for overdue requests only every 30 s.
+    connectionsCheckingInterval: headersTimeout / 10,
+  };
+  const secure = tls && createTlsServer({ ...timeouts, ...tls, handshakeTimeout: headersTimeout });
   const server: Server = secure ?? createServer(timeouts);
   server.on("request", (request, response) => {
     if (!server.listening) response.setHeader("connection", "close");

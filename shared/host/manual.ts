@@ -7,7 +7,9 @@ import { apiVersionOf, type ObjectRef } from "../kube/objects.ts";
 import { describeIssues, messageOf } from "../text.ts";
 import { answerInFull, unknownFunction } from "./dispatch.ts";
 import { type ErrorStatus, RequestError, statusOf } from "./errors.ts";
+import type { Authorize } from "./gate.ts";
 import { logPass, type Report, reportOn } from "./report.ts";
+import type { ResourceAttributes } from "./reviews.ts";
 
 const MAX_PASSES = 32;
 
@@ -16,6 +18,8 @@ export interface ManualRequest {
   function: string;
   namespace?: string;
   name: string;
+  /** Absent where everybody may ask. */
+  authorize?: Authorize;
 }
 
 /** Does all that can be done now for one object, standing in for the watcher that would deliver the follow-ups. */
@@ -33,7 +37,9 @@ export async function reconcileByHand(
   };
   const dryRun = !runtime.writer;
 
-  let last = await send(EventType.reconcileRequested, refFor(fn, request));
+  const ref = refFor(fn, request);
+  await request.authorize?.(await attributesOf(fn, ref, runtime));
+  let last = await send(EventType.reconcileRequested, ref);
   const earlier: Reply[] = [];
   // A dry run changes nothing, so another pass would only plan the same again.
   while (!dryRun && earlier.length + 1 < MAX_PASSES) {
@@ -57,6 +63,18 @@ function refFor({ resource, versions }: FunctionDefinition, { namespace, name }:
   const ref = objectRefSchema.safeParse({ apiVersion, kind: resource.kind, namespace, name });
   if (!ref.success) throw new RequestError(400, describeIssues(ref.error));
   return ref.data;
+}
+
+/** A cluster-scoped object has no namespace here, or a Role in any namespace that the caller names would do. */
+async function attributesOf(
+  { resource }: FunctionDefinition,
+  { namespace, name }: ObjectRef,
+  { reader }: Runtime,
+): Promise<ResourceAttributes> {
+  const { group, kind, scope } = resource;
+  const served = await reader.resource({ group, kind });
+  const namespaced = scope !== "Cluster" && served?.namespaced !== false;
+  return { group, resource: served?.plural ?? pluralOf(resource), namespace: namespaced ? namespace : undefined, name };
 }
 
 function resolveFunction(functions: readonly FunctionDefinition[], wanted: string): FunctionDefinition {

@@ -1,5 +1,6 @@
 import { Argument, Option } from "commander";
 import type { Report } from "../../../shared/host/report.ts";
+import { readToken } from "../../../shared/host/token-file.ts";
 import { describeRef } from "../../../shared/kube/objects.ts";
 import { isPathSegment } from "../../../shared/kube/paths.ts";
 import {
@@ -9,6 +10,7 @@ import {
   dryRunOption,
   httpUrl,
   namespaceOption,
+  nonEmpty,
   type OutputFlags,
   outputOption,
 } from "../options.ts";
@@ -18,18 +20,23 @@ interface Flags extends ClusterFlags, OutputFlags {
   url: URL;
   namespace?: string;
   dryRun?: boolean;
+  tokenFile?: string;
 }
 
 export const reconcileCommand = defineCommand({
   name: "reconcile",
   summary: "ask a running function to reconcile one object now",
   description:
-    "Call the manual trigger of unmoor serve, run or dev, and print what it did. This needs no access to the cluster.",
+    "Call the manual trigger of unmoor serve, run or dev, and print what it did. " +
+    "A listener that is not on loopback wants a token; credentials in a kubeconfig are never sent to it.",
   arguments: [
     new Argument("<KIND/NAME>", "KIND as kubectl takes it (kind, plural or short name), or a function's name"),
   ],
   options: [
     new Option("--url <URL>", "where the function listens").argParser(httpUrl).makeOptionMandatory(),
+    new Option("--token-file <FILE>", "the Kubernetes bearer token to present; - is standard input").argParser(
+      nonEmpty,
+    ),
     namespaceOption("the object's namespace (default: the context's, then default)"),
     dryRunOption(),
     outputOption(),
@@ -49,7 +56,9 @@ export const reconcileCommand = defineCommand({
   const namespace = flags.namespace ?? fallback;
   if (!isPathSegment(namespace)) throw new Error(`"${namespace}" cannot be a namespace`);
 
-  const { ok, report } = await requestReconcile(flags.url, [kind, namespace, name], flags.dryRun ?? false);
+  const { dryRun, tokenFile } = flags;
+  const token = tokenFile && readToken(tokenFile === "-" ? 0 : tokenFile);
+  const { ok, report } = await requestReconcile(flags.url, [kind, namespace, name], { dryRun, token });
   if (flags.output) printJson(report);
   else printLines([...report.writes.map(describeWrite), ...summary(report)]);
   if (!ok) throw new Error(`${describeRef(report.object)}: ${report.message ?? report.reason ?? report.outcome}`);

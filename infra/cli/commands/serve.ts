@@ -31,7 +31,11 @@ export const serveCommand = defineCommand({
     ...clusterOptions(),
     ...logOptions(),
   ],
-  examples: ["unmoor serve cluster", "unmoor serve ./queue.ts --port 0 --context staging"],
+  examples: [
+    "unmoor serve cluster",
+    "unmoor serve ./queue.ts --port 0 --context staging",
+    "unmoor serve cluster --host 0.0.0.0 --allow-sender system:serviceaccount:unmoor:watcher",
+  ],
 }).action(async (sources: string[], flags: ClusterFlags & ListenFlags & LogFlags & SettingFlags & WebhookFlags) => {
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
@@ -43,9 +47,13 @@ export const serveCommand = defineCommand({
 
   const functions = await loadFunctions(sources, flags.set);
   const client = await connect(flags);
-  const app = createFunctionApp(functions, { reader: client, writer: client, log }, { stopping });
+  const runtime = { reader: client, writer: client, log };
   await withWebhook({ functions, client, flags, log, stopping }, async () => {
-    const listener = await openListener(app, flags, DEFAULT_PORT, log);
+    const listener = await openListener(
+      { client, flags, log },
+      (defences) => createFunctionApp(functions, runtime, { ...defences, stopping }),
+      DEFAULT_PORT,
+    );
     await whenAborted(stopping);
     await listener.close();
   });

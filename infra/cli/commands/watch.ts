@@ -1,4 +1,4 @@
-import { Option } from "commander";
+import { InvalidArgumentError, Option } from "commander";
 import {
   type ClusterFlags,
   clusterOptions,
@@ -10,10 +10,16 @@ import {
   listenOptions,
   loggerFor,
   logOptions,
+  nonEmpty,
   type WatchFlags,
   watchOptions,
 } from "../options.ts";
 import { stopSignal } from "../signals.ts";
+
+interface Flags extends ClusterFlags, ListenFlags, WatchFlags, LogFlags {
+  sink: string;
+  sinkTokenFile?: string;
+}
 
 export const watchCommand = defineCommand({
   name: "watch",
@@ -23,7 +29,14 @@ export const watchCommand = defineCommand({
     "interrupted. With a port, it serves /healthz and /readyz, and takes replies from a broker at POST /.",
   arguments: [functionArgument()],
   options: [
-    new Option("--sink <URL>", "where events go: unmoor serve, or a broker").argParser(httpUrl).makeOptionMandatory(),
+    new Option("--sink <URL>", "where events go: unmoor serve, or a broker; {function} stands for the function's name")
+      .env("K_SINK")
+      .argParser(sinkUrl)
+      .makeOptionMandatory(),
+    new Option(
+      "--sink-token-file <FILE>",
+      "the bearer token for the sink (default: /oidc/token, if it exists)",
+    ).argParser(nonEmpty),
     ...listenOptions("$PORT, then no listener"),
     ...clusterOptions(),
     ...watchOptions(),
@@ -32,14 +45,25 @@ export const watchCommand = defineCommand({
   examples: [
     "unmoor watch cluster --sink http://127.0.0.1:8080",
     "unmoor watch ./queue.ts --sink http://127.0.0.1:8080 --port 8081",
+    "unmoor watch cluster solrcloud --sink 'http://{function}.unmoor.svc' --sink-token-file token",
   ],
-}).action(async (sources: string[], flags: { sink: URL } & ClusterFlags & ListenFlags & WatchFlags & LogFlags) => {
+}).action(async (sources: string[], flags: Flags) => {
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
   const { loadFunctions } = await import("../load.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
   const { watchAlone } = await import("../watching.ts");
+  const { readSinkBinding } = await import("../../watcher/sink-binding.ts");
 
+  const binding = readSinkBinding(process.env, flags.sinkTokenFile);
   const functions = await loadFunctions(sources);
-  await watchAlone({ functions, client: await connect(flags), flags, log, stopping }, flags.sink);
+  await watchAlone({ functions, client: await connect(flags), flags, log, stopping }, flags.sink, binding);
 });
+
+/** It stays text, because a parsed URL would escape the braces. */
+function sinkUrl(value: string): string {
+  const example = value.replaceAll("{function}", "any");
+  httpUrl(example);
+  if (/[{}]/.test(example)) throw new InvalidArgumentError("The only placeholder is {function}.");
+  return value;
+}

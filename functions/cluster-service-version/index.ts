@@ -51,6 +51,7 @@ export default defineFunction({
   reads: [OperatorGroup, kinds.Namespace, kinds.CustomResourceDefinition, APIService],
   finalizer: `${GROUP}/csv-cleanup`,
   settings: settingsSchema,
+  grantsRights: ({ createRbac }) => createRbac,
   conditions: { ready: false },
   // One that came to look like a copy after it got the finalizer must still be able to go.
   skip: (csv) => isCopy(csv) && !csv.metadata.deletionTimestamp,

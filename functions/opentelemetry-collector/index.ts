@@ -1,6 +1,6 @@
 import { defineFunction } from "unmoor";
 import { NAMESPACED_KINDS } from "./observe.ts";
-import { FINALIZER, RBAC_KINDS, settingsSchema, teardown } from "./rbac.ts";
+import { allowList, FINALIZER, RBAC_KINDS, settingsSchema, teardown } from "./rbac.ts";
 import { reconcile } from "./reconcile.ts";
 import { GROUP, KIND, specSchema, statusSchema } from "./schema.ts";
 import { validate } from "./validate.ts";
@@ -32,6 +32,7 @@ export default defineFunction({
   owns: [...NAMESPACED_KINDS, ...RBAC_KINDS],
   finalizer: FINALIZER,
   settings: settingsSchema,
+  grantsRights: (settings) => allowList(settings) !== undefined,
   validate,
   reconcile,
   teardown,

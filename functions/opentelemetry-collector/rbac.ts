@@ -32,7 +32,7 @@ export const settingsSchema = z.strictObject({
 export type Settings = z.output<typeof settingsSchema>;
 
 /** Undefined while no ClusterRole may be made at all. */
-function allowList({ clusterRBAC }: Settings): string[] | undefined {
+export function allowList({ clusterRBAC }: Settings): string[] | undefined {
   const entries = clusterRBAC === true ? ["standard"] : clusterRBAC || [];
   return entries.length > 0
     ? entries.flatMap((entry) => (entry === "standard" ? STANDARD_RESOURCES : entry))

@@ -4,6 +4,7 @@ import { devCommand } from "./commands/dev.ts";
 import { explainCommand } from "./commands/explain.ts";
 import { installCommand } from "./commands/install.ts";
 import { invokeCommand } from "./commands/invoke.ts";
+import { manifestsCommand } from "./commands/manifests.ts";
 import { reconcileCommand } from "./commands/reconcile.ts";
 import { releaseCommand } from "./commands/release.ts";
 import { runCommand } from "./commands/run.ts";
@@ -25,4 +26,5 @@ await runProgram([
   explainCommand,
   releaseCommand,
   uninstallCommand,
+  manifestsCommand,
 ]);

@@ -113,6 +113,11 @@ export interface FunctionOptions<
   finalizer?: string;
   /** What an administrator may set with `--set`. Every field needs a default. */
   settings?: Settings;
+  /**
+   * Whether these settings let it grant rights that it does not hold itself, through the RBAC kinds that it owns. It
+   * must be false for the defaults. While it is, a deployment does not let the function create those kinds.
+   */
+  grantsRights?(settings: z.output<Settings>): boolean;
   conditions?: {
     /** Where under `status` the list is, by version. `["conditions"]` by default. */
     path?: (version: string) => readonly string[];
@@ -182,7 +187,18 @@ export function isFunctionDefinition(value: unknown): value is FunctionDefinitio
 }
 
 const OPTIONS = new Set<string>([
-  ...["name", "resource", "companions", "owns", "manages", "reads", "finalizer", "settings", "conditions"],
+  ...[
+    "name",
+    "resource",
+    "companions",
+    "owns",
+    "manages",
+    "reads",
+    "finalizer",
+    "settings",
+    "grantsRights",
+    "conditions",
+  ],
   ...["skip", "paused", "validate", "warnOnDelete", "reconcile", "needs", "teardown", "whileDeleting"],
 ] satisfies string[]);
 
@@ -200,6 +216,7 @@ function findFault(options: FunctionOptions & { name: string; finalizer: string 
   if (options.companions?.every(isWhole) === false) return "each companion needs a group, version, kind and spec";
   if (typeof options.reconcile !== "function") return "reconcile is missing";
   if (options.settings?.safeParse({}).success === false) return "every one of its settings needs a default";
+  if (options.grantsRights?.(options.settings?.parse({}))) return "grantsRights must be false for the default settings";
   if (!isLabelKey(finalizer)) return `${JSON.stringify(finalizer)} cannot be a finalizer`;
   const list = (["owns", "manages", "reads"] as const).find((key) =>
     options[key]?.some((entry) => typeof entry?.kind !== "string" || typeof entry.group !== "string"),

@@ -3,6 +3,8 @@ import { type KindRef, type KubeObject, kindOf } from "../kube/objects.ts";
 
 /** A kind, which also carries the type of its objects. */
 export interface Kind<T = KubeObject> extends KindRef {
+  /** For RBAC, which is written without a cluster to ask. */
+  readonly plural?: string;
   /** Never set; it exists for type inference. */
   readonly objects?: T;
 }
@@ -17,8 +19,8 @@ export type Wire<T> = T extends Date
       : T;
 
 /** Names a kind: `kind("apps/v1", "Deployment")`. `Body` types the fields beside `metadata`. */
-export function kind<Body = unknown>(apiVersion: string, name: string): Kind<KubeObject & Body> {
-  return kindOf({ apiVersion, kind: name });
+export function kind<Body = unknown>(apiVersion: string, name: string, plural?: string): Kind<KubeObject & Body> {
+  return { ...kindOf({ apiVersion, kind: name }), ...(plural && { plural }) };
 }
 
 /** Declares every kind of an API group, for functions that learn the kind from a reference. */

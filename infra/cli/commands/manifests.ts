@@ -1,0 +1,60 @@
+import { Option } from "commander";
+import type { Request } from "../../deploy/manifests/request.ts";
+import {
+  certDirOption,
+  defineCommand,
+  functionArgument,
+  namespaceOption,
+  type OutputFlags,
+  outputOption,
+  setOption,
+} from "../options.ts";
+import { printJson, printWarning } from "../output.ts";
+
+function repeatable(flags: string, description: string): Option {
+  return new Option(flags, `${description}; repeatable`).argParser((value: string, earlier: string[] = []) => [
+    ...earlier,
+    value,
+  ]);
+}
+
+export const manifestsCommand = defineCommand({
+  name: "manifests",
+  summary: "print a deployment for Knative or plain Kubernetes",
+  description:
+    "Print everything that runs the functions in a cluster, for one kubectl apply: a namespace, an account with " +
+    "the least rights for each part, the workloads, network policies and the hold policy. It needs no cluster.",
+  arguments: [functionArgument()],
+  options: [
+    new Option("--target <PLATFORM>", "what runs the functions")
+      .choices(["knative", "kubernetes"])
+      .makeOptionMandatory(),
+    new Option("--image <REF>", "the image, with your own modules under /functions").makeOptionMandatory(),
+    namespaceOption("the deployment's own namespace (default: unmoor-system)"),
+    setOption(),
+    new Option("--crds", "add the CRDs of the built-in functions, which stand in for other projects'"),
+    new Option("--no-crds", "leave out every CRD, those of your own functions too"),
+    repeatable("--plural <KIND.GROUP=PLURAL>", "how the cluster names a kind"),
+    repeatable("--allow-sender <USERNAME>", "take this user's events; with knative, only theirs"),
+    repeatable("--allow-namespace <NAME>", "let this namespace's Pods connect"),
+    new Option("--webhook", "add the admission webhook, with a certificate made on this machine"),
+    certDirOption("add the webhook, with this folder's certificate; an empty folder gets one"),
+    new Option("--cert-manager", "add the webhook, with a certificate from cert-manager").conflicts("webhookCertDir"),
+    outputOption(),
+  ],
+  examples: [
+    "unmoor manifests cluster --target knative --image example.com/unmoor:1 | kubectl apply -f -",
+    "unmoor manifests ./queue.ts --target kubernetes --image example.com/queue:1 -n queue-system --cert-manager",
+  ],
+}).action(async (sources: string[], flags: Request & OutputFlags) => {
+  const { loadFunctions } = await import("../load.ts");
+  const { planFor } = await import("../../deploy/manifests/request.ts");
+  const { generateManifests } = await import("../../deploy/manifests/generate.ts");
+  const { toYaml } = await import("../../deploy/manifests/yaml.ts");
+
+  const plan = await planFor(sources, await loadFunctions(sources, flags.set), flags, printWarning);
+  const { manifests, warnings } = generateManifests(plan);
+  for (const warning of warnings) printWarning(warning);
+  if (flags.output) printJson({ apiVersion: "v1", kind: "List", items: manifests });
+  else process.stdout.write(toYaml(manifests));
+});

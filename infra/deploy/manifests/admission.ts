@@ -1,0 +1,65 @@
+import { hasAdmissionHook } from "../../../shared/admission/app.ts";
+import type { Manifest } from "../../../shared/kube/objects.ts";
+import { INSTALLED_LABEL } from "../install.ts";
+import { webhookConfiguration } from "../webhook.ts";
+import { account } from "./accounts.ts";
+import { networkPolicy } from "./network.ts";
+import { labelsOf, objectOf, type Plan, WEBHOOK, type WebhookTls } from "./plan.ts";
+import type { Namer } from "./plurals.ts";
+import { deployment, serveArgs, service } from "./workloads.ts";
+
+const TLS_PORT = 9443;
+const FOLDER = "/certificates";
+const CERT_MANAGER = "cert-manager.io/v1";
+
+export function webhookUrlIn(namespace: string): URL {
+  return new URL(`https://${WEBHOOK}.${namespace}.svc`);
+}
+
+/** A Deployment for either target, since a cold start would use up the API server's patience. It needs no rights. */
+export function admissionParts(plan: Plan, tls: WebhookTls, name: Namer): Manifest[] {
+  const hooked = plan.functions.filter(({ fn }) => hasAdmissionHook(fn));
+  const part = WEBHOOK;
+  const url = webhookUrlIn(plan.namespace);
+  const args = [...serveArgs(hooked), `--webhook-port=${TLS_PORT}`, `--webhook-cert-dir=${FOLDER}`];
+  const managed = tls === "cert-manager";
+  return [
+    ...account(plan, part, []),
+    ...certificate(plan, tls, url.hostname),
+    // No selector describes the API server, so this port is open to all. It changes nothing.
+    networkPolicy(plan, part, [{ ports: [{ port: TLS_PORT }] }]),
+    deployment(plan, {
+      ...{ part, args, replicas: 2 },
+      port: { name: "https", containerPort: TLS_PORT },
+      volume: { mountPath: FOLDER, source: { secret: { secretName: part } } },
+    }),
+    service(plan, part, "https"),
+    objectOf(
+      plan,
+      ["policy/v1", "PodDisruptionBudget"],
+      { part },
+      { spec: { maxUnavailable: 1, selector: { matchLabels: labelsOf(part) } } },
+    ),
+    ...hooked.map(({ fn }) => {
+      const { plural } = name({ group: fn.resource.group, kind: fn.resource.kind });
+      const configuration = webhookConfiguration(fn, plural, url, managed ? undefined : tls.authority);
+      const labels = { ...labelsOf(part), [INSTALLED_LABEL]: fn.name };
+      const annotations = managed ? { "cert-manager.io/inject-ca-from": `${plan.namespace}/${part}` } : undefined;
+      return { ...configuration, metadata: { ...configuration.metadata, labels, annotations } };
+    }),
+  ];
+}
+
+function certificate(plan: Plan, tls: WebhookTls, host: string): Manifest[] {
+  const part = WEBHOOK;
+  if (tls === "cert-manager") {
+    const spec = { secretName: part, dnsNames: [host], issuerRef: { kind: "Issuer", name: part } };
+    return [
+      objectOf(plan, [CERT_MANAGER, "Issuer"], { part }, { spec: { selfSigned: {} } }),
+      objectOf(plan, [CERT_MANAGER, "Certificate"], { part }, { spec }),
+    ];
+  }
+  const encode = (text: string): string => Buffer.from(text).toString("base64");
+  const data = { "tls.crt": encode(tls.cert), "tls.key": encode(tls.key) };
+  return [objectOf(plan, ["v1", "Secret"], { part }, { type: "kubernetes.io/tls", data })];
+}

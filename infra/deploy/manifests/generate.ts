@@ -1,0 +1,82 @@
+import { generateCrd, withCompanions } from "../../../shared/crd/generate.ts";
+import { kindKey, type Manifest } from "../../../shared/kube/objects.ts";
+import { holdPolicy } from "../hold-policy.ts";
+import { INSTALLED_LABEL } from "../install.ts";
+import { account } from "./accounts.ts";
+import { admissionParts } from "./admission.ts";
+import { knativeParts } from "./knative.ts";
+import { kubernetesParts } from "./kubernetes.ts";
+import { fromNamespaces, networkPolicy } from "./network.ts";
+import { labelsOf, type Plan, WATCHER } from "./plan.ts";
+import { createNamer, isBuiltInKind, type Namer } from "./plurals.ts";
+import { ACCESS_REVIEWS, functionGrants, kindsOf, TOKEN_REVIEWS, watcherGrants } from "./rights.ts";
+
+export interface Generated {
+  /** In an order in which one `kubectl apply` can create them. */
+  manifests: Manifest[];
+  warnings: string[];
+}
+
+/** Client-side apply keeps a copy of the object in an annotation, and annotations may total 256 KiB. */
+const MAX_APPLIED_BYTES = 250 * 1024;
+
+/** A whole deployment. It depends on `plan` alone. */
+export function generateManifests(plan: Plan): Generated {
+  const functions = plan.functions.map(({ fn }) => fn);
+  const name = createNamer(functions, plan.plurals);
+  const verifiesReplies = plan.target === "knative" && plan.senders.length > 0;
+  const manifests = [
+    namespaceOf(plan),
+    ...crdsOf(plan),
+    ...holdPolicy().map((manifest) => installedFor("unmoor", manifest)),
+    ...functions.flatMap((fn) => account(plan, fn.name, [...functionGrants(fn, name), TOKEN_REVIEWS, ACCESS_REVIEWS])),
+    ...account(plan, WATCHER, [...watcherGrants(functions, name), ...(verifiesReplies ? [TOKEN_REVIEWS] : [])]),
+    networkPolicy(plan, undefined, fromNamespaces(plan.allowedNamespaces)),
+    ...(plan.target === "knative" ? knativeParts(plan) : kubernetesParts(plan)),
+    ...(plan.webhook ? admissionParts(plan, plan.webhook, name) : []),
+  ];
+  const warnings = [
+    ...guesses(plan, name),
+    ...manifests
+      .filter((manifest) => Buffer.byteLength(JSON.stringify(manifest)) > MAX_APPLIED_BYTES)
+      .map(({ kind, metadata }) => `${kind} ${metadata.name} is so large that it takes "kubectl apply --server-side"`),
+  ];
+  // Drops what is undefined, and leaves no object shared, which YAML would write as an alias.
+  return { manifests: JSON.parse(JSON.stringify(manifests)), warnings };
+}
+
+function namespaceOf({ namespace, target }: Plan): Manifest {
+  const labels = {
+    ...labelsOf(),
+    // Our containers meet "restricted". Knative's sidecar may lack a seccomp profile, and then no Pod would start.
+    "pod-security.kubernetes.io/enforce": target === "knative" ? "baseline" : "restricted",
+    "pod-security.kubernetes.io/warn": "restricted",
+  };
+  return { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, labels } };
+}
+
+/** Applying ours over another project's would replace its schema, so a built-in function's are there only if asked for. */
+function crdsOf({ functions, crds }: Plan): Manifest[] {
+  const all = functions
+    .filter(({ fn, builtIn }) => crds ?? (!builtIn || fn.resource.group === "unmoor.dev"))
+    .flatMap(({ fn }) => withCompanions(fn))
+    .filter(({ resource }) => resource.group.includes(".") && !isBuiltInKind(resource))
+    .map((fn) => installedFor(fn.name, generateCrd(fn)));
+  // Of two functions for one kind the first gives the CRD, as with `install`.
+  return all.filter((crd) => crd === all.find(({ metadata }) => metadata.name === crd.metadata.name));
+}
+
+/** `uninstall` goes by this label. */
+function installedFor(owner: string, manifest: Manifest): Manifest {
+  return { ...manifest, metadata: { ...manifest.metadata, labels: { [INSTALLED_LABEL]: owner } } };
+}
+
+/** The built-in functions' kinds all have regular plurals. */
+function guesses({ functions }: Plan, name: Namer): string[] {
+  const guessed = functions
+    .flatMap(({ fn, builtIn }) => (builtIn ? [] : kindsOf(fn)))
+    .filter((kind) => name(kind).guessed)
+    .map((kind) => `${kindKey(kind)}=${name(kind).plural}`);
+  if (guessed.length === 0) return [];
+  return [`these plurals are guesses; confirm or correct each with --plural: ${[...new Set(guessed)].join(", ")}`];
+}

@@ -1,0 +1,84 @@
+import { EventType, REPLY_TYPES } from "../../../shared/events/protocol.ts";
+import type { JsonObject } from "../../../shared/json.ts";
+import type { Manifest } from "../../../shared/kube/objects.ts";
+import { fromNamespaces, networkPolicy } from "./network.ts";
+import { audienceOf, type DeployedFunction, labelsOf, objectOf, type Plan, PORT, WATCHER } from "./plan.ts";
+import { deployment, each, podSpec, probes, serveArgs, service, watchArgs } from "./workloads.ts";
+
+const EVENTING = "eventing.knative.dev/v1";
+const SERVICE = ["serving.knative.dev/v1", "Service"] as const;
+const BROKER = { apiVersion: EVENTING, kind: "Broker", name: "unmoor" };
+const WATCHER_SERVICE = { apiVersion: "v1", kind: "Service", name: WATCHER };
+
+/** Where the activator and the usual gateways run. */
+const SERVING_NAMESPACES = ["knative-serving", "kourier-system", "istio-system", "contour-internal"];
+const EVENTING_NAMESPACE = "knative-eventing";
+
+/**
+ * A follow-up passes the broker twice, with the same attributes: from the function as a reply, then from the watcher as
+ * the next trigger. The SinkBinding stamps all that the watcher sends, so that each copy has one way to go.
+ */
+const STAMP = { sentby: "watcher" };
+
+/** Few retries, over about 8 s. The watcher has its own back-off, and the default broker multiplies attempts. */
+const RETRIES = { retry: 4, backoffPolicy: "exponential", backoffDelay: "PT0.5S" };
+
+export function knativeParts(plan: Plan): Manifest[] {
+  const deadLetterSink = { ...destination(plan, WATCHER_SERVICE), uri: "/dead-letters" };
+  const subject = { apiVersion: "apps/v1", kind: "Deployment", name: WATCHER };
+  const binding = { subject, sink: { ref: BROKER }, ceOverrides: { extensions: STAMP } };
+  const isReply = [{ any: REPLY_TYPES.map((type) => ({ exact: { type } })) }, { not: { exact: STAMP } }];
+  return [
+    objectOf(plan, [EVENTING, "Broker"], {}, { spec: { delivery: { ...RETRIES, deadLetterSink } } }),
+    ...plan.functions.flatMap((deployed) => functionParts(plan, deployed)),
+    networkPolicy(plan, WATCHER, fromNamespaces([EVENTING_NAMESPACE])),
+    // Before its subject, so that Knative adds K_SINK to the first Pod already.
+    objectOf(plan, ["sources.knative.dev/v1", "SinkBinding"], { part: WATCHER }, { spec: binding }),
+    // One replica, because a reply counts only at the one that sent the event.
+    deployment(plan, { part: WATCHER, args: [...watchArgs(plan), ...gate(plan)], replicas: 1, exclusive: true }),
+    // The first replies come before a probe has found it ready.
+    service(plan, WATCHER, "http", { publishNotReadyAddresses: true }),
+    trigger(plan, WATCHER, WATCHER_SERVICE, isReply),
+  ];
+}
+
+function functionParts(plan: Plan, deployed: DeployedFunction): Manifest[] {
+  const part = deployed.fn.name;
+  const args = [...serveArgs([deployed]), ...gate(plan)];
+  const template = {
+    metadata: { labels: labelsOf(part), annotations: { "autoscaling.knative.dev/min-scale": "0" } },
+    spec: {
+      // As long as the watcher waits. Its 16 events at once are then shared among several Pods.
+      timeoutSeconds: 120,
+      containerConcurrency: 8,
+      ...podSpec(plan, part, args, { ports: [{ containerPort: PORT }], ...probes() }),
+    },
+  };
+  const serving = objectOf(plan, SERVICE, { part }, { spec: { template } });
+  serving.metadata.labels = { ...labelsOf(part), "networking.knative.dev/visibility": "cluster-local" };
+  const isWork = { any: [{ exact: STAMP }, { exact: { type: EventType.reconcileRequested } }] };
+  return [
+    networkPolicy(plan, part, fromNamespaces(SERVING_NAMESPACES)),
+    serving,
+    trigger(plan, part, { apiVersion: SERVICE[0], kind: SERVICE[1], name: part }, [
+      { exact: { function: part } },
+      isWork,
+    ]),
+  ];
+}
+
+/** It has no `delivery`, which would replace the Broker's whole. */
+function trigger(plan: Plan, part: string, ref: JsonObject, filters: JsonObject[]): Manifest {
+  const spec = { broker: BROKER.name, filters, subscriber: destination(plan, ref) };
+  return objectOf(plan, [EVENTING, "Trigger"], { part }, { spec });
+}
+
+/** An audience makes the broker attach a token. */
+function destination(plan: Plan, ref: JsonObject): JsonObject {
+  return { ref, audience: plan.senders.length > 0 ? audienceOf(plan) : undefined };
+}
+
+function gate(plan: Plan): string[] {
+  if (plan.senders.length === 0) return ["--allow-unauthenticated-events"];
+  return [`--audience=${audienceOf(plan)}`, ...each("--allow-sender", plan.senders)];
+}

@@ -1,0 +1,31 @@
+import type { Manifest } from "../../../shared/kube/objects.ts";
+import { usernameOf } from "./accounts.ts";
+import { networkPolicy } from "./network.ts";
+import { audienceOf, labelsOf, type Plan, PORT, WATCHER } from "./plan.ts";
+import { deployment, each, serveArgs, service, watchArgs } from "./workloads.ts";
+
+/** The watcher posts to each function's Service, and proves who it is with a token that is good for nothing else. */
+export function kubernetesParts(plan: Plan): Manifest[] {
+  const audience = audienceOf(plan);
+  const senders = each("--allow-sender", [usernameOf(plan, WATCHER), ...plan.senders]);
+  const fromWatcher = { from: [{ podSelector: { matchLabels: labelsOf(WATCHER) } }], ports: [{ port: PORT }] };
+  const token = { serviceAccountToken: { audience, path: "token", expirationSeconds: 3600 } };
+  return [
+    ...plan.functions.flatMap((deployed) => {
+      const part = deployed.fn.name;
+      const args = [...serveArgs([deployed]), `--port=${PORT}`, `--audience=${audience}`, ...senders];
+      return [
+        networkPolicy(plan, part, [fromWatcher]),
+        deployment(plan, { part, args, replicas: 2 }),
+        service(plan, part),
+      ];
+    }),
+    deployment(plan, {
+      part: WATCHER,
+      args: [...watchArgs(plan), `--sink=http://{function}.${plan.namespace}.svc`],
+      replicas: 1,
+      exclusive: true,
+      volume: { mountPath: "/oidc", source: { projected: { sources: [token] } } },
+    }),
+  ];
+}

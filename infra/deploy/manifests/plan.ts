@@ -1,0 +1,56 @@
+import type { FunctionDefinition } from "../../../shared/definition/function.ts";
+import type { JsonObject } from "../../../shared/json.ts";
+import type { Manifest } from "../../../shared/kube/objects.ts";
+
+export const WATCHER = "unmoor-watcher";
+export const WEBHOOK = "unmoor-webhook";
+export const PORT = 8080;
+export const PART_LABEL = "app.kubernetes.io/component";
+
+export interface DeployedFunction {
+  fn: FunctionDefinition;
+  /** As FUNCTION is given inside the image. */
+  source: string;
+  /** Its `FUNCTION.KEY=VALUE` assignments. */
+  settings: readonly string[];
+  builtIn: boolean;
+}
+
+/** Where the webhook's certificate comes from. All three texts are PEM. */
+export type WebhookTls = "cert-manager" | { cert: string; key: string; authority?: string };
+
+/** Everything that a deployment depends on. */
+export interface Plan {
+  target: "knative" | "kubernetes";
+  image: string;
+  namespace: string;
+  functions: readonly DeployedFunction[];
+  /** By `Kind.group`. */
+  plurals: ReadonlyMap<string, string>;
+  /** Usernames whose events are taken. With Knative, any turns verification on. */
+  senders: readonly string[];
+  /** Further namespaces whose Pods may connect. */
+  allowedNamespaces: readonly string[];
+  /** True for all of them, false for none. By default, those that are not another project's. */
+  crds?: boolean;
+  webhook?: WebhookTls;
+}
+
+export function labelsOf(part?: string): Record<string, string> {
+  return { "app.kubernetes.io/name": "unmoor", ...(part && { [PART_LABEL]: part }) };
+}
+
+/** An object of the deployment's namespace that belongs to `part`, and by default has its name. */
+export function objectOf(
+  { namespace }: Plan,
+  [apiVersion, kind]: readonly [string, string],
+  { part, name = part ?? "unmoor" }: { part?: string; name?: string },
+  body: JsonObject = {},
+): Manifest {
+  return { apiVersion, kind, metadata: { name, namespace, labels: labelsOf(part) }, ...body };
+}
+
+/** A token for one deployment's events is good neither for another's nor for the API server. */
+export function audienceOf({ namespace }: Plan): string {
+  return `unmoor.dev/${namespace}`;
+}

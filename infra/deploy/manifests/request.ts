@@ -1,0 +1,101 @@
+import { readFileSync } from "node:fs";
+import { basename, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { builtInFunctions } from "../../../functions/index.ts";
+import { hasAdmissionHook } from "../../../shared/admission/app.ts";
+import type { FunctionDefinition } from "../../../shared/definition/function.ts";
+import { ensureCertificates } from "../certificates.ts";
+import { defaultCertDir, hostOf } from "../webhook.ts";
+import { webhookUrlIn } from "./admission.ts";
+import { type DeployedFunction, type Plan, WATCHER, WEBHOOK, type WebhookTls } from "./plan.ts";
+
+/** The flags of `unmoor manifests`. */
+export interface Request {
+  target: Plan["target"];
+  image: string;
+  namespace?: string;
+  set?: string[];
+  plural?: string[];
+  allowSender?: string[];
+  allowNamespace?: string[];
+  crds?: boolean;
+  webhook?: boolean;
+  webhookCertDir?: string;
+  certManager?: boolean;
+}
+
+const MODULE_FOLDER = "/functions";
+const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+
+/** Checks a request and completes it. `functions` are those that `sources` name, with their settings applied. */
+export async function planFor(
+  sources: readonly string[],
+  functions: readonly FunctionDefinition[],
+  request: Request,
+  warn: (message: string) => void,
+): Promise<Plan> {
+  const { target, image, crds, namespace = "unmoor-system", allowSender = [], allowNamespace = [] } = request;
+  if (!/^[A-Za-z0-9[][\w.:/@[\]-]*$/.test(image)) throw new Error(`${JSON.stringify(image)} is not an image reference`);
+  const invalid = [namespace, ...allowNamespace].find((name) => !DNS_LABEL.test(name));
+  if (invalid !== undefined) throw new Error(`${JSON.stringify(invalid)} cannot be the name of a namespace`);
+  if (namespace === "default" || namespace.startsWith("kube-")) {
+    throw new Error(`unmoor needs a namespace of its own, which it restricts; "${namespace}" is shared with others`);
+  }
+  const reserved = functions.find(({ name }) => [WATCHER, WEBHOOK, "unmoor", "default"].includes(name));
+  if (reserved) throw new Error(`a deployment has another use for the name "${reserved.name}"; rename that function`);
+
+  const deployed = functions.map((fn, index) => deploy(fn, String(sources[index]), request.set ?? [], functions));
+  const twin = deployed.find((one) => deployed.some((other) => other !== one && other.source === one.source));
+  if (twin)
+    throw new Error(`two modules would be at ${twin.source} in the image; run this from a folder that has both`);
+  return {
+    ...{ target, image, namespace, crds, functions: deployed, senders: allowSender, allowedNamespaces: allowNamespace },
+    plurals: new Map(request.plural?.map(readPlural)),
+    webhook: await webhookTls(functions, namespace, request, warn),
+  };
+}
+
+function deploy(
+  fn: FunctionDefinition,
+  source: string,
+  assignments: readonly string[],
+  all: readonly FunctionDefinition[],
+): DeployedFunction {
+  const builtIn = builtInFunctions.has(source);
+  const settings = all.length === 1 ? assignments : assignments.filter((text) => text.startsWith(`${fn.name}.`));
+  return { fn, builtIn, settings, source: builtIn ? source : placeInImage(source) };
+}
+
+/** The current folder maps to the image's, so that a module finds the files that it imports. */
+function placeInImage(source: string): string {
+  const path = relative(process.cwd(), resolve(source));
+  const outside = isAbsolute(path) || path.startsWith(`..${sep}`);
+  return `${MODULE_FOLDER}/${outside ? basename(path) : path.replaceAll(sep, "/")}`;
+}
+
+function readPlural(text: string): [string, string] {
+  const [, kind, plural = ""] = text.match(/^([A-Z][A-Za-z0-9]*(?:\.[a-z0-9.-]+)?)=(.*)$/) ?? [];
+  if (!kind || !DNS_LABEL.test(plural)) {
+    throw new Error(`--plural ${text}: expected KIND.GROUP=PLURAL, such as Octopus.example.dev=octopi`);
+  }
+  return [kind, plural];
+}
+
+async function webhookTls(
+  functions: readonly FunctionDefinition[],
+  namespace: string,
+  { webhook, webhookCertDir, certManager }: Request,
+  warn: (message: string) => void,
+): Promise<WebhookTls | undefined> {
+  if (!webhook && !webhookCertDir && !certManager) return undefined;
+  if (!functions.some(hasAdmissionHook)) {
+    throw new Error("a webhook would have nothing to do: none of these functions has validate or warnOnDelete");
+  }
+  if (certManager) return "cert-manager";
+  // The same folder gives the same certificate again, and renews it under the same authority.
+  const url = webhookUrlIn(namespace);
+  const { folder, authority, warning } = await ensureCertificates(webhookCertDir ?? defaultCertDir(url), hostOf(url));
+  const read = (name: string): string => readFileSync(join(folder, name), "utf8");
+  if (warning) warn(warning);
+  warn(`the output holds the webhook's private key, from ${folder}; with --cert-manager it would not`);
+  return { cert: read("tls.crt"), key: read("tls.key"), authority };
+}

@@ -1,0 +1,37 @@
+export interface Rule {
+  apiGroups: string[];
+  resources: string[];
+  resourceNames?: string[];
+  verbs: string[];
+}
+
+export interface Grant {
+  group: string;
+  /** A plural, `plural/subresource` or `*`. */
+  resource: string;
+  verbs: readonly string[];
+  /** Limits it to one object. */
+  name?: string;
+}
+
+const VERBS = ["get", "list", "watch", "create", "update", "patch", "delete", "escalate", "bind"];
+
+/** The fewest rules that allow just what `grants` do, in an order that depends on nothing else. */
+export function toRules(grants: readonly Grant[]): Rule[] {
+  const covers = (wide: Grant, narrow: Grant): boolean =>
+    wide.group === narrow.group &&
+    (wide.resource === narrow.resource || wide.resource === "*") &&
+    (wide.name === undefined || wide.name === narrow.name);
+  const verbsOf = (others: readonly Grant[]): string[] => others.flatMap(({ verbs }) => verbs);
+  const rules = new Map<string, Rule>();
+  for (const grant of grants) {
+    const covering = grants.filter((other) => covers(other, grant));
+    const wider = verbsOf(covering.filter((other) => !covers(grant, other)));
+    const verbs = VERBS.filter((verb) => verbsOf(covering).includes(verb) && !wider.includes(verb));
+    if (verbs.length === 0) continue;
+    const key = [grant.group, verbs.join(), grant.name].join(" ");
+    const resources = [...new Set([...(rules.get(key)?.resources ?? []), grant.resource])].sort();
+    rules.set(key, { apiGroups: [grant.group], resources, ...(grant.name && { resourceNames: [grant.name] }), verbs });
+  }
+  return [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
+}

@@ -1,0 +1,93 @@
+import type { JsonObject } from "../../../shared/json.ts";
+import type { Manifest } from "../../../shared/kube/objects.ts";
+import { type DeployedFunction, labelsOf, objectOf, type Plan, PORT } from "./plan.ts";
+
+/** The image's `node` user. */
+const USER = 1000;
+
+export interface Workload {
+  part: string;
+  args: string[];
+  replicas: number;
+  /** Two of its Pods must not run at once. */
+  exclusive?: boolean;
+  port?: { name: "http" | "https"; containerPort: number };
+  volume?: { mountPath: string; source: JsonObject };
+}
+
+/** Commander's way of repeating a flag. */
+export function each(flag: string, values: readonly string[]): string[] {
+  return values.map((value) => `${flag}=${value}`);
+}
+
+export function serveArgs(functions: readonly DeployedFunction[]): string[] {
+  const settings = functions.flatMap((deployed) => deployed.settings);
+  return ["serve", ...functions.map(({ source }) => source), "--host=0.0.0.0", ...each("--set", settings)];
+}
+
+export function watchArgs({ functions }: Plan): string[] {
+  return ["watch", ...functions.map(({ source }) => source), "--host=0.0.0.0", `--port=${PORT}`];
+}
+
+/** All of its security context is the container's, since Knative refuses a Pod's by default. */
+export function podSpec(plan: Plan, part: string, args: string[], container: JsonObject): JsonObject {
+  return {
+    serviceAccountName: part,
+    enableServiceLinks: false,
+    containers: [
+      {
+        name: "unmoor",
+        image: plan.image,
+        // Kubernetes would expand $(NAME), and reads $$ as one dollar sign.
+        args: args.map((arg) => arg.replaceAll("$", "$$$$")),
+        ...container,
+        resources: { requests: { cpu: "50m", memory: "128Mi" }, limits: { memory: "512Mi" } },
+        securityContext: {
+          runAsNonRoot: true,
+          runAsUser: USER,
+          runAsGroup: USER,
+          allowPrivilegeEscalation: false,
+          readOnlyRootFilesystem: true,
+          capabilities: { drop: ["ALL"] },
+          seccompProfile: { type: "RuntimeDefault" },
+        },
+      },
+    ],
+  };
+}
+
+/** `where` is left empty for Knative, which probes the serving port. */
+export function probes(where: JsonObject = {}): JsonObject {
+  return {
+    readinessProbe: { httpGet: { path: "/readyz", ...where } },
+    livenessProbe: { httpGet: { path: "/healthz", ...where }, timeoutSeconds: 5, failureThreshold: 6 },
+  };
+}
+
+export function deployment(plan: Plan, workload: Workload): Manifest {
+  const { part, args, replicas, exclusive, volume, port = { name: "http", containerPort: PORT } } = workload;
+  const labels = labelsOf(part);
+  const container = {
+    ports: [port],
+    ...probes({ port: port.name, scheme: port.name.toUpperCase() }),
+    volumeMounts: volume && [{ name: "credentials", mountPath: volume.mountPath, readOnly: true }],
+  };
+  const spread = { maxSkew: 1, topologyKey: "kubernetes.io/hostname", whenUnsatisfiable: "ScheduleAnyway" };
+  const pod = {
+    ...podSpec(plan, part, args, container),
+    volumes: volume && [{ name: "credentials", ...volume.source }],
+    topologySpreadConstraints: replicas > 1 ? [{ ...spread, labelSelector: { matchLabels: labels } }] : undefined,
+  };
+  const spec = {
+    replicas,
+    strategy: exclusive && { type: "Recreate" },
+    selector: { matchLabels: labels },
+    template: { metadata: { labels }, spec: pod },
+  };
+  return objectOf(plan, ["apps/v1", "Deployment"], { part }, { spec });
+}
+
+export function service(plan: Plan, part: string, name: "http" | "https" = "http", more: JsonObject = {}): Manifest {
+  const ports = [{ name, port: name === "http" ? 80 : 443, targetPort: name }];
+  return objectOf(plan, ["v1", "Service"], { part }, { spec: { selector: labelsOf(part), ports, ...more } });
+}

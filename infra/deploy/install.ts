@@ -92,6 +92,7 @@ async function othersWebhooks(
   const results: InstallResult[] = [];
   for (const kind of ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]) {
     const any = { apiVersion: "admissionregistration.k8s.io/v1", kind, name: "*" };
+    if (!(await client.resource(kindOf(any)))) continue;
     const configurations = await client.list(kindOf(any)).catch((error: unknown) => {
       if (!hasStatus(error, 403)) throw error;
       const warning = `other operators' webhooks may be in the way, but you may not list ${kind}s`;

@@ -15,7 +15,7 @@ import { patchBetween } from "./meaning.ts";
 import { notify } from "./notify.ts";
 import type { Pass } from "./pass.ts";
 import { Reason } from "./problem.ts";
-import { asStored, keepsConditions, statusSchemaOf } from "./status-schema.ts";
+import { acceptsOnly, asStored, keepsConditions, statusSchemaOf } from "./status-schema.ts";
 
 /** Writes status and conditions where they differ in meaning from what the object says already. */
 export async function writeReport(pass: Pass, report: Report): Promise<void> {
@@ -24,7 +24,9 @@ export async function writeReport(pass: Pass, report: Report): Promise<void> {
   const path = fn.conditions?.path?.(kindOf(parent).version) ?? ["conditions"];
   // Without the subresource, each status write would raise the generation that it reports.
   const hasSubresource = resource.subresources.includes("status");
-  const inStatus = hasSubresource && keepsConditions(schema, path);
+  // Until the function has given a status, fields that the CRD requires may be missing, and a write would be refused.
+  const writable = report.status !== undefined || isRecord(parent.status) || acceptsOnly(schema, [path[0]]);
+  const inStatus = writable && hasSubresource && keepsConditions(schema, path);
   const generation = hasSubresource ? pass.observed.metadata.generation : undefined;
 
   const before = inStatus ? asConditions(valueAt(parent.status, path)) : annotatedConditions(parent, fn.name);
@@ -34,7 +36,7 @@ export async function writeReport(pass: Pass, report: Report): Promise<void> {
     failing: report.problems?.some(({ reason }) => reason === Reason.error),
   });
 
-  if (schema) {
+  if (schema && writable) {
     const stored = isRecord(parent.status) ? parent.status : {};
     const own = report.status === undefined ? stored : withOwnFields(fn.resource.status, stored, plain(report.status));
     const conditions = after.length + before.length > 0 ? after : undefined;

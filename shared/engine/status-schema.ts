@@ -8,6 +8,7 @@ export interface Schema {
   properties?: Record<string, Schema>;
   additionalProperties?: Schema | boolean;
   items?: Schema;
+  required?: string[];
   default?: unknown;
   "x-kubernetes-preserve-unknown-fields"?: boolean;
 }
@@ -66,6 +67,13 @@ function itemSchema(schema: Schema): Schema {
 export function keepsConditions(status: Schema | undefined, path: readonly string[]): boolean {
   const list = path.reduce<Schema | undefined>((schema, key) => schema && fieldSchema(schema, key), status);
   return Boolean(list && ["type", "status"].every((key) => fieldSchema(itemSchema(list), key)));
+}
+
+/** Whether the server would take a first status that has only these fields. */
+export function acceptsOnly(status: Schema | undefined, fields: readonly (string | undefined)[]): boolean {
+  return (status?.required ?? []).every(
+    (key) => fields.includes(key) || status?.properties?.[key]?.default !== undefined,
+  );
 }
 
 /** What the server would store for `value`: unknown fields dropped, defaults filled in. */

@@ -1,15 +1,22 @@
 import { randomUUID } from "node:crypto";
 import { describe, it } from "vitest";
+import { generateCrd } from "../../shared/crd/generate.ts";
+import { annotatedConditions } from "../../shared/engine/conditions.ts";
 import { EventType } from "../../shared/events/protocol.ts";
-import { child, children, edit, kinds, stage } from "../../shared/index.ts";
+import { child, children, defineFunction, edit, kinds, stage } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";
-import { appCrd, conditionOf, configMap, marksOf, service, setUpApp, workload } from "../support/app.ts";
+import { appCrd, appResource, conditionOf, configMap, marksOf, service, setUpApp, workload } from "../support/app.ts";
 import { describeRequest, requests } from "../support/audit.ts";
 import { useCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
 import { until } from "../support/wait.ts";
 
-const cluster = useCluster({ crds: [appCrd], node: true });
+/** Another project's CRD, whose status cannot be written without one of the function's fields. */
+const strictResource = { ...appResource, kind: "Strict" };
+const strictCrd = generateCrd(defineFunction({ resource: strictResource, reconcile: () => ({}) }));
+strictCrd.spec.versions[0].schema.openAPIV3Schema.properties.status.required = ["value"];
+
+const cluster = useCluster({ crds: [appCrd, strictCrd], node: true });
 const { ConfigMap, Deployment, Secret, Service } = kinds;
 
 const repeat = (times, action) => async () => {
@@ -434,4 +441,30 @@ describe.concurrent("what became of the children", () => {
     const { metadata } = await cluster.get(app.object("ConfigMap", "kept"));
     expect(metadata.ownerReferences).toMatchObject([{ controller: false, blockOwnerDeletion: false }]);
   });
+});
+
+it("G8: a failure is reported in the annotation until there is a status that the CRD accepts", async ({
+  expect,
+  ...test
+}) => {
+  const app = await setUpApp(cluster, test, {
+    resource: strictResource,
+    reconcile: () => ({ status: { value: "a" } }),
+  });
+  const strict = await app.put({
+    apiVersion: app.ref().apiVersion,
+    kind: "Strict",
+    metadata: { name: "app" },
+    spec: { value: "invalid" },
+  });
+  expect((await app.writesDuring(app.pass)).filter((write) => write.includes("/status"))).toEqual([]);
+  expect(annotatedConditions(await cluster.get(strict), "strict")).toContainEqual(
+    expect.objectContaining({ type: "Stalled", reason: "InvalidSpec" }),
+  );
+
+  await cluster.patch(strict, { spec: { value: "valid" } });
+  await app.pass();
+  const mended = await cluster.get(strict);
+  expect(conditionOf(mended, "Ready").status).toBe("True");
+  expect(annotatedConditions(mended, "strict")).toEqual([]);
 });

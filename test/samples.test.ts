@@ -5,6 +5,14 @@ import { runCli } from "./support/process.ts";
 
 const ROOT = fileURLToPath(new URL("samples/", import.meta.url));
 
+const SOLR_BASE = [
+  "create ZookeeperCluster books-solrcloud-zookeeper",
+  "create Service books-solrcloud-common",
+  "create Service books-solrcloud-headless",
+];
+const SOLR_CONFIG = "create ConfigMap books-solrcloud-configmap";
+const SOLR_BUDGET = "create PodDisruptionBudget books-solrcloud";
+
 /** For each function and sample: the reply, and the writes other than the engine's own bookkeeping. */
 const EXPECTED = {
   cluster: {
@@ -43,6 +51,32 @@ const EXPECTED = {
       writes: ["delete DevCluster harbour"],
     },
     release: { reply: "teardown.completed", writes: ["patch Cluster harbour"], fields: ["metadata.finalizers"] },
+  },
+  solrcloud: {
+    new: {
+      reply: "reconcile.completed",
+      writes: [...SOLR_BASE, SOLR_CONFIG, "create StatefulSet books-solrcloud", SOLR_BUDGET],
+      fields: ["metadata.finalizers", "status.podSelector"],
+    },
+    "missing-config-map": { reply: "reconcile.failed ReconcileError", writes: SOLR_BASE, code: 1 },
+    unsupported: { reply: "reconcile.completed", writes: [], fields: ["status.conditions"] },
+    adopt: {
+      reply: "reconcile.completed",
+      writes: [...SOLR_BASE, SOLR_CONFIG, "update StatefulSet books-solrcloud", SOLR_BUDGET],
+    },
+    "scale-down": {
+      reply: "reconcile.completed",
+      writes: ["call Solr CLUSTERSTATUS", ...SOLR_BASE, SOLR_CONFIG, "update StatefulSet books-solrcloud", SOLR_BUDGET],
+    },
+    "delete-solr": {
+      reply: "teardown.waiting solr WaitingForSolrDeletion",
+      writes: ["delete StatefulSet books-solrcloud"],
+    },
+    "delete-claims": {
+      reply: "teardown.stage.completed claims",
+      writes: [0, 1].map((ordinal) => `delete PersistentVolumeClaim data-books-solrcloud-${ordinal}`),
+    },
+    release: { reply: "teardown.completed", writes: ["patch SolrCloud books"], fields: ["metadata.finalizers"] },
   },
 };
 

@@ -1,0 +1,12 @@
+# A new SolrCloud gets its finalizer, and then its children.
+apiVersion: solr.apache.org/v1beta1
+kind: SolrCloud
+metadata:
+  name: books
+  namespace: default
+spec:
+  replicas: 2
+  dataStorage:
+    persistent:
+      reclaimPolicy: Delete
+      pvcTemplate: { spec: { resources: { requests: { storage: 5Gi } } } }

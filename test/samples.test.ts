@@ -15,6 +15,28 @@ const SOLR_BUDGET = "create PodDisruptionBudget books-solrcloud";
 
 /** For each function and sample: the reply, and the writes other than the engine's own bookkeeping. */
 const EXPECTED = {
+  "opentelemetry-collector": {
+    new: {
+      reply: "reconcile.completed",
+      writes: [
+        "create ServiceAccount edge-collector",
+        "create ConfigMap edge-collector-55052941",
+        "create NetworkPolicy edge-collector-networkpolicy",
+        "create Deployment edge-collector",
+        ...["", "-headless", "-monitoring"].map((suffix) => `create Service edge-collector${suffix}`),
+        "create PodDisruptionBudget edge-collector",
+      ],
+      fields: ["status.scale.selector"],
+    },
+    sidecar: { reply: "reconcile.completed", writes: [], fields: ["status.conditions"] },
+    invalid: { reply: "reconcile.failed InvalidSpec", writes: [], code: 1 },
+    "foreground-deletion": { reply: "teardown.completed", writes: [] },
+    "delete-cluster-rbac": {
+      reply: "teardown.completed",
+      writes: ["delete ClusterRole edge-default-cluster-role", "patch OpenTelemetryCollector edge"],
+      fields: ["metadata.finalizers"],
+    },
+  },
   cluster: {
     new: {
       reply: "reconcile.completed",

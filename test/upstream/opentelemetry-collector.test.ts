@@ -134,6 +134,17 @@ describe("on upstream's CRD", { timeout: 240_000 }, () => {
   });
 });
 
+test("upstream's CRD takes tolerations without a mode once it has the default that the manual adds", async () => {
+  const namespace = await k8s.namespace();
+  const [sample] = documents("core_v1beta1_opentelemetrycollector.yaml", namespace);
+  const create = () => put({ ...sample, spec: { ...sample.spec, tolerations: [{ operator: "Exists" }] } }, namespace);
+  await expect(create()).rejects.toThrow(/no such key: mode/);
+  const { versions } = structuredClone(crds[0].spec);
+  versions[1].schema.openAPIV3Schema.properties.spec.properties.mode.default = "deployment";
+  await k8s.patch(crds[0], { spec: { versions } });
+  expect((await until("the collector to be accepted", create)).spec.mode).toBe("deployment");
+});
+
 /** The fields that one schema has and the other would prune. */
 function lost(theirs, ours, path) {
   if (!ours) return [path];

@@ -156,6 +156,7 @@ export function parsePort(text: string): number | undefined {
 export interface WatchFlags {
   concurrency?: number;
   resyncSeconds?: number;
+  replyTimeoutSeconds?: number;
 }
 
 export function watchOptions(): Option[] {
@@ -165,6 +166,11 @@ export function watchOptions(): Option[] {
       positiveInteger,
     ),
   ];
+}
+
+export function replyTimeoutOption(): Option {
+  const description = "how long after a broker took an event it is sent again, if no reply has come (default: 60)";
+  return new Option("--reply-timeout-seconds <N>", description).argParser(positiveInteger);
 }
 
 export function httpUrl(value: string): URL {

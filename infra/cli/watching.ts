@@ -39,8 +39,9 @@ export function watchAlone(service: Service, sink: string, binding: SinkBinding)
 
 export async function watchUntilStopped(service: Service, deliver: Deliver, appFor: AppFor | undefined): Promise<void> {
   const { functions, client, flags, log, stopping } = service;
-  const { concurrency, resyncSeconds } = flags;
-  const watcher = startWatcher({ client, functions, deliver, log, concurrency, resyncSeconds });
+  const { concurrency, resyncSeconds, replyTimeoutSeconds } = flags;
+  const timing = replyTimeoutSeconds ? { replyTimeoutMs: replyTimeoutSeconds * 1000 } : {};
+  const watcher = startWatcher({ client, functions, deliver, log, concurrency, resyncSeconds, timing });
   let listener: Listener | undefined;
   try {
     listener = appFor && (await openListener(service, (defences) => appFor(watcher, defences), 0));

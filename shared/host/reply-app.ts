@@ -1,7 +1,8 @@
 import type { Hono } from "hono";
 import { NOTICE_TYPES } from "../events/api-server-source.ts";
-import { decodeReply, EventError } from "../events/codec.ts";
+import { decodeReply, EventError, readEvent } from "../events/codec.ts";
 import { type Reply, TRIGGER_TYPES } from "../events/protocol.ts";
+import { truncate } from "../text.ts";
 import { type AppOptions, createApp, readBody, route } from "./http.ts";
 import { limitRequests } from "./load.ts";
 
@@ -20,6 +21,19 @@ export function createReplyApp(receive: (reply: Reply) => void, options: AppOpti
     } catch (error) {
       if (!(error instanceof EventError && FOR_FUNCTIONS.includes(error.unexpectedType))) throw error;
     }
+    return context.body(null, 202);
+  });
+  // An event is only a hint, and the watcher sends another when no reply comes. So it is logged and not kept.
+  route(app, "POST", "/dead-letters", async (context) => {
+    const { headers } = context.req.raw;
+    await options.gate?.admitSender(headers);
+    const { attributes } = readEvent(headers, await limited(() => readBody(context)));
+    const text = (name: string): string | undefined => attributes[name]?.toString();
+    options.log.warn("the broker gave up on an event", {
+      ...{ type: attributes.type, function: attributes.function, object: text("subject"), id: attributes.id },
+      ...{ destination: text("knativeerrordest"), status: text("knativeerrorcode") },
+      answer: truncate(Buffer.from(text("knativeerrordata") ?? "", "base64").toString(), 300),
+    });
     return context.body(null, 202);
   });
   return app;

@@ -11,6 +11,7 @@ import {
   loggerFor,
   logOptions,
   nonEmpty,
+  replyTimeoutOption,
   type WatchFlags,
   watchOptions,
 } from "../options.ts";
@@ -40,6 +41,7 @@ export const watchCommand = defineCommand({
     ...listenOptions("$PORT, then no listener"),
     ...clusterOptions(),
     ...watchOptions(),
+    replyTimeoutOption(),
     ...logOptions(),
   ],
   examples: [

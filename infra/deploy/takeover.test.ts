@@ -48,8 +48,7 @@ function crdStoring(storage: string): KubeObject {
 
 test("objects stored in an older version are rewritten before conversion is removed", () => {
   expect(conversionAdvice(crdStoring("v1"), pool, "kubectl")?.commands).toEqual([
-    "kubectl get theirs -A -o json | kubectl replace -f -",
-    expect.stringContaining("kubectl patch crd theirs"),
+    expect.stringContaining("kubectl get theirs -A -o json | kubectl replace -f - && kubectl patch crd theirs"),
   ]);
 });
 

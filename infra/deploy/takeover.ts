@@ -119,9 +119,13 @@ export function conversionAdvice(crd: KubeObject, fn: FunctionDefinition, kubect
   const unserved = retired.map(([, version]) => version.name).join(", ");
   const warning = [
     problem,
-    stale.length > 0 && `Objects may be stored as ${stale.join(", ")}: run the first command while it still answers.`,
+    stale.length > 0 &&
+      `Objects may be stored as ${stale.join(", ")}, so the command rewrites them first, which needs the webhook to answer. With no objects, run only its last part.`,
     unserved && `Removing it ends the serving of ${unserved}, so move your manifests to ${storage}.`,
     "Once its operator is retired, run:",
   ];
-  return { warning: warning.filter(Boolean).join(" "), commands: stale.length > 0 ? [rewrite, remove] : [remove] };
+  return {
+    warning: warning.filter(Boolean).join(" "),
+    commands: [stale.length > 0 ? `${rewrite} && ${remove}` : remove],
+  };
 }

@@ -31,7 +31,7 @@ export interface Parent {
   /** How many objects have its mark or an owner reference to it. */
   tied: number;
   marked: number;
-  /** Marks that must not outlive the parent: they hold or protect their object, or it has been orphaned. */
+  /** Marks that must not outlive the parent: they hold or protect their object, or it is shared or orphaned. */
   holding: number;
   /** Marks of children that have not been reported as strays. */
   unreported: number;

@@ -234,10 +234,10 @@ export class Router {
         (owner) => isParent(owner) && !own.some(({ parent }) => parent.uid === owner.uid),
       );
       return [
-        ...own.map(({ parent, held, needed, child, stray, witness }) => ({
+        ...own.map(({ parent, held, needed, child, stray, shared, witness }) => ({
           parent: this.#parent(fn, parent),
           marked: true,
-          holding: Boolean(held || needed || (witness && !stray && !metadata.ownerReferences?.length)),
+          holding: Boolean(held || needed || (!stray && (shared || (witness && !metadata.ownerReferences?.length)))),
           unreported: Boolean(child && !stray),
         })),
         ...owners.map(({ uid, name }) => ({

@@ -3,9 +3,9 @@ import { ApiError, hasStatus, isUnavailable } from "../kube/errors.ts";
 import { describeRef, isDeleting, type KubeObject, objectKey, refTo } from "../kube/objects.ts";
 import type { Entry } from "./inventory.ts";
 import { planTie } from "./marking.ts";
-import { hasOtherParents, isChildOf, mayBeChild } from "./ownership.ts";
+import { hasOtherParents, isChildOf } from "./ownership.ts";
 import { type Pass, StaleError } from "./pass.ts";
-import { type Circumstances, planChild, type WantedChild } from "./plan-child.ts";
+import { type Fingerprints, planChild, type WantedChild } from "./plan-child.ts";
 import { type Problem, problemFrom, Reason } from "./problem.ts";
 import type { Known } from "./rebuild.ts";
 import type { Write } from "./writes.ts";
@@ -16,7 +16,7 @@ export type LiveMap = Map<string, KubeObject>;
 /** Reads the children that may exist. A new one is not read: creating it fails harmlessly if its name is taken. */
 export async function observeChildren(pass: Pass, known: Known, wanted: WantedChild[]): Promise<LiveMap> {
   const refs = new Map<string, Entry>();
-  for (const entry of known.children) if (mayBeChild(pass.fn, entry, pass.marker)) refs.set(objectKey(entry), entry);
+  for (const entry of known.children) refs.set(objectKey(entry), entry);
   for (const { manifest, adopt, shared } of wanted) {
     const key = objectKey(refTo(manifest));
     if (refs.has(key) || known.rebuilt || adopt || shared || !pass.runtime.writer) refs.set(key, refTo(manifest));
@@ -30,14 +30,14 @@ export async function applyChildren(
   pass: Pass,
   wanted: WantedChild[],
   live: LiveMap,
-  at: Circumstances,
+  inputs: Fingerprints,
 ): Promise<(Problem & ChildFailure)[]> {
   const problems: (Problem & ChildFailure)[] = [];
   for (const child of wanted) {
     const ref = refTo(child.manifest);
     // It may refer to the name that is taken, and would then use somebody else's Secret or Role.
     if (!live.has(objectKey(ref)) && problems.some(({ reason }) => reason === Reason.childConflict)) continue;
-    const problem = await applyChild(pass, child, live, at);
+    const problem = await applyChild(pass, child, live, inputs);
     if (!problem) continue;
     problems.push({ kind: ref.kind, namespace: ref.namespace, name: ref.name, ...problem });
     pass.observer.wakeOn(ref);
@@ -52,13 +52,17 @@ async function applyChild(
   pass: Pass,
   child: WantedChild,
   live: LiveMap,
-  at: Circumstances,
+  inputs: Fingerprints,
 ): Promise<Problem | undefined> {
   const ref = refTo(child.manifest);
   const remember = (object: KubeObject | undefined): unknown =>
     object ? live.set(objectKey(ref), object) : live.delete(objectKey(ref));
   for (let step = 0; step < MAX_STEPS; step++) {
-    const { write, problem } = planChild(child, live.get(objectKey(ref)), at);
+    const { write, problem } = planChild(child, live.get(objectKey(ref)), {
+      marker: pass.marker,
+      now: pass.now,
+      inputs,
+    });
     if (!write) return problem;
     try {
       remember(await pass.write(write));

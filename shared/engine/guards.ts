@@ -1,9 +1,10 @@
-import { isDeleting, type KubeObject, kindOf, objectKey, refTo } from "../kube/objects.ts";
+import type { WriteRecord } from "../events/protocol.ts";
+import { describeRef, isDeleting, type KubeObject, kindOf, objectKey, refTo } from "../kube/objects.ts";
 import type { LiveMap } from "./children.ts";
 import type { Entry } from "./inventory.ts";
 import { planTie, type Tie } from "./marking.ts";
 import { type Mark, markOf } from "./marks.ts";
-import { hasOtherController } from "./ownership.ts";
+import { hasOtherController, witnessFor } from "./ownership.ts";
 import type { Pass } from "./pass.ts";
 import { entryFor } from "./rebuild.ts";
 import { foreignMembers, type TeardownPlan } from "./stages.ts";
@@ -50,15 +51,30 @@ export async function applyGuards(pass: Pass, guards: Guard[], recorded: Entry[]
     const object = current(guard.object);
     const why = guard.need ? "needed by teardown" : guard.stage ? `held for stage ${guard.stage}` : "no longer guarded";
     const write = planTie(object, pass.marker, await tieFor(pass, { ...guard, object }), why);
-    if (write) await pass.write(write);
+    // A child that goes with its finalizer has to be made again.
+    if (write) await pass.write(isDeleting(object) && write.verb === "patch" ? { ...write, wakes: true } : write);
   }
+}
+
+/** Needs and members are looked up before children are made, adopted or linked, and those writes wake nobody. */
+export function mayLackGuards({ fn, journal, marker }: Pass, { stages }: TeardownPlan): boolean {
+  const guarding = fn.needs || stages.slice(1).some(({ members }) => members.some(({ by }) => by !== "children"));
+  const witness = describeRef(refTo(witnessFor(marker)));
+  const news = ({ verb, target, why }: WriteRecord): boolean =>
+    target !== witness && (verb === "create" || why === "adopt" || why === "link");
+  return Boolean(guarding) && journal.writes.some(news);
+}
+
+/** Our own finalizer would keep a deleted child from ever being made again. In a terminating namespace it would not be. */
+async function isToBeRemade(pass: Pass, child: KubeObject): Promise<boolean> {
+  return isDeleting(child) && !(await pass.isTerminating(child.metadata.namespace, { trustHint: false }));
 }
 
 async function tieFor(pass: Pass, { object, stage, need }: Guard): Promise<Tie> {
   const needed = need !== undefined;
   const existing = markOf(object.metadata, pass.marker);
   // A child's mark belongs to its apply.
-  if (existing?.child) return { mark: existing, needed };
+  if (existing?.child) return { mark: existing, needed: needed && !(await isToBeRemade(pass, object)) };
   if (!stage && !needed) return {};
   const mark: Mark = { v: 1, ...pass.marker, held: stage ? true : undefined, needed: needed || undefined };
   return { mark, needed, stage: stage ?? "", plural: (await pass.runtime.reader.resource(kindOf(object)))?.plural };

@@ -41,9 +41,15 @@ export async function decide(pass: Pass): Promise<Verdict> {
 }
 
 async function leaveAlone(pass: Pass, skip: true | Unsupported): Promise<Verdict> {
-  const { children = [], guarded = [] } = inventoryOf(pass.observed, pass.fn.name) ?? {};
+  const { children = [], guarded = [], finalizer } = inventoryOf(pass.observed, pass.fn.name) ?? {};
   await unguard(pass, [...children, ...guarded], "its parent is left alone");
-  if (skip !== true) await writeReport(pass, { skipped: true, unsupported: [skip] });
+  const unsupported = skip === true ? [] : [skip];
+  // Not a Deleting condition, since whoever the object is left to may be writing that.
+  if (finalizer && pass.hasFinalizer && isDeleting(pass.observed)) {
+    const message = `${finalizer} was added before this object came to be left alone, and stays. ${wayOut(pass)}`;
+    unsupported.push({ field: "metadata.finalizers", message });
+  }
+  if (unsupported.length > 0) await writeReport(pass, { skipped: true, unsupported });
   const message = skip === true ? undefined : `${skip.field}: ${skip.message}`;
   return { type: EventType.reconcileCompleted, reason: "Skipped", message };
 }

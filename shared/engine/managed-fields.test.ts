@@ -16,6 +16,13 @@ describe("driftedFields", () => {
     ["an item whose key was defaulted", { ports: [{ port: 53 }] }, { "f:ports": { [tcp]: port } }, {}, []],
     ["an item that is gone", { ports: [{ port: 53 }] }, { "f:ports": { [udp]: port } }, {}, ["spec.ports[0].port"]],
     ["a set that lost a value", { set: ["a", "b"] }, { "f:set": { 'v:"a"': {} } }, { set: ["a"] }, ["spec.set[1]"]],
+    [
+      "an atomic map that the server normalised",
+      { ref: { unit: "1000m", group: "" } },
+      { "f:ref": {} },
+      { ref: { unit: "1" } },
+      [],
+    ],
     ["empty values", { a: {}, b: [], c: null, d: 1 }, { "f:d": {} }, { d: 1 }, []],
   ])("judges %s", (_name, wanted, owned, spec, expected) => {
     const managedFields = [{ manager: "us", operation: "Apply", fieldsV1: { "f:spec": owned } }];

@@ -1,4 +1,4 @@
-import { isRecord, type JsonObject, tryParseJson } from "../json.ts";
+import { isRecord, type JsonObject, tryParseJson, valueAt } from "../json.ts";
 import type { KubeObject, ManagedFieldsEntry, Manifest } from "../kube/objects.ts";
 import { fieldPath } from "../text.ts";
 import { differences } from "./meaning.ts";
@@ -21,36 +21,55 @@ export function driftedFields(manifest: Manifest, live: KubeObject, manager: str
   const { apiVersion: _version, kind: _kind, metadata, ...body } = manifest;
   const { name: _name, namespace: _namespace, ...rest } = metadata;
   const wanted = { ...body, metadata: rest };
-  const owned = appliedBy(live, manager)?.fieldsV1;
-  return owned ? lostFields(wanted, owned, live, []) : differences(wanted, live).map(({ field }) => field);
+  const entry = appliedBy(live, manager);
+  if (!entry?.fieldsV1) return differences(wanted, live).map(({ field }) => field);
+  const theirs = (live.metadata.managedFields ?? []).filter((other) => other !== entry).map(({ fieldsV1 }) => fieldsV1);
+  return lostFields(wanted, { live, ours: entry.fieldsV1, theirs, path: [] });
 }
 
-function lostFields(wanted: unknown, owned: unknown, live: unknown, path: Path): string[] {
-  if (isEmpty(wanted)) return [];
-  if (!isRecord(owned)) {
-    if (!isRecord(wanted)) return [fieldPath(path)];
-    return Object.entries(wanted).flatMap(([key, item]) => lostFields(item, undefined, undefined, [...path, key]));
-  }
-  if (Object.keys(owned).every((key) => key === ".")) {
-    // Either an atomic map that is ours, or a free-form one whose every key was taken. Only the values tell.
-    return isRecord(wanted) && live !== undefined ? differences(wanted, live, path).map(({ field }) => field) : [];
+/** One place in an object: its value, and what we and the other managers own there. */
+interface Place {
+  live: unknown;
+  ours: unknown;
+  theirs: unknown[];
+  path: Path;
+}
+
+function lostFields(wanted: unknown, { live, ours, theirs, path }: Place): string[] {
+  if (wanted === undefined || wanted === null) return [];
+  const enter = (item: unknown, step: string | number, key: string, value: unknown): string[] => {
+    const within = (owned: unknown): unknown => valueAt(owned, [key]);
+    return lostFields(item, { live: value, ours: within(ours), theirs: theirs.map(within), path: [...path, step] });
+  };
+  const parts = typeof wanted === "object" ? Object.entries(wanted) : [];
+  if (parts.length === 0) {
+    // Nobody owns an empty list that is merged by key, and others may add to it. An atomic one has an owner.
+    const lost = !ours && (typeof wanted !== "object" || (theirs.some(isWhole) && Object.keys(live ?? {}).length > 0));
+    return lost ? [fieldPath(path)] : [];
   }
   if (Array.isArray(wanted)) {
-    const items = Array.isArray(live) ? live : [];
+    if (!isRecord(ours)) return [fieldPath(path)];
+    if (isWhole(ours)) return [];
     return wanted.flatMap((item, index) => {
-      const key = Object.keys(owned).find((candidate) => identifies(candidate, item));
-      const liveItem = key && items.find((other) => identifies(key, other));
-      return lostFields(item, key && owned[key], liveItem, [...path, index]);
+      const key = Object.keys(ours).find((candidate) => identifies(candidate, item)) ?? "";
+      return enter(item, index, key, Array.isArray(live) ? live.find((other) => identifies(key, other)) : undefined);
     });
   }
-  return Object.entries(isRecord(wanted) ? wanted : {}).flatMap(([key, item]) =>
-    lostFields(item, owned[`f:${key}`], isRecord(live) ? (live[key] ?? null) : null, [...path, key]),
-  );
+  // Either an atomic map that is ours, or a free-form one whose every key was taken or removed.
+  const taken = ([key, item]: [string, unknown]): boolean =>
+    theirs.some((owned) => valueAt(owned, [`f:${key}`])) || (valueAt(live, [key]) === undefined && !isBlank(item));
+  const suspects = isWhole(ours) ? parts.filter(taken) : parts;
+  return suspects.flatMap(([key, item]) => enter(item, key, `f:${key}`, valueAt(live, [key])));
 }
 
-function isEmpty(value: unknown): boolean {
-  if (value === undefined || value === null) return true;
-  return Array.isArray(value) ? value.length === 0 : isRecord(value) && Object.values(value).every(isEmpty);
+/** A field that is owned with no word about its parts. */
+function isWhole(owned: unknown): boolean {
+  return isRecord(owned) && Object.keys(owned).every((key) => key === ".");
+}
+
+/** What the server may leave out. */
+function isBlank(value: unknown): boolean {
+  return !value || (typeof value === "object" && Object.values(value).every(isBlank));
 }
 
 /** `v:` holds a set's value and `k:` an item's key fields, of which the server may have defaulted some. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { shorten } from "../definition/names.ts";
 import { objectRefSchema } from "../events/protocol.ts";
-import { tryParseJson } from "../json.ts";
+import { digest, tryParseJson } from "../json.ts";
 import type { ObjectMeta } from "../kube/objects.ts";
 
 /** Its value is the object's own plural, because labels spread: from a Service to its EndpointSlices, for one. */
@@ -17,6 +17,8 @@ const markSchema = z.object({
   parent: objectRefSchema.required({ uid: true }),
   /** The parent made it, or adopted it. */
   child: z.literal(true).optional(),
+  /** For a child, a digest of its own namespace and name, so that a copy of it is not taken for it. */
+  on: z.string().optional(),
   /** Other parents may own this child too. */
   shared: z.literal(true).optional(),
   /** The parent is its owner by reference, so that losing the reference tells of an orphan deletion. */
@@ -52,12 +54,20 @@ export function isUnmoorKey(key: string): boolean {
   return key.startsWith("unmoor.dev/");
 }
 
-type Marked = Pick<ObjectMeta, "labels" | "annotations">;
+type Marked = Pick<ObjectMeta, "namespace" | "name" | "labels" | "annotations">;
 
-function markAt({ labels, annotations }: Marked, key: string): Mark | undefined {
+export function bearerOf({ namespace, name }: Marked): string {
+  return digest([namespace ?? "", name], 6);
+}
+
+function markAt(metadata: Marked, key: string): Mark | undefined {
+  const { labels, annotations } = metadata;
   if (labels?.[key] === undefined) return undefined;
   const mark = markSchema.safeParse(tryParseJson(annotations?.[key])).data;
-  return mark && markKey(mark) === key ? mark : undefined;
+  if (!mark || markKey(mark) !== key) return undefined;
+  if (!mark.on || mark.on === bearerOf(metadata)) return mark;
+  // All that matters of a copy is the hold that came with it, which has to come off.
+  return mark.held && { v: mark.v, function: mark.function, parent: mark.parent, held: true };
 }
 
 export function marksOn(metadata: Marked): Mark[] {

@@ -1,5 +1,3 @@
-import type { FunctionDefinition } from "../definition/function.ts";
-import { isAmong } from "../definition/kinds.ts";
 import { childName } from "../definition/names.ts";
 import { digest } from "../json.ts";
 import {
@@ -50,10 +48,10 @@ export function isChildOf(object: KubeObject, marker: Marker): boolean {
 
 export function hasOtherParents(object: KubeObject, marker: Marker): boolean {
   if (!markOf(object.metadata, marker)?.shared) return false;
-  const otherMark = marksOn(object.metadata).some(
-    (mark) => mark.child && !mark.stray && markKey(mark) !== markKey(marker),
-  );
-  return otherMark || (object.metadata.ownerReferences ?? []).some(({ uid }) => uid !== marker.parent.uid);
+  // The garbage collector keeps references current, whereas a mark may outlive its parent.
+  return canOwn(marker.parent, refTo(object))
+    ? (object.metadata.ownerReferences ?? []).some(({ uid }) => uid !== marker.parent.uid)
+    : marksOn(object.metadata).some((mark) => mark.child && !mark.stray && markKey(mark) !== markKey(marker));
 }
 
 /** The same kind and name as the parent, whatever the uid. */
@@ -72,15 +70,17 @@ export function isInherited(object: KubeObject, marker: Marker): boolean {
   );
 }
 
-/**
- * Only an orphan deletion leaves a dependent alive without its one owner. A dependent with further owners loses the
- * reference under foreground deletion too, so it proves nothing.
- */
-export function wasOrphaned(object: KubeObject, marker: Marker): boolean {
-  return Boolean(markOf(object.metadata, marker)?.witness) && !object.metadata.ownerReferences?.length;
+/** It had an owner reference to the parent, and has lost it. Whoever took that meant the object to stay. */
+export function wasDisowned(object: KubeObject, marker: Marker): boolean {
+  return Boolean(markOf(object.metadata, marker)?.witness) && !isOwnedBy(object, marker);
 }
 
-/** A dependent made only to tell an orphan deletion, for a parent that has no child to tell by. It holds nothing. */
+/** A dependent with further owners loses its reference under foreground deletion too, so it proves nothing. */
+export function wasOrphaned(object: KubeObject, marker: Marker): boolean {
+  return wasDisowned(object, marker) && !object.metadata.ownerReferences?.length;
+}
+
+/** A dependent made only to tell an orphan deletion. It holds nothing. */
 export function witnessFor(marker: Marker): Manifest {
   const { namespace, kind, name } = marker.parent;
   const metadata = {
@@ -94,8 +94,4 @@ export function witnessFor(marker: Marker): Manifest {
 
 export function isWitness(ref: ObjectRef, marker: Marker): boolean {
   return ref.name.includes("-unmoor-") && objectKey(ref) === objectKey(refTo(witnessFor(marker)));
-}
-
-export function mayBeChild(fn: FunctionDefinition, ref: ObjectRef, marker: Marker): boolean {
-  return isAmong(fn.owns, kindOf(ref)) || isWitness(ref, marker);
 }

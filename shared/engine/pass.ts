@@ -127,10 +127,10 @@ export class Pass {
   }
 
   /** The parent's own namespace by default. */
-  async isTerminating(namespace = this.observed.metadata.namespace): Promise<boolean> {
+  async isTerminating(namespace = this.observed.metadata.namespace, { trustHint = true } = {}): Promise<boolean> {
     if (!namespace) return false;
     const own = namespace === this.observed.metadata.namespace;
-    if (own && this.hints.namespaceActive) return false;
+    if (own && trustHint && this.hints.namespaceActive) return false;
     const ref = { apiVersion: "v1", kind: kinds.Namespace.kind, name: namespace };
     if (!own) this.observer.wakeOn(ref);
     const found = await this.observer.find(ref, { metadataOnly: true }).catch((error: unknown) => {

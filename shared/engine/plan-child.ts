@@ -3,7 +3,7 @@ import { digest, type JsonObject } from "../json.ts";
 import { controllerOf, describeRef, isDeleting, type KubeObject, type Manifest, refTo } from "../kube/objects.ts";
 import { appliedBy, coOwners, driftedFields } from "./managed-fields.ts";
 import { markText } from "./marking.ts";
-import { HOLD_LABEL, type Mark, type Marker, markKey, markOf, marksOn } from "./marks.ts";
+import { bearerOf, HOLD_LABEL, type Mark, type Marker, markKey, markOf, marksOn } from "./marks.ts";
 import { type Difference, differences, meaningOf } from "./meaning.ts";
 import { canOwn, isChildOf, isInherited, isNamesake, managerOf, ownerReferenceTo } from "./ownership.ts";
 import { type Problem, Reason } from "./problem.ts";
@@ -16,11 +16,16 @@ export interface WantedChild extends Child {
   hold?: string;
 }
 
-export interface Circumstances {
+/** Digests of what the function was given: all of it, and all but its own children and status. */
+export interface Fingerprints {
+  all: string;
+  foreign: string;
+}
+
+interface Circumstances {
   marker: Marker;
   now: Date;
-  /** Digests of what the function was given: all of it, and all but its own children. */
-  inputs: { all: string; foreign: string };
+  inputs: Fingerprints;
 }
 
 /** The next step for one child. After a write that is not an apply, it is planned again. */
@@ -84,15 +89,12 @@ function markFor(wanted: WantedChild, marker: Marker): Mark {
     v: 1,
     ...marker,
     child: true,
+    on: bearerOf(manifest.metadata),
     shared: shared || undefined,
-    witness: isWitnessing(wanted, marker) || undefined,
+    witness: (!shared && canOwn(marker.parent, refTo(manifest))) || undefined,
     held: hold ? true : undefined,
     applied: digest([marker.parent.uid, meaningOf(manifest), stage, hold, shared, controller]),
   };
-}
-
-export function isWitnessing({ manifest, shared }: Child, marker: Marker): boolean {
-  return !shared && canOwn(marker.parent, refTo(manifest));
 }
 
 function marked(wanted: WantedChild, mark: Mark): Manifest {

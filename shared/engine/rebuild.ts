@@ -1,33 +1,46 @@
 import type { FunctionDefinition } from "../definition/function.ts";
+import { isAmong } from "../definition/kinds.ts";
 import type { ClusterReader } from "../kube/client.ts";
 import { hasStatus, KindNotServedError } from "../kube/errors.ts";
-import { isDeleting, type KindRef, type KubeObject, kindKey, objectKey, refTo } from "../kube/objects.ts";
+import { isDeleting, type KindRef, type KubeObject, kindKey, kindOf, objectKey, refTo } from "../kube/objects.ts";
 import { type Entry, type Inventory, inventoryOf } from "./inventory.ts";
 import { type Marker, markKey, markOf } from "./marks.ts";
-import { witnessFor } from "./ownership.ts";
+import { isWitness, witnessFor } from "./ownership.ts";
 import type { Pass } from "./pass.ts";
 
 export interface Known extends Pick<Inventory, "children" | "guarded"> {
   /** It was put together from the marks in the cluster, so children that it does not list may well exist. */
   rebuilt: boolean;
+  /** Entries of kinds that the function does not declare, or no longer. They are never deleted. */
+  undeclared: Entry[];
 }
 
 /** The parent's inventory. One that is missing, edited or short of what the watcher has seen is rebuilt. */
 export async function loadInventory(pass: Pass): Promise<Known> {
   const { observed, fn, marker, hints } = pass;
   const stored = inventoryOf(observed, fn.name);
-  const { children = [], guarded = [] } = stored ?? {};
+  const children = (stored?.children ?? []).filter(
+    (entry) => isAmong(fn.owns, kindOf(entry)) || isWitness(entry, marker),
+  );
+  const guarded = (stored?.guarded ?? []).filter((entry) =>
+    isAmong([...fn.owns, ...fn.manages, ...fn.reads], kindOf(entry)),
+  );
+  const declared = new Set([...children, ...guarded]);
+  const undeclared = [...(stored?.children ?? []), ...(stored?.guarded ?? [])].filter((entry) => !declared.has(entry));
   const untouched = (observed.metadata.generation ?? 1) === 1 && !observed.status && !pass.hasFinalizer;
   const complete = (hints.marked ?? 0) <= children.length + guarded.length;
-  if (complete && (stored || (untouched && !isDeleting(observed)))) return { children, guarded, rebuilt: false };
+  if (complete && (stored || (untouched && !isDeleting(observed))))
+    return { children, guarded, undeclared, rebuilt: false };
 
   const found = await findMarked(fn, marker, pass.runtime.reader);
   const entries = (known: Entry[], wanted: (object: KubeObject) => boolean): Entry[] =>
     uniqueEntries([...found.filter(wanted).map(entryFor), ...known]);
-  const isChild = (object: KubeObject): boolean => Boolean(markOf(object.metadata, marker)?.child);
+  const isChild = (object: KubeObject): boolean =>
+    Boolean(markOf(object.metadata, marker)?.child) &&
+    (isAmong(fn.owns, kindOf(object)) || isWitness(refTo(object), marker));
   const isGuarded = (object: KubeObject): boolean =>
     !isChild(object) || (object.metadata.finalizers?.includes(markKey(marker)) ?? false);
-  return { children: entries(children, isChild), guarded: entries(guarded, isGuarded), rebuilt: true };
+  return { children: entries(children, isChild), guarded: entries(guarded, isGuarded), undeclared, rebuilt: true };
 }
 
 export function entryFor(object: Parameters<typeof refTo>[0]): Entry {

@@ -2,20 +2,21 @@ import type { Kind } from "../definition/kinds.ts";
 import type { ChildFailure, LiveChildren, Observation, Outcome } from "../definition/outcome.ts";
 import { EventType } from "../events/protocol.ts";
 import { digest, isRecord } from "../json.ts";
-import { type KubeObject, kindKey, kindOf, refTo } from "../kube/objects.ts";
+import { type KubeObject, kindKey, kindOf, objectKey, refTo } from "../kube/objects.ts";
 import { applyActions } from "./actions.ts";
 import { applyChildren, type LiveMap, observeChildren, prune } from "./children.ts";
 import { type Report, summary } from "./conditions.ts";
 import { readContext, withTimeout } from "./context.ts";
-import { applyGuards, findGuards, guardEntry } from "./guards.ts";
+import { applyGuards, findGuards, guardEntry, mayLackGuards } from "./guards.ts";
 import { type Entry, inventoryOf, seal } from "./inventory.ts";
-import { markOf, recordKey } from "./marks.ts";
-import { isChildOf, isWitness, witnessFor } from "./ownership.ts";
+import { recordKey } from "./marks.ts";
+import { isChildOf, isWitness } from "./ownership.ts";
 import type { View } from "./parent.ts";
 import { type Pass, StaleError, type Verdict } from "./pass.ts";
-import { type Circumstances, isWitnessing, type WantedChild } from "./plan-child.ts";
+import type { Fingerprints } from "./plan-child.ts";
 import { type Problem, problemFrom, Reason } from "./problem.ts";
 import { entryFor, type Known, loadInventory, uniqueEntries } from "./rebuild.ts";
+import { releaseUndeclared } from "./release.ts";
 import { writeReport } from "./report.ts";
 import {
   describeTeardown,
@@ -27,26 +28,24 @@ import {
   withoutIdleMembers,
 } from "./stages.ts";
 import { resolveChildren } from "./wanted.ts";
+import { ensureWitness, needsWitness } from "./witness.ts";
 
 const RECONCILE_TIMEOUT_S = 30;
 
-/** A pass over a live object with a valid spec. A paused one only gets its finalizer and guards. */
+/** A pass over a live object with a valid spec. A paused one gets its finalizer, and keeps the guards that it has. */
 export async function reconcile(pass: Pass, view: View, paused?: string, warnings?: string[]): Promise<Verdict> {
   const known = await loadInventory(pass);
   const { stages, needed } = await describeTeardown(pass, view, known.guarded);
   const plan = { needed, stages: await withoutIdleMembers(pass, stages) };
   const seen: KubeObject[] = [];
-  const outcome = paused ? {} : await ask(pass, view, seen, () => record(pass, plan, known.children, known.guarded));
+  await releaseUndeclared(pass, known);
+  let witness = needsWitness(pass, plan.stages, []) ? await ensureWitness(pass, known) : undefined;
+  const before = [...known.children, ...(witness ? [entryFor(witness)] : [])];
+  const outcome = paused ? {} : await ask(pass, view, seen, () => record(pass, plan, before, known.guarded));
 
   const { wanted, problems } = await resolveChildren(pass, plan.stages, outcome.children ?? []);
   if ("error" in outcome && outcome.error !== undefined) problems.unshift(problemFrom(outcome.error));
   const expected = { ...known, children: [...known.children, ...(outcome.inherited ?? []).map(entryFor)] };
-  const spares = (child: KubeObject): boolean =>
-    !isWitness(refTo(child), pass.marker) && (!outcome.children || Boolean(outcome.keep?.(structuredClone(child))));
-  const spared = [...(await observeChildren(pass, expected, wanted)).values()].filter(
-    (child) => isChildOf(child, pass.marker) && spares(child),
-  );
-  if (needsWitness(pass, plan, wanted, spared)) wanted.push({ manifest: witnessFor(pass.marker) });
   const live = await observeChildren(pass, expected, wanted);
   const guards = paused ? [] : await findGuards(pass, plan);
 
@@ -54,12 +53,18 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
     ...[...live.values()].filter((child) => isChildOf(child, pass.marker)).map(entryFor),
     ...wanted.map(({ manifest }) => entryFor(manifest)),
   ];
+  if (!witness && needsWitness(pass, plan.stages, entries())) witness = await ensureWitness(pass, known);
+  if (witness) live.set(objectKey(refTo(witness)), witness);
   await record(pass, plan, entries(), [...known.guarded, ...guards.map(guardEntry)]);
-  const failures = await applyChildren(pass, wanted, live, circumstances(pass, view, seen));
+  const failures = await applyChildren(pass, wanted, live, fingerprints(pass, view, seen));
   problems.push(...failures);
   if (!paused) {
     await applyGuards(pass, guards, known.guarded, live);
     await applyActions(pass, outcome.actions);
+    const spares = (child: KubeObject): boolean =>
+      isWitness(refTo(child), pass.marker)
+        ? needsWitness(pass, plan.stages, entries())
+        : !outcome.children || Boolean(outcome.keep?.(structuredClone(child)));
     // The new children may depend on the old ones until every one of them is in place.
     if (problems.length === 0) await prune(pass, live, wanted, spares);
     await record(pass, plan, entries(), guards.map(guardEntry));
@@ -69,7 +74,7 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
   const unsupported = outcome.unsupported ?? (answered || (!paused && problems.length === 0) ? [] : undefined);
   const report = { unsupported, warnings, problems, paused, reconciled: !paused };
   await writeReport(pass, { ...observation(pass, outcome, live, failures), ...report });
-  return verdict(problems, outcome.requeueAfterSeconds);
+  return verdict(problems, mayLackGuards(pass, plan) ? 0 : outcome.requeueAfterSeconds);
 }
 
 /** Runs the function. What it throws becomes an outcome that leaves everything as it is. */
@@ -129,21 +134,19 @@ async function record(pass: Pass, { stages }: TeardownPlan, all: Known["children
   await pass.writeMetadata({ finalizer, annotations }, "inventory");
 }
 
-/** Owned children are their own witnesses. Other teardown work would look the same after an orphan deletion. */
-function needsWitness(pass: Pass, { stages }: TeardownPlan, wanted: WantedChild[], spared: KubeObject[]): boolean {
-  const { marker } = pass;
-  if (wanted.some((child) => isWitnessing(child, marker))) return false;
-  if (spared.some(({ metadata }) => markOf(metadata, marker)?.witness)) return false;
-  const staged = spared.some((child) => stageOfChild(pass, stages, refTo(child)));
-  return hasStandingWork(stages) || staged || wanted.some(({ stage }) => stage);
-}
-
-function circumstances(pass: Pass, { stored }: View, seen: KubeObject[]): Circumstances {
+function fingerprints(pass: Pass, { stored }: View, seen: KubeObject[]): Fingerprints {
   const { generation, labels, annotations } = stored.metadata;
-  const of = (objects: KubeObject[]): string =>
-    digest([generation, labels, annotations, objects.map(({ metadata }) => metadata.resourceVersion).sort()], 8);
+  const of = (objects: KubeObject[], status?: unknown): string =>
+    digest(
+      [generation, labels, annotations, status, objects.map(({ metadata }) => metadata.resourceVersion).sort()],
+      8,
+    );
   const foreign = seen.filter((object) => !isChildOf(object, pass.marker));
-  return { marker: pass.marker, now: pass.now, inputs: { all: of(seen), foreign: of(foreign) } };
+  // A function may step by its own status. The engine's part of that is no input, or the report would lift the brake.
+  return {
+    all: of(seen, { ...stored.status, conditions: undefined, observedGeneration: undefined }),
+    foreign: of(foreign),
+  };
 }
 
 /** The function's status and conditions, given the children as they are now. */

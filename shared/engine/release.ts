@@ -1,12 +1,13 @@
 import type { FunctionDefinition } from "../definition/function.ts";
 import type { WriteRecord } from "../events/protocol.ts";
+import { hasStatus } from "../kube/errors.ts";
 import { describeRef, isDeleting, type KubeObject, objectKey, refTo } from "../kube/objects.ts";
 import { type Entry, progressOf, seal } from "./inventory.ts";
 import { appliedBy } from "./managed-fields.ts";
 import { planTie, planUnguard } from "./marking.ts";
 import { type Marker, markOf, recordKey } from "./marks.ts";
 import { notify } from "./notify.ts";
-import { isWitness, managerOf, wasOrphaned } from "./ownership.ts";
+import { canOwn, isWitness, managerOf, wasDisowned, wasOrphaned } from "./ownership.ts";
 import type { Pass, Runtime } from "./pass.ts";
 import { findMarked, type Known } from "./rebuild.ts";
 import { predict, recordOf, send, type Write } from "./writes.ts";
@@ -18,12 +19,11 @@ export async function readEntries(pass: Pass, entries: Entry[]): Promise<KubeObj
   return objects.filter((object) => object !== undefined);
 }
 
-/** Any one witness is enough: in doubt, data stays. */
+/** The witness settles it. Without one, any child that was left without its owner is enough: in doubt, data stays. */
 export function isOrphanDeletion({ observed, marker, fn }: Pass, children: KubeObject[]): boolean {
-  return (
-    Boolean(observed.metadata.finalizers?.includes("orphan") || progressOf(observed, fn.name).orphaned) ||
-    children.some((child) => wasOrphaned(child, marker))
-  );
+  if (observed.metadata.finalizers?.includes("orphan") || progressOf(observed, fn.name).orphaned) return true;
+  const witness = children.find((child) => isWitness(refTo(child), marker));
+  return witness ? wasDisowned(witness, marker) : children.some((child) => wasOrphaned(child, marker));
 }
 
 /** Takes every mark off and deletes nothing of the user's. `members` may have been linked just as deletion began. */
@@ -55,6 +55,16 @@ export async function unguard(pass: Pass, entries: Entry[], why: string): Promis
   }
 }
 
+/** A new version of a function may drop a kind, and with it the rights to that kind, while objects of it are held. */
+export async function releaseUndeclared(pass: Pass, { undeclared }: Known): Promise<void> {
+  for (const entry of undeclared) {
+    await unguard(pass, [entry], "its kind is no longer declared").catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+      pass.runtime.log.warn("cannot release an object whose kind is no longer declared", { left: describeRef(entry) });
+    });
+  }
+}
+
 /** Releases what a parent left behind when it vanished without a teardown, and says so. It deletes no child. */
 export async function releaseStrays(fn: FunctionDefinition, marker: Marker, runtime: Runtime): Promise<WriteRecord[]> {
   const objects = await findMarked(fn, marker, runtime.reader);
@@ -62,10 +72,16 @@ export async function releaseStrays(fn: FunctionDefinition, marker: Marker, runt
   const orphaned = objects.some((object) => wasOrphaned(object, marker) && appliedBy(object, managerOf(marker)));
   const records: WriteRecord[] = [];
   for (const object of objects) {
-    const write = orphaned ? planOrphan(object, marker) : planStray(object, marker);
+    // A shared child has its other parents, or else the garbage collector.
+    const quiet = orphaned || (markOf(object.metadata, marker)?.shared && canOwn(marker.parent, refTo(object)));
+    const write = orphaned
+      ? planOrphan(object, marker)
+      : quiet
+        ? planTie(object, marker, {}, "its parent is gone")
+        : planStray(object, marker);
     if (!write) continue;
     records.push(recordOf(write, runtime.writer ? await send(runtime.writer, write) : predict(write, new Date())));
-    if (orphaned) continue;
+    if (quiet) continue;
     const message = `${describeRef(marker.parent)} vanished without a teardown, so this object was released from it`;
     runtime.log.warn("released an object whose parent vanished", { stray: describeRef(refTo(object)) });
     await notify(runtime, marker, refTo(object), { warning: true, reason: "ParentVanished", message });

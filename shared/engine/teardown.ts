@@ -2,18 +2,18 @@ import type { Stage, Waiting } from "../definition/stages.ts";
 import { EventType } from "../events/protocol.ts";
 import { isDeleting, type KubeObject, kindKey, kindOf, refTo } from "../kube/objects.ts";
 import { applyActions } from "./actions.ts";
-import { planRemoval } from "./children.ts";
+import { observeChildren, planRemoval } from "./children.ts";
 import type { Report } from "./conditions.ts";
 import { readContext, withTimeout } from "./context.ts";
 import { type Progress, progressOf, seal } from "./inventory.ts";
-import { markKey, recordKey } from "./marks.ts";
-import { isChildOf, mayBeChild } from "./ownership.ts";
+import { markKey, marksOn, recordKey } from "./marks.ts";
+import { isChildOf, wasDisowned } from "./ownership.ts";
 import type { View } from "./parent.ts";
 import { type Pass, StaleError, type Verdict } from "./pass.ts";
 import { problemFrom } from "./problem.ts";
 import { type Known, loadInventory } from "./rebuild.ts";
 import { observation } from "./reconcile.ts";
-import { isOrphanDeletion, orphan, readEntries, unguard } from "./release.ts";
+import { isOrphanDeletion, orphan, readEntries, releaseUndeclared, unguard } from "./release.ts";
 import { writeReport } from "./report.ts";
 import { describeTeardown, foreignMembers, type Member, REMAINING, scopeOf, stageOfChild } from "./stages.ts";
 import { describeWait, type Obstacle } from "./waiting.ts";
@@ -23,25 +23,27 @@ const DELETES_AT_ONCE = 8;
 /** A pass over an object that is being deleted. It works on the first stage that is not absent, and on no other. */
 export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
   const known = await loadInventory(pass);
-  const declared = known.children.filter((entry) => mayBeChild(pass.fn, entry, pass.marker));
-  const children = (await readEntries(pass, declared)).filter((child) => isChildOf(child, pass.marker));
+  await releaseUndeclared(pass, known);
+  const children = (await readEntries(pass, known.children)).filter((child) => isChildOf(child, pass.marker));
   if (isOrphanDeletion(pass, children)) {
     await orphan(pass, known, pass.hasFinalizer ? await allMembers(pass, view, known) : []);
     return finish(pass, "Orphaned");
   }
   if (!pass.hasFinalizer) {
     // Either teardown is over, or it never had work, or somebody took the finalizer off. A hold would now never end.
-    await unguard(pass, [...declared, ...known.guarded], "its parent has no teardown left");
+    await unguard(pass, [...known.children, ...known.guarded], "its parent has no teardown left");
     return { type: EventType.teardownCompleted };
   }
 
   const { stages } = await describeTeardown(pass, view, known.guarded);
-  const report = await observeDeleting(pass, view);
+  const report = await observeDeleting(pass, view, known);
   const progress = progressOf(pass.observed, pass.fn.name);
   const done = new Set(progress.done);
   const all = [...stages, REMAINING];
+  const stageOf = (child: KubeObject): Stage | undefined =>
+    wasDisowned(child, pass.marker) ? undefined : stageOfChild(pass, stages, refTo(child));
   const membersOf = async (stage: Stage): Promise<Member[]> => {
-    const own = children.filter((child) => stageOfChild(pass, stages, refTo(child)) === stage);
+    const own = children.filter((child) => stageOf(child) === stage);
     return present(pass, [...own.map((child) => childMember(stage, child)), ...(await foreignMembers(pass, stage))]);
   };
   /** The stage that has just come to its end. */
@@ -73,7 +75,7 @@ export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
 
   // A cleanup that ran again after its inputs were let go would have to do without them.
   if (known.guarded.length > 0 && done.size > 0) await saveProgress(pass, { done: [...done] });
-  const left = children.filter((child) => !stageOfChild(pass, stages, refTo(child))).map(refTo);
+  const left = children.filter((child) => !stageOf(child)).map(refTo);
   await unguard(pass, [...left, ...known.guarded], "teardown is over");
   return finish(pass, undefined, report);
 }
@@ -95,6 +97,10 @@ async function cleanUp(pass: Pass, { name, cleanup, timeoutSeconds }: Stage): Pr
   if (!runtime.writer) return undefined;
   const result = await withTimeout("the cleanup", timeoutSeconds, (signal) => cleanup?.({ signal, log: runtime.log }));
   if ((result as Partial<Waiting> | undefined)?.unmoor === "waiting") return { waiting: result as Waiting };
+  // `fetch` does not throw for a refusal, and a cleanup that returns its answer has not looked at it.
+  if (result instanceof Response && !result.ok && result.status !== 404 && result.status !== 410) {
+    throw new Error(`the cleanup's request was answered with HTTP ${result.status}`);
+  }
   journal.cleanedUp.add(key);
   return undefined;
 }
@@ -136,7 +142,14 @@ function present(pass: Pass, members: Member[]): Member[] {
   return [...unique.values()]
     .reverse()
     .map((member) => ({ ...member, object: pass.latest(member.object) }))
-    .filter(({ object }) => !(isDeleting(object) && object.metadata.finalizers?.join() === markKey(pass.marker)));
+    .filter(({ object }) => !staysOnlyAsInput(object, markKey(pass.marker)));
+}
+
+/** Other parents' needs count too, or two that need and remove the same input would wait for each other. */
+function staysOnlyAsInput(object: KubeObject, ours: string): boolean {
+  const { finalizers = [] } = object.metadata;
+  const needs = marksOn(object.metadata).map(markKey);
+  return isDeleting(object) && finalizers.includes(ours) && finalizers.every((name) => needs.includes(name));
 }
 
 /** An orphan deletion must end even if the stages cannot be worked out. */
@@ -150,14 +163,16 @@ async function allMembers(pass: Pass, view: View, known: Known): Promise<KubeObj
   }
 }
 
-async function observeDeleting(pass: Pass, { stored }: View): Promise<Report> {
+async function observeDeleting(pass: Pass, { stored }: View, known: Known): Promise<Report> {
   const { fn } = pass;
   if (!fn.whileDeleting) return {};
   try {
     const result = (await withTimeout("whileDeleting", 10, () => fn.whileDeleting?.(stored, readContext(pass)))) ?? {};
     await applyActions(pass, result.actions);
     const problems = result.error === undefined ? [] : [problemFrom(result.error)];
-    return { ...observation(pass, result, new Map()), unsupported: result.unsupported, problems };
+    const looks = typeof result.status === "function" || typeof result.conditions === "function";
+    const live = looks ? await observeChildren(pass, known, []) : new Map();
+    return { ...observation(pass, result, live), unsupported: result.unsupported, problems };
   } catch (error) {
     if (error instanceof StaleError) throw error;
     return { problems: [problemFrom(error)] };

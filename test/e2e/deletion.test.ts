@@ -3,6 +3,7 @@ import { beforeAll, describe, it } from "vitest";
 import { install } from "../../infra/deploy/install.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { HOLD_LABEL } from "../../shared/engine/marks.ts";
+import { witnessFor } from "../../shared/engine/ownership.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { children, defineFunction, kind, kinds, matching, named, need, stage, z } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";
@@ -209,7 +210,81 @@ describe.concurrent("a cascade", () => {
   });
 });
 
+describe.concurrent("a needed input", () => {
+  it("that is a child is protected as soon as it is made, and made again if deleted", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, {
+      owns: [Secret],
+      reconcile: () => ({ children: [secret("token")] }),
+      needs: () => ({ token: need(Secret, "token") }),
+    });
+    const token = app.object("Secret", "token");
+    await app.start();
+    await app.ready();
+    const first = await cluster.waitFor(token, ({ metadata }) => metadata.finalizers);
+    await cluster.delete(token);
+    await cluster.waitFor(token, ({ metadata }) => metadata.uid !== first.metadata.uid && metadata.finalizers);
+    expect(conditionOf(await app.waitFor("Ready"), "Stalled")).toBeUndefined();
+  });
+
+  it("that two parents need and remove keeps neither of them", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, {
+      manages: [Secret],
+      needs: () => ({ token: need(Secret, "token") }),
+      teardown: () => [stage("token", named(Secret, "token"))],
+    });
+    const token = await app.put(secret("token"));
+    await app.start();
+    for (const name of ["a", "b"]) await app.ready({}, name);
+    for (const name of ["a", "b"]) await cluster.delete(app.ref(name));
+    for (const name of ["a", "b"]) await cluster.waitUntilGone(app.ref(name));
+    expect(await cluster.get(token)).toBeUndefined();
+  });
+});
+
 describe.concurrent("orphan deletion", () => {
+  async function orphan(app) {
+    await cluster.delete(app.ref(), "Orphan");
+    await until("the orphaning", async () => !(await cluster.get(app.ref()))?.metadata.finalizers.includes("orphan"));
+    await until("the parent to go", async () => !(await app.pass()).found);
+  }
+
+  it("leaves a child that has a second owner", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, {
+      reconcile: () => ({ children: [configMap("data")] }),
+      teardown: () => [stage("data", children(ConfigMap))],
+    });
+    await app.create();
+    await app.pass();
+    const data = await cluster.get(app.object("ConfigMap", "data"));
+    const other = {
+      apiVersion: "v1",
+      kind: "Secret",
+      name: "other",
+      uid: (await app.put(secret("other"))).metadata.uid,
+    };
+    await cluster.patch(data, { metadata: { ownerReferences: [...data.metadata.ownerReferences, other] } });
+    await orphan(app);
+    expect((await cluster.get(data)).metadata.ownerReferences).toEqual([other]);
+  });
+
+  it.for(["child", "witness"])(
+    "leaves members alone although the %s was refused",
+    async (refused, { expect, ...test }) => {
+      const app = await setUpApp(cluster, test, {
+        manages: [Secret],
+        reconcile: () => ({ children: [configMap("c", { "not a key": "" })] }),
+        teardown: () => [stage("data", named(Secret, "data"))],
+      });
+      const data = await app.put(secret("data"));
+      const { metadata } = await app.create();
+      if (refused === "witness")
+        await app.put(witnessFor({ function: "app", parent: { ...app.ref(), uid: metadata.uid } }));
+      expect((await app.pass()).data.message).toContain(refused === "child" ? "was refused" : "without its witness");
+      await orphan(app);
+      expect(await cluster.get(data)).toEqual(data);
+    },
+  );
+
   const names = Array.from({ length: 20 }, (_, index) => `c${index}`);
   const staged = () => [stage("first", children(ConfigMap, ["c0"])), stage("rest", children(ConfigMap))];
 

@@ -124,6 +124,47 @@ describe.concurrent("H23: an immutable field", () => {
   });
 });
 
+describe.concurrent("a child", () => {
+  it("is not mistaken for its copy, which only loses the hold that came with it", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, twoStages);
+    await app.start();
+    await app.ready();
+    const { labels, annotations } = (await cluster.get(app.object("ConfigMap", "second"))).metadata;
+    const copy = await app.put({ ...configMap(""), metadata: { name: "copy", labels, annotations } });
+    await cluster.waitFor(copy, (object) => marksOf(object).length === 0);
+    await cluster.delete(app.ref());
+    await cluster.waitUntilGone(app.ref());
+    const left = await cluster.client.list(ConfigMap, { namespace: app.namespace });
+    expect(left.map(({ metadata }) => metadata.name)).toEqual(["copy"]);
+  });
+
+  it("that is shared goes once its last parent stops wanting it", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, {
+      reconcile: ({ spec }) => ({ children: spec.value === "one" ? [child(configMap("s"), { shared: true })] : [] }),
+    });
+    const shared = app.object("ConfigMap", "s");
+    await app.start();
+    for (const name of ["a", "b"]) await app.ready({}, name);
+    await cluster.delete(app.ref("a"));
+    await cluster.waitFor(
+      shared,
+      (object) => object.metadata.ownerReferences.length === 1 && marksOf(object).length === 2,
+    );
+    await cluster.patch(app.ref("b"), { spec: { value: "two" } });
+    await app.waitFor("Ready", "True", "b");
+    expect(await cluster.get(shared)).toBeUndefined();
+  });
+
+  it("of a kind that the function has stopped declaring loses its hold, and stays", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, twoStages);
+    await app.create();
+    await app.pass();
+    Object.assign(app.fn, { owns: [], reconcile: () => ({ children: [] }), teardown: undefined });
+    await app.pass();
+    expect((await cluster.get(app.object("ConfigMap", "second"))).metadata.labels[HOLD_LABEL]).toBeUndefined();
+  });
+});
+
 describe.concurrent("adoption", () => {
   it("takes over an earlier operator's child without a rollout, and can then remove its fields", async ({
     expect,

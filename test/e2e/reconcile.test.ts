@@ -72,6 +72,51 @@ describe.concurrent("quiet at rest", () => {
     expect(await app.writesDuring(repeat(3, app.pass))).toEqual(["patch deployments/web 200"]);
   });
 
+  it("children that the server fills in and rewrites cause no write", async ({ expect, ...test }) => {
+    const of = (apiVersion, kind, body) => ({ apiVersion, kind, metadata: { name: "x" }, ...body });
+    const rbac = "rbac.authorization.k8s.io/v1";
+    const storage = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1024Mi" } } };
+    const set = workload("StatefulSet", "x", {
+      ports: [{ containerPort: 53 }, { containerPort: 53, protocol: "UDP" }],
+      env: [{ name: "CPU", valueFrom: { resourceFieldRef: { resource: "limits.cpu", divisor: "1000m" } } }],
+      resources: { limits: { cpu: 0.5 } },
+    });
+    const pod = {
+      spec: { restartPolicy: "Never", containers: [{ name: "m", image: "x" }], volumes: [{ name: "e", emptyDir: {} }] },
+    };
+    const all = [
+      { ...set, spec: { ...set.spec, volumeClaimTemplates: [{ metadata: { name: "d" }, spec: storage }] } },
+      of("v1", "Pod", pod),
+      of("batch/v1", "Job", { spec: { template: pod } }),
+      of("v1", "ConfigMap", { data: {} }),
+      of("v1", "PersistentVolumeClaim", { spec: storage }),
+      of("v1", "Service", { spec: { type: "NodePort", clusterIP: "", ports: [{ port: 53, nodePort: 0 }] } }),
+      of("policy/v1", "PodDisruptionBudget", { spec: { maxUnavailable: 1, selector: { matchExpressions: [] } } }),
+      of(rbac, "Role", { rules: [] }),
+      of(rbac, "RoleBinding", {
+        roleRef: { apiGroup: "", kind: "Role", name: "x" },
+        subjects: [{ kind: "User", name: "u" }],
+      }),
+    ];
+    const app = await setUpApp(cluster, test, { owns: Object.values(kinds), reconcile: () => ({ children: all }) });
+    await app.create();
+    expect((await app.pass()).type).toBe(EventType.reconcileCompleted);
+    await cluster.waitFor(app.object("StatefulSet", "x"), ({ status }) => status.readyReplicas);
+    expect(await app.writesDuring(app.pass)).toEqual([]);
+  });
+
+  it("a rollout that steps by its own status is not taken for a loop", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, {
+      reconcile({ status }) {
+        const value = String(Number(status?.value ?? 0) + 1);
+        return { children: [configMap("c", { value })], status: { value } };
+      },
+    });
+    await app.create();
+    await repeat(6, app.pass)();
+    expect((await cluster.get(app.object("ConfigMap", "c"))).data).toEqual({ value: "6" });
+  });
+
   it("an instant in another spelling causes no status write", async ({ expect, ...test }) => {
     let at = "2030-01-01T12:00:00Z";
     const app = await setUpApp(cluster, test, { reconcile: () => ({ status: { at } }) });
@@ -243,6 +288,20 @@ describe.concurrent("children", () => {
     expect(await cluster.get(foreign)).toEqual(foreign);
   });
 
+  it("get back an empty value that somebody filled", async ({ expect, ...test }) => {
+    const spec = { podSelector: {}, policyTypes: ["Ingress"], ingress: [] };
+    const denyAll = { apiVersion: "networking.k8s.io/v1", kind: "NetworkPolicy", metadata: { name: "n" }, spec };
+    const app = await setUpApp(cluster, test, {
+      owns: [kinds.NetworkPolicy],
+      reconcile: () => ({ children: [denyAll] }),
+    });
+    await app.create();
+    await app.pass();
+    await cluster.patch(app.object("NetworkPolicy", "n"), { spec: { ingress: [{}] } });
+    expect(await app.writesDuring(repeat(2, app.pass))).toEqual(["patch networkpolicies/n 200"]);
+    expect((await cluster.get(app.object("NetworkPolicy", "n"))).spec.ingress).toBeUndefined();
+  });
+
   it("inherit neither our keys nor a GitOps tool's from their parent", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       reconcile: ({ metadata: { labels, annotations } }) => ({
@@ -277,6 +336,7 @@ describe.concurrent("children", () => {
     [{ children: [configMap("a"), configMap("a")] }, "is listed twice"],
     [{ children: [{ kind: "ConfigMap" }] }, "children[0] needs an apiVersion"],
     [{ children: [configMap("Not_Valid")] }, "was refused"],
+    [{ children: [{ ...configMap("a"), dta: {} }] }, "was refused"],
     [{ childs: [] }, '"childs", which is not part of an outcome'],
     [[configMap("a")], "must return an object"],
   ])("that a function gets wrong are reported on the parent: %#", async ([outcome, message], { expect, ...test }) => {
@@ -426,7 +486,7 @@ describe.concurrent("what became of the children", () => {
     ]);
   });
 
-  it("a kept child is witness enough, and says that it is not controlled", async ({ expect, ...test }) => {
+  it("a kept child causes no write, and says that it is not controlled", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       reconcile: ({ spec }) => ({
         children: spec.value === "one" ? [child(configMap("kept"), { controller: false })] : [],

@@ -263,6 +263,34 @@ describe.concurrent("teardown", () => {
     expect(calls).toHaveLength(3);
   });
 
+  it("does not take a refused request for a finished cleanup, and keeps status current", async ({
+    expect,
+    ...test
+  }) => {
+    const app = await setUpApp(cluster, test, {
+      ...twoStages,
+      teardown: () => [stage("account", () => new Response("no", { status: 500 }))],
+      whileDeleting: () => ({ status: (live) => ({ value: live(ConfigMap, "control")?.metadata.name }) }),
+    });
+    await app.create();
+    await app.pass();
+    await cluster.delete(app.ref());
+    expect((await app.pass()).data.message).toContain("HTTP 500");
+    expect((await cluster.get(app.ref())).status.value).toBe("control");
+  });
+
+  it("names its own finalizer on an object that it has come to leave alone", async ({ expect, ...test }) => {
+    const app = await setUpApp(cluster, test, { ...twoStages, skip: ({ spec }) => spec.value === "two" });
+    await app.create();
+    await app.pass();
+    await cluster.patch(app.ref(), { spec: { value: "two" } });
+    await cluster.delete(app.ref());
+    await app.pass();
+    expect(conditionOf(await cluster.get(app.ref()), "Unsupported").message).toMatch(
+      /unmoor.dev\/app .*unmoor release/,
+    );
+  });
+
   it("says loudly that a stage is overdue, and does not skip it", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       ...twoStages,

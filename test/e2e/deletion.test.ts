@@ -174,7 +174,9 @@ describe.concurrent("a cascade", () => {
       if (mode === "Foreground") {
         await until("the garbage collector to try both", async () => {
           const all = await requests(cluster.plane, { namespace: app.namespace, resource: "configmaps" });
-          return new Set(all.filter(({ verb }) => verb === "delete").map(({ name }) => name)).size === 2;
+          return ["workers", "network"].every((each) =>
+            all.some(({ verb, name }) => verb === "delete" && name === each),
+          );
         });
       }
       await app.pass();

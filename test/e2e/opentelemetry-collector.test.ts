@@ -1,5 +1,7 @@
+import { createServer } from "node:net";
 import { describe, test } from "vitest";
 import fn from "../../functions/opentelemetry-collector/index.ts";
+import { install } from "../../infra/deploy/install.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { kinds } from "../../shared/index.ts";
 import { FINALIZER, leftByUpstream, OLD_IMAGE } from "../fixtures/collector/upstream.ts";
@@ -7,6 +9,7 @@ import { conditionOf } from "../support/app.ts";
 import { describeRequest, mark, writes } from "../support/audit.ts";
 import { useCluster } from "../support/cluster.ts";
 import { useCollectors, withClusterRbac } from "../support/collector.ts";
+import { listen } from "../support/loopback.ts";
 import { until } from "../support/wait.ts";
 
 const k8s = useCluster({ crds: [generateCrd(fn)], node: true });
@@ -75,17 +78,6 @@ describe.concurrent("deleting a collector", () => {
     );
     expect(made.map(describeRequest)).toEqual([]);
     expect(await k8s.get(role)).toBeUndefined();
-  });
-
-  test.for(["Background", "Foreground", "Orphan"])("G2: %s needs no part of unmoor", async (cascade, { expect }) => {
-    const { create, ref } = await setUp("unattended");
-    const collector = await create();
-    await pass(collector);
-    expect((await reaches(collector, "Reconciled")).metadata.finalizers).toBeUndefined();
-    await k8s.delete(collector, cascade);
-    await k8s.waitUntilGone(collector);
-    if (cascade === "Orphan") expect((await k8s.get(ref("Deployment"))).metadata.ownerReferences).toBeUndefined();
-    else await k8s.waitUntilGone(ref("Deployment"));
   });
 
   test("G5: its cluster RBAC goes although it is unmanaged, invalid and names no allocator", async ({ expect }) => {
@@ -283,4 +275,29 @@ describe.concurrent("cluster RBAC", () => {
     await k8s.waitUntilGone(collector);
     expect(await k8s.get(theirs)).toEqual(theirs);
   });
+});
+
+// Last, because the dead webhook refuses every other test's writes.
+test("G2: each cascade deletes a collector with no pass run and the webhook down", async ({ expect }) => {
+  const { create, ref } = await setUp("unattended");
+  const collectors = [];
+  for (const cascade of ["Background", "Foreground", "Orphan"]) {
+    const collector = await create({}, { name: cascade.toLowerCase() });
+    await pass(collector);
+    expect((await reaches(collector, "Reconciled")).metadata.finalizers).toBeUndefined();
+    collectors.push([collector, cascade]);
+  }
+  const { port } = await listen(createServer((socket) => socket.destroy()));
+  await install(k8s.client, [fn], { webhook: { url: new URL(`https://127.0.0.1:${port}`) } });
+  let attempt = 0;
+  const refusal = () => create({}, { name: `new-${attempt++}` }).then(() => "accepted", String);
+  await until("creates to be refused", async () => (await refusal()).includes("failed calling webhook"));
+
+  for (const [collector, cascade] of collectors) {
+    await k8s.delete(collector, cascade);
+    await k8s.waitUntilGone(collector);
+    const workload = ref("Deployment", `${collector.metadata.name}-collector`);
+    if (cascade === "Orphan") expect((await k8s.get(workload)).metadata.ownerReferences).toBeUndefined();
+    else await k8s.waitUntilGone(workload);
+  }
 });

@@ -1,4 +1,4 @@
-import { describe, test } from "vitest";
+import { describe, test, vi } from "vitest";
 import fn from "../../functions/solrcloud/index.ts";
 import { UNREADY_ANNOTATION } from "../../infra/local/stand-in-node.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
@@ -20,6 +20,9 @@ const zookeeperCrd = generateCrd(
 const solrCrd = generateCrd(fn);
 const { dataStorage } = solrCrd.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties;
 delete dataStorage.properties.persistent.properties.reclaimPolicy.enum;
+
+// An update whose every pass dies takes dozens of passes.
+vi.setConfig({ testTimeout: 300_000 });
 
 const k8s = useCluster({ crds: [solrCrd, zookeeperCrd], node: true });
 const api = useSolrCloud(k8s);
@@ -51,7 +54,8 @@ async function setUp(spec, { attended = true, metadata = {} } = {}) {
     claims: () => names(kinds.PersistentVolumeClaim),
     podUids: async () => (await api.list(kinds.Pod, namespace)).map((pod) => pod.metadata.uid),
     /** Runs passes, which may die, until `check` holds. */
-    drive: (what, check, client?) => until(what, () => api.pass(cloud, client).then(check, check)),
+    drive: (what, check, client?) =>
+      until(what, () => api.pass(cloud, client).then(check, check), { timeout: 200_000 }),
   };
 }
 

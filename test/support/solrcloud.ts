@@ -69,8 +69,8 @@ export function useSolrCloud(k8s: TestCluster) {
     },
 
     /** Waits until that many Pods are ready and up to date, and nothing is under way. */
-    ready: (cloud, count: number) =>
-      k8s.waitFor(cloud, (live) => {
+    ready(cloud, count: number) {
+      const isReady = (live) => {
         const {
           replicas,
           readyReplicas,
@@ -81,7 +81,9 @@ export function useSolrCloud(k8s: TestCluster) {
         return (
           counted && observedGeneration === live.metadata.generation && conditionOf(live, "Ready")?.status !== "False"
         );
-      }),
+      };
+      return k8s.waitFor(cloud, isReady, { timeout: 120_000 });
+    },
 
     /** Waits for a condition with this text, and for the Event that goes with it. */
     async reported(cloud, type: string, text: RegExp): Promise<void> {

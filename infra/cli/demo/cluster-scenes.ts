@@ -1,16 +1,18 @@
 import { EventType } from "../../../shared/events/protocol.ts";
 import { valueAt } from "../../../shared/json.ts";
 import { type KubeObject, type ObjectRef, refTo } from "../../../shared/kube/objects.ts";
+import { explain } from "../../explain/explain.ts";
+import { renderText } from "../../explain/text.ts";
 import { CONTROL_PLANE, CORE, INFRASTRUCTURE } from "../../local/cluster-api/crds.ts";
 import { sampleCluster } from "../../local/cluster-api/sample.ts";
 import { checkOrder, type Ending, type ExpectedStage, endingInAudit, type Member } from "./order.ts";
-import type { Demo, Scene } from "./scene.ts";
+import { type Demo, type Scene, setFinalizer } from "./scene.ts";
 
 const NAME = "harbour";
 const WORKERS = 2;
 
-function clusterIn({ namespace }: Demo): ObjectRef {
-  return { apiVersion: `${CORE}/v1beta2`, kind: "Cluster", namespace, name: NAME };
+function clusterIn({ namespace }: Demo, name: string): ObjectRef {
+  return { apiVersion: `${CORE}/v1beta2`, kind: "Cluster", namespace, name };
 }
 
 /** Sorts what exists into stages, by the demo's own knowledge and not by anything that the function has said. */
@@ -30,7 +32,7 @@ async function expectedStages({ client, namespace }: Demo): Promise<ExpectedStag
 }
 
 /** Checks from the API server's own records that the stages, and then the Cluster, went one after another. */
-async function verify(demo: Demo, stages: ExpectedStage[], cluster: Member): Promise<void> {
+async function verify(demo: Demo, stages: ExpectedStage[], cluster: Member): Promise<number> {
   const { client, recorder, screen } = demo;
   const members = [...stages.flatMap((stage) => stage.members), cluster];
   await demo.until("the watches to catch up", () => members.every((member) => recorder.endingOf(member).gone));
@@ -49,22 +51,31 @@ async function verify(demo: Demo, stages: ExpectedStage[], cluster: Member): Pro
     screen.line("check", `${name.padEnd(15)} ${objects} first deleted at ${firstDeleted}, last gone at ${lastGone}`);
   }
   screen.line("check", `${"the Cluster".padEnd(15)} gone at ${spans.at(-1)?.lastGone}`);
-  screen.line("stage", "each stage was absent before the next one was deleted");
+  screen.line("check", "each stage was absent before the next one was deleted");
+  return members.length - 1;
+}
+
+async function createCluster(demo: Demo, name: string): Promise<void> {
+  const { client, namespace, screen } = demo;
+  screen.line("you", `create Cluster ${name}, its infrastructure, its control plane and a MachineDeployment`);
+  for (const manifest of sampleCluster({ namespace, name, workers: WORKERS })) await client.create(manifest);
+  await demo.until("every Machine to have a node", async () => {
+    const machines = await client.list({ group: CORE, kind: "Machine" }, { namespace });
+    return machines.filter((machine) => valueAt(machine, ["status", "nodeRef"])).length === WORKERS + 1;
+  });
+  const phase = valueAt(await client.get(clusterIn(demo, name)), ["status", "phase"]);
+  screen.line("stage", `Cluster ${name} is ${phase}, and its ${WORKERS + 1} Machines are running`);
+}
+
+async function liveCluster(demo: Demo, name: string): Promise<Member> {
+  const live = await demo.client.get(clusterIn(demo, name));
+  if (!live) throw new Error(`Cluster ${name} has vanished`);
+  return { ...refTo(live), plural: "clusters" };
 }
 
 export const provision: Scene = {
   title: `A Cluster with a control plane and ${WORKERS} workers`,
-  async play(demo) {
-    const { client, namespace, screen } = demo;
-    screen.line("you", `create Cluster ${NAME}, its infrastructure, its control plane and a MachineDeployment`);
-    for (const manifest of sampleCluster({ namespace, name: NAME, workers: WORKERS })) await client.create(manifest);
-    await demo.until("every Machine to have a node", async () => {
-      const machines = await client.list({ group: CORE, kind: "Machine" }, { namespace });
-      return machines.filter((machine) => valueAt(machine, ["status", "nodeRef"])).length === WORKERS + 1;
-    });
-    const phase = valueAt(await client.get(clusterIn(demo)), ["status", "phase"]);
-    screen.line("stage", `Cluster ${NAME} is ${phase}, and its ${WORKERS + 1} Machines are running`);
-  },
+  play: (demo) => createCluster(demo, NAME).then(() => undefined),
 };
 
 export const teardownWithCrash: Scene = {
@@ -72,9 +83,7 @@ export const teardownWithCrash: Scene = {
   async play(demo) {
     const { client, host, screen, tap } = demo;
     const stages = await expectedStages(demo);
-    const live = await client.get(clusterIn(demo));
-    if (!live) throw new Error(`Cluster ${NAME} has vanished`);
-    const cluster = { ...refTo(live), plural: "clusters" };
+    const cluster = await liveCluster(demo, NAME);
 
     // The worst moment: the event that should start the next stage is lost with the process.
     const before = tap.exchanges.length;
@@ -93,5 +102,34 @@ export const teardownWithCrash: Scene = {
       tap.exchanges.slice(before).some(({ reply }) => reply?.type === EventType.teardownCompleted),
     );
     await verify(demo, stages, cluster);
+    return undefined;
+  },
+};
+
+export const foregroundWithStuckWorker: Scene = {
+  title: "Another Cluster, deleted in the foreground as Argo CD does, with a worker that is stuck",
+  async play(demo) {
+    const { client, namespace, screen } = demo;
+    const name = "lagoon";
+    await createCluster(demo, name);
+    const stages = await expectedStages(demo);
+    const cluster = await liveCluster(demo, name);
+    const [stuck, ...others] = stages[0]?.members.filter(({ kind }) => kind === "Machine") ?? [];
+    if (!stuck) throw new Error(`Cluster ${name} has no worker`);
+    await setFinalizer(demo, stuck, true);
+    screen.line("you", `delete it with --cascade=foreground; somebody's finalizer keeps Machine ${stuck.name}`);
+    await client.delete(cluster, { propagation: "Foreground" });
+    await demo.until("all but that worker to go", async () => {
+      const [machine, ...rest] = await Promise.all([stuck, ...others].map((each) => client.get(each)));
+      return machine?.metadata.finalizers?.length === 1 && !rest.some(Boolean);
+    });
+    screen.line("you", `unmoor explain cluster/${name} -n ${namespace}`);
+    const explanation = await explain(client, cluster);
+    for (const line of renderText(explanation)) screen.line("note", line);
+    if (explanation.causes[0]?.code !== "ForeignFinalizer") throw new Error("explain did not find the finalizer");
+    screen.line("you", "remove that finalizer");
+    await setFinalizer(demo, stuck, false);
+    const count = await verify(demo, stages, cluster);
+    return ["wrong order", `${count} objects in ${stages.length} stages went in order under foreground deletion`];
   },
 };

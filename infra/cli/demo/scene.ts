@@ -1,3 +1,5 @@
+import { hasStatus } from "../../../shared/kube/errors.ts";
+import type { ObjectRef } from "../../../shared/kube/objects.ts";
 import type { Recorder } from "./recorder.ts";
 import type { Screen } from "./screen.ts";
 import type { Tap } from "./tap.ts";
@@ -9,7 +11,7 @@ export interface Demo extends Venue {
   tap: Tap;
   recorder: Recorder;
   /** The process that serves the functions. */
-  host: { kill(): Promise<void>; start(): Promise<void> };
+  host: { url(): string; kill(): Promise<void>; start(): Promise<void> };
   /** Waits for something, unless the demo is interrupted. */
   until<T>(what: string, probe: () => T | undefined | Promise<T | undefined>): Promise<T>;
 }
@@ -17,5 +19,22 @@ export interface Demo extends Venue {
 /** One part of the demo. It throws if what it set out to show did not happen. */
 export interface Scene {
   title: string;
-  play(demo: Demo): Promise<void>;
+  play(demo: Demo): Promise<Finding | undefined>;
+}
+
+/** A classic failure, and the figure which shows that it did not happen. */
+export type Finding = [failure: string, observed: string];
+
+const FOREIGN_FINALIZER = "example.com/backup";
+
+/** Plays another controller, which keeps an object from going for a while. */
+export async function setFinalizer({ client, until }: Demo, ref: ObjectRef, present: boolean): Promise<void> {
+  await until(`a turn to edit ${ref.name}`, async () => {
+    const { resourceVersion, finalizers = [] } = (await client.get(ref))?.metadata ?? {};
+    const others = finalizers.filter((name) => name !== FOREIGN_FINALIZER);
+    const metadata = { resourceVersion, finalizers: present ? [...others, FOREIGN_FINALIZER] : others };
+    return client.patch(ref, { metadata }, { fieldManager: "backup-controller" }).catch((error: unknown) => {
+      if (!hasStatus(error, 409)) throw error;
+    });
+  });
 }

@@ -17,12 +17,15 @@ const STYLES = {
 export class Screen {
   readonly #started = performance.now();
   readonly #colour = process.stdout.isTTY && process.stdout.hasColors();
+  /** Whether to show every event and object, or only the story. */
+  detailed = true;
 
   heading(text: string): void {
     process.stdout.write(`\n${this.#paint("bold", printable(text))}\n`);
   }
 
   line(topic: keyof typeof STYLES, text: string): void {
+    if (!this.detailed && (topic === "event" || topic === "object" || topic === "stage")) return;
     const time = this.#paint("gray", `${((performance.now() - this.#started) / 1000).toFixed(1).padStart(6)}s`);
     const label = this.#paint(STYLES[topic], (topic === "note" ? "" : topic).padEnd(6));
     const stressed = topic === "stage" || topic === "crash";

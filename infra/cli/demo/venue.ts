@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
-import { generateCrd } from "../../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
 import { connect, type KubeClient } from "../../../shared/kube/client.ts";
 import { hasStatus } from "../../../shared/kube/errors.ts";
@@ -54,7 +54,7 @@ export function kindDefinedBy({ spec }: Manifest): KindRef {
 
 export async function localVenue({ functions, crds, screen, signal, defer }: VenueOptions): Promise<Venue> {
   const plane = await startControlPlane({
-    crds: [...crds, ...functions.map((fn) => generateCrd(fn))],
+    crds: [...crds, ...functions.flatMap(withCompanions).map((fn) => generateCrd(fn))],
     signal,
     onProgress: (message) => screen.line("note", message),
   });

@@ -60,7 +60,10 @@ function triggersFor(functions: readonly FunctionDefinition[], notice: Notice): 
   const targets = [
     ...byKind(object),
     // Without the uid, or each child that the garbage collector takes would start a search for what its parent left.
-    ...marksOn(marks).map((mark): [string, ObjectRef] => [mark.function, { ...mark.parent, uid: undefined }]),
+    ...marksOn({ ...object, ...marks }).map((mark): [string, ObjectRef] => [
+      mark.function,
+      { ...mark.parent, uid: undefined },
+    ]),
     ...owners.flatMap((owner) => byKind({ ...owner, namespace: object.namespace })),
   ];
   const triggers = new Map<string, Trigger>();

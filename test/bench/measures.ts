@@ -1,0 +1,123 @@
+import { spawnSync } from "node:child_process";
+import { request } from "node:http";
+import { setTimeout as delay } from "node:timers/promises";
+import { encodeEvent } from "../../shared/events/codec.ts";
+import { EventType } from "../../shared/events/protocol.ts";
+import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { Arena, inParallel, median, NAMESPACE } from "./arena.ts";
+import { type Contender, type ContenderName, contenders } from "./contenders.ts";
+
+const SINGLES = 40;
+/** The Widgets that are created or deleted in one pause. More would outlast the watches of a stopped process. */
+const BATCH = 1000;
+
+const namesOf = (count: number, prefix = "w") => Array.from({ length: count }, (_, index) => `${prefix}${index}`);
+
+/** Milliseconds of the contender's own time for each Widget. */
+async function drive(arena: Arena, contender: Contender, names: string[], until: "ready" | "gone", message?: string) {
+  let elapsed = 0;
+  for (let first = 0; first < names.length; first += BATCH) {
+    const batch = names.slice(first, first + BATCH);
+    const ends = batch.map((name) => arena.when(name, until));
+    const widgets: KubeObject[] = [];
+    contender.pause();
+    await inParallel(batch, async (name) =>
+      widgets.push(await (until === "ready" ? arena.create(name, message) : arena.delete(name))),
+    );
+    const started = performance.now();
+    await contender.resume(widgets);
+    elapsed += Math.max(...(await Promise.all(ends))) - started;
+  }
+  return elapsed / names.length;
+}
+
+/** The median time from create to Ready, for one Widget at a time. */
+async function latency(arena: Arena, contender: Contender, names: string[]): Promise<number> {
+  const times: number[] = [];
+  for (const name of names) {
+    const ready = arena.when(name, "ready");
+    const started = performance.now();
+    await contender.resume([await arena.create(name)]);
+    times.push((await ready) - started);
+    await delay(20);
+  }
+  return median(times);
+}
+
+async function requestsSince(arena: Arena, since = 0) {
+  const all = await arena.plane.audit();
+  const own = all.filter(
+    ({ sequence, user, namespace }) => sequence > since && user === "unmoor" && namespace === NAMESPACE,
+  );
+  const reads = own.filter(({ verb }) => verb === "get" || verb === "list").length;
+  return { reads, writes: own.length - reads, mark: all.at(-1)?.sequence };
+}
+
+export function lifecycle(name: ContenderName, count: number) {
+  return Arena.with(async (arena) => {
+    const contender = await contenders[name](arena);
+    const converge = await drive(arena, contender, namesOf(count), "ready");
+    const teardown = await drive(arena, contender, namesOf(count), "gone");
+    const { reads, writes } = await requestsSince(arena);
+    const p50 = await latency(arena, contender, namesOf(SINGLES, "single"));
+    return { converge, teardown, p50, reads: reads / count, writes: writes / count };
+  });
+}
+
+/** The watcher's resident memory once it has brought every Widget to Ready. */
+export function watcherMemory(count: number, messageBytes: number): Promise<number> {
+  return Arena.with(async (arena) => {
+    const contender = await contenders["watch + serve"](arena);
+    await drive(arena, contender, namesOf(count), "ready", "x".repeat(messageBytes));
+    return arena.processes[1].mebibytes();
+  });
+}
+
+/** Restarts `run` over settled Widgets, and creates new ones while it is still going through them. */
+export function restart(count: number) {
+  return Arena.with(async (arena) => {
+    const before = await contenders.run(arena);
+    await drive(arena, before, namesOf(count), "ready");
+    const idle = await latency(arena, before, namesOf(SINGLES, "idle"));
+    await arena.stopProcesses();
+    const { mark } = await requestsSince(arena);
+    const fresh = namesOf(Math.min(SINGLES, Math.ceil(count / 100)), "busy");
+    const busy = await latency(arena, await contenders.run(arena), fresh);
+    const seen = async () => {
+      const entries = (await arena.plane.audit()).filter(({ sequence, user }) => sequence > mark && user === "unmoor");
+      const settled = entries.filter(({ name, verb }) => verb !== "watch" && /^(w|idle)\d/.test(name ?? ""));
+      const read = new Set(settled.filter(({ resource }) => resource === "widgets").map(({ name }) => name));
+      return { done: read.size >= count, writes: settled.filter(({ verb }) => verb !== "get").length };
+    };
+    if ((await seen()).done)
+      throw new Error("the start-up pass was over too soon to measure during it; use more Widgets");
+    while (!(await seen()).done) await delay(2000);
+    return { idle, busy, writes: (await seen()).writes };
+  });
+}
+
+/** From starting `serve` to its first reply, for a settled Widget, against starting a Node that does nothing. */
+export function coldStart(rounds: number) {
+  return Arena.with(async (arena) => {
+    const data = refTo(await arena.create("cold"));
+    const { headers, body } = encodeEvent({ id: "1", source: "/bench", type: EventType.resourceChanged, data });
+    const samples = [];
+    // The first round settles the Widget and compiles the module, as building an image would.
+    for (let round = 0; round <= rounds; round++) {
+      let started = performance.now();
+      spawnSync(process.execPath, ["-e", "0"]);
+      const bare = performance.now() - started;
+      started = performance.now();
+      const { url } = await arena.start("serve", "--port", "0");
+      const type = await new Promise((resolve, reject) => {
+        request(url, { method: "POST", headers }, (response) => resolve(response.resume().headers["ce-type"]))
+          .on("error", reject)
+          .end(body);
+      });
+      if (type !== EventType.reconcileCompleted) throw new Error(`the first reply was ${type}`);
+      if (round > 0) samples.push({ bare, cold: performance.now() - started });
+      await arena.stopProcesses();
+    }
+    return samples;
+  });
+}

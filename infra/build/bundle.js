@@ -8,7 +8,12 @@ const root = fileURLToPath(new URL("../..", import.meta.url));
 rmSync(`${root}dist`, { recursive: true, force: true });
 await build({
   absWorkingDir: root,
-  entryPoints: { cli: "infra/cli/main.ts", index: "shared/index.ts" },
+  entryPoints: {
+    cli: "infra/cli/main.ts",
+    index: "shared/index.ts",
+    fetch: "infra/platform/fetch.ts",
+    lambda: "infra/platform/lambda.ts",
+  },
   outdir: "dist",
   bundle: true,
   splitting: true,

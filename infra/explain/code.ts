@@ -2,6 +2,7 @@ import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { inventoryOf } from "../../shared/engine/inventory.ts";
 import { viewOf } from "../../shared/engine/parent.ts";
 import { Pass } from "../../shared/engine/pass.ts";
+import { Secrets } from "../../shared/engine/secrets.ts";
 import { describeTeardown, foreignMembers, type Member, stageOfChild } from "../../shared/engine/stages.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import { type KubeObject, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
@@ -26,7 +27,7 @@ export async function describeWithCode(
   const resource = served.find(Boolean);
   if (!resource) throw new Error(`it does not know version ${kindOf(parent).version}`);
   const observed = (await reader.get({ ...refTo(parent), apiVersion: resource.apiVersion })) ?? parent;
-  const journal = { writes: [], created: [], cleanedUp: new Set<string>() };
+  const journal = { writes: [], created: [], cleanedUp: new Set<string>(), secrets: new Secrets({ name: "" }) };
   const pass = new Pass({ fn, resource, runtime: { reader, log: silentLogger }, hints: {}, journal, observed });
   const view = viewOf(fn, observed);
   const inventory = inventoryOf(observed, fn.name);

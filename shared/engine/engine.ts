@@ -1,5 +1,12 @@
 import type { FunctionDefinition } from "../definition/function.ts";
-import { EventType, type Hints, type ReplyData, type ReplyType, type Wake } from "../events/protocol.ts";
+import {
+  EventType,
+  type Hints,
+  type ReplyData,
+  type ReplyType,
+  type Wake,
+  type WriteRecord,
+} from "../events/protocol.ts";
 import type { ApiResource } from "../kube/discovery.ts";
 import { hasStatus, isUnavailable, KindNotServedError } from "../kube/errors.ts";
 import { apiVersionOf, isDeleting, type KubeObject, type ObjectRef } from "../kube/objects.ts";
@@ -8,6 +15,7 @@ import { decide, reportFailure } from "./lifecycle.ts";
 import { type Journal, Pass, type Runtime, StaleError, type Verdict } from "./pass.ts";
 import { problemFrom } from "./problem.ts";
 import { releaseStrays } from "./release.ts";
+import { Secrets } from "./secrets.ts";
 
 export type { Runtime } from "./pass.ts";
 
@@ -29,7 +37,9 @@ export interface PassResult {
 const MAX_ATTEMPTS = 6;
 
 /** One pass over one object. It throws only when the API server is unavailable; other failures are results. */
-export async function runPass(fn: FunctionDefinition, target: Target, runtime: Runtime): Promise<PassResult> {
+export async function runPass(fn: FunctionDefinition, target: Target, given: Runtime): Promise<PassResult> {
+  const secrets = new Secrets(target);
+  const runtime = { ...given, log: secrets.guard(given.log) };
   const { group, kind, scope } = fn.resource;
   const namespace = scope === "Cluster" ? undefined : target.namespace;
   const { name } = target;
@@ -39,12 +49,20 @@ export async function runPass(fn: FunctionDefinition, target: Target, runtime: R
     namespace,
     name,
   };
-  const journal: Journal = { writes: [], created: [], cleanedUp: new Set() };
+  const journal: Journal = { writes: [], created: [], cleanedUp: new Set(), secrets };
+  const withoutSecrets = (write: WriteRecord): WriteRecord =>
+    write.verb === "call" ? secrets.scrub(write, true) : write;
   let found = true;
   const result = ({ type, ...verdict }: Verdict, wakeOn?: Wake[]): PassResult => ({
     type,
     found,
-    data: { ...ref, ...verdict, wakeOn, writes: journal.writes },
+    data: {
+      ...ref,
+      ...verdict,
+      ...secrets.scrub({ reason: verdict.reason, message: verdict.message }),
+      wakeOn,
+      writes: journal.writes.map(withoutSecrets),
+    },
   });
 
   for (let attempt = 1; ; attempt++) {
@@ -68,7 +86,7 @@ export async function runPass(fn: FunctionDefinition, target: Target, runtime: R
       }
       return result(verdict, pass?.observer.wakes);
     } catch (error) {
-      if (isUnavailable(error)) throw error;
+      if (isUnavailable(error)) throw secrets.censor(error);
       const stale = error instanceof StaleError || hasStatus(error, 404, 409);
       if (!stale || attempt === MAX_ATTEMPTS) return result({ type: EventType.reconcileFailed, ...problemFrom(error) });
     }

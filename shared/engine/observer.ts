@@ -4,17 +4,20 @@ import type { ClusterReader, GetOptions, ListOptions } from "../kube/client.ts";
 import { KindNotServedError } from "../kube/errors.ts";
 import { type KindRef, type KubeObject, kindKey, kindOf, type ObjectRef, objectKey } from "../kube/objects.ts";
 import { isEmptySelector } from "../kube/selector.ts";
+import type { Secrets } from "./secrets.ts";
 
 /** The reads of one pass. Each is made once, and those that are watched become the reply's wake list. */
 export class Observer {
   readonly #reader: ClusterReader;
+  readonly #secrets: Secrets;
   readonly #answers = new Map<string, Promise<unknown>>();
   readonly #wakes = new Map<string, Wake>();
   /** Grows with every request, so that a caller can tell whether anything was read since some moment. */
   requests = 0;
 
-  constructor(reader: ClusterReader) {
+  constructor(reader: ClusterReader, secrets: Secrets) {
     this.#reader = reader;
+    this.#secrets = secrets;
   }
 
   /** An object of a kind that the cluster has stopped serving is absent too. */
@@ -51,6 +54,7 @@ export class Observer {
     const objects = await this.#once(canonicalJson([apiVersion, kind.kind, namespace, selector, metadataOnly]), () =>
       this.#reader.list(kind, { namespace, selector, metadataOnly }),
     );
+    for (const object of objects) this.#secrets.note(object);
     const names = objects.map(({ metadata }) => metadata.name);
     this.wake(kind, isEmptySelector(selector) ? { namespace } : { namespace, selector, names });
     return objects;
@@ -82,9 +86,11 @@ export class Observer {
     throw new KindNotServedError(kind);
   }
 
-  #get(ref: ObjectRef, { metadataOnly = false }: GetOptions): Promise<KubeObject | undefined> {
+  async #get(ref: ObjectRef, { metadataOnly = false }: GetOptions): Promise<KubeObject | undefined> {
     const key = this.#answers.has(getKey(ref, false)) ? getKey(ref, false) : getKey(ref, metadataOnly);
-    return this.#once(key, () => this.#reader.get(ref, { metadataOnly }));
+    const object = await this.#once(key, () => this.#reader.get(ref, { metadataOnly }));
+    if (object) this.#secrets.note(object);
+    return object;
   }
 
   #once<T>(key: string, read: () => Promise<T>): Promise<T> {

@@ -10,6 +10,7 @@ import type { Logger } from "../log.ts";
 import type { Marker } from "./marks.ts";
 import { patchBetween } from "./meaning.ts";
 import { Observer } from "./observer.ts";
+import type { Secrets } from "./secrets.ts";
 import { predict, recordOf, send, type Write } from "./writes.ts";
 
 export interface Runtime {
@@ -31,6 +32,7 @@ export interface Journal {
   created: KubeObject[];
   /** `UID/STAGE` of each cleanup that has succeeded. */
   cleanedUp: Set<string>;
+  secrets: Secrets;
 }
 
 /** Something changed between a read and the write planned from it. The pass starts again. */
@@ -61,7 +63,8 @@ export class Pass {
     this.hints = parts.hints;
     this.journal = parts.journal;
     this.observed = parts.observed;
-    this.observer = new Observer(parts.runtime.reader);
+    this.observer = new Observer(parts.runtime.reader, parts.journal.secrets);
+    parts.journal.secrets.note(parts.observed);
     this.marker = { function: this.fn.name, parent: { ...refTo(this.observed), uid: this.observed.metadata.uid } };
   }
 
@@ -86,8 +89,13 @@ export class Pass {
     const ofParent = write.verb !== "create" && write.object.metadata.uid === this.marker.parent.uid;
     // A child that was read as missing or changed may be the work of a deletion that began after the parent was read.
     if (!ofParent && !isDeleting(this.parent) && this.#confirmedAt !== this.observer.requests) await this.confirm();
-    const after = writer ? await send(writer, write).catch(rethrowStale) : predict(write, this.now);
-    const record = recordOf(write, after);
+    const { secrets } = this.journal;
+    if (write.verb !== "delete")
+      secrets.note("manifest" in write ? write.manifest : { ...write.object, ...write.patch });
+    // The API server quotes what it refuses.
+    const refused = (error: unknown): never => rethrowStale(secrets.censor(error));
+    const after = writer ? await send(writer, write).catch(refused) : predict(write, this.now);
+    const record = recordOf(write, after, secrets);
     this.journal.writes.push(writer ? record : { ...record, echo: undefined, digest: undefined });
     if (write.verb === "create") {
       if (writer && after) this.journal.created.push(after);

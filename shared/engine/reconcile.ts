@@ -44,6 +44,7 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
   const outcome = paused ? {} : await ask(pass, view, seen, () => record(pass, plan, before, known.guarded));
 
   const { wanted, problems } = await resolveChildren(pass, plan.stages, outcome.children ?? []);
+  for (const { manifest } of wanted) pass.journal.secrets.note(manifest);
   if ("error" in outcome && outcome.error !== undefined) problems.unshift(problemFrom(outcome.error));
   const expected = { ...known, children: [...known.children, ...(outcome.inherited ?? []).map(entryFor)] };
   const live = await observeChildren(pass, expected, wanted);

@@ -18,7 +18,8 @@ import { Reason } from "./problem.ts";
 import { acceptsOnly, asStored, keepsConditions, statusSchemaOf } from "./status-schema.ts";
 
 /** Writes status and conditions where they differ in meaning from what the object says already. */
-export async function writeReport(pass: Pass, report: Report): Promise<void> {
+export async function writeReport(pass: Pass, given: Report): Promise<void> {
+  const report = pass.journal.secrets.scrub(given);
   const { fn, parent, resource } = pass;
   const schema = await statusSchemaOf(pass.runtime.reader, resource);
   const path = fn.conditions?.path?.(kindOf(parent).version) ?? ["conditions"];

@@ -3,6 +3,7 @@ import { digest, type JsonObject, mergePatch } from "../json.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { describeRef, isDeleting, type KubeObject, kindOf, type Manifest, refTo } from "../kube/objects.ts";
 import { patchedFields } from "./meaning.ts";
+import type { Secrets } from "./secrets.ts";
 
 /** One planned request. Each holds on to the object that it was planned from, and fails if that has changed. */
 export type Write = { why: string } & (
@@ -59,15 +60,15 @@ export function predict(write: Write, now: Date): KubeObject | undefined {
 }
 
 /** For replies and logs: names fields, never values. */
-export function recordOf(write: Write, after: KubeObject | undefined): WriteRecord {
+export function recordOf(write: Write, after: KubeObject | undefined, secrets?: Secrets): WriteRecord {
   const subject = write.verb === "create" ? write.manifest : write.object;
   const record = { verb: write.verb, target: describeRef(refTo(subject)), why: write.why };
   const uid = after?.metadata.uid ?? refTo(subject).uid ?? "";
   const echo = "wakes" in write && write.wakes ? undefined : echoOf(uid, after?.metadata.resourceVersion ?? "gone");
   if (write.verb === "create" || write.verb === "delete") return { ...record, echo };
   const fields = write.verb === "update" ? write.fields : patchedFields(write.patch);
-  // Short, so that it tells repeats apart without giving a Secret's values away.
-  return { ...record, fields, digest: digest(write.verb === "update" ? write.manifest : write.patch, 4), echo };
+  const content = write.verb === "update" ? write.manifest : write.patch;
+  return { ...record, fields, digest: secrets?.privateDigest(subject.kind, content) ?? digest(content, 4), echo };
 }
 
 /** Whole seconds, as the API server keeps them. */

@@ -2,14 +2,14 @@ import { EventEmitter, once } from "node:events";
 import { Agent, type IncomingMessage, request } from "node:http";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { silentLogger } from "../log.ts";
 import { createApp, readBody, route } from "./http.ts";
 import { listen } from "./listen.ts";
 
 const MIB = 1024 * 1024;
 
-async function start() {
+async function start(options = {}) {
   const slow = new EventEmitter();
   const app = createApp({ log: silentLogger, ready: () => {} });
   route(app, "POST", "/size", async (context) => context.json((await readBody(context)).length));
@@ -18,7 +18,7 @@ async function start() {
     await once(slow, "release");
     return context.text("finished");
   });
-  const listener = await listen(app, { host: "127.0.0.1", port: 0 });
+  const listener = await listen(app, { host: "127.0.0.1", port: 0, ...options });
   onTestFinished(() => listener.close());
   return { listener, slow };
 }
@@ -58,4 +58,22 @@ test("listening leaves the global Request and Response alone", async () => {
   const before = [Request, Response];
   await start();
   expect([Request, Response]).toEqual(before);
+});
+
+test.each(["", "POST /size HTTP/1.1\r\nHost: a\r\n"])("a client that stalls after %j is cut off", async (sent) => {
+  const { listener } = await start({ headersTimeout: 100 });
+  const socket = connect(Number(new URL(listener.url).port), "127.0.0.1");
+  socket.write(sent);
+  expect(await text(socket)).toMatch(/^HTTP\/1.1 408/);
+});
+
+test("a body that stalls gets 408", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const app = createApp({ log: silentLogger, ready: () => {} });
+  route(app, "POST", "/", async (context) => context.json((await readBody(context)).length));
+  const pending = app.request("/", { method: "POST", body: new ReadableStream(), duplex: "half" });
+  await vi.advanceTimersByTimeAsync(20_000);
+  const response = await pending;
+  expect([response.status, response.headers.get("connection")]).toEqual([408, "close"]);
 });

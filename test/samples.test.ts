@@ -100,6 +100,26 @@ const EXPECTED = {
     },
     release: { reply: "teardown.completed", writes: ["patch SolrCloud books"], fields: ["metadata.finalizers"] },
   },
+  "cluster-service-version": {
+    new: {
+      reply: "reconcile.completed",
+      writes: ["patch ClusterServiceVersion beacon.v1"],
+      fields: ["metadata.finalizers", "status.phase"],
+    },
+    "no-operator-group": { reply: "reconcile.completed", writes: [], fields: ["status.reason"] },
+    "missing-rights": { reply: "reconcile.completed", writes: [], fields: ["status.requirementStatus"] },
+    install: { reply: "reconcile.completed", writes: ["create Deployment beacon"], fields: ["status.phase"] },
+    "hand-over": { reply: "reconcile.completed", writes: ["patch Deployment beacon", "update Deployment beacon"] },
+    replaced: { reply: "reconcile.completed", writes: ["delete ClusterServiceVersion beacon.v1"] },
+    delete: {
+      reply: "teardown.completed",
+      writes: [
+        "delete ClusterRoleBinding beacon",
+        "delete ClusterRole beacon",
+        "patch ClusterServiceVersion beacon.v1",
+      ],
+    },
+  },
 };
 
 function foldersIn(path) {

@@ -1,14 +1,18 @@
-import { type ChildFailure, edit, kinds, type LiveChildren, type Outcome, remove } from "unmoor";
+import { type ChildFailure, edit, kinds, type LiveChildren, type Outcome, remove, type Unsupported } from "unmoor";
 import { asChild, hasHashOf, leftovers, observeWorkloads } from "./deployments.ts";
 import { createGrants, inheritAccounts, NO_GRANTS } from "./grants.ts";
-import { findMembership, otherTargets } from "./group.ts";
+import { ALL, findMembership, otherTargets } from "./group.ts";
 import { findLineage, ownerConflict } from "./lineage.ts";
 import { afterInstall, type Facts, NO_RETRY, nextState, RETRY_S, timerSeconds } from "./phases.ts";
 import { checkRequirements, NOT_SATISFIED, PRESENT, unreachable } from "./requirements.ts";
-import { type Context, type Csv, HOW_TO_CREATE_RBAC, type Requirement, type State, type Status } from "./schema.ts";
+import type { Context, Csv, Requirement, State, Status } from "./schema.ts";
 import { statusFor } from "./status.ts";
 import { accountsOf, strategyFault } from "./strategy.ts";
 import { blockingFeatures, featureEntry, ignoredFeatures, listFeatures } from "./unsupported.ts";
+
+const SWITCHED_OFF =
+  "Creating ServiceAccounts and RBAC is off: create them, or have an administrator start unmoor with " +
+  "--set cluster-service-version.createRbac=true";
 
 export async function reconcile(csv: Csv, context: Context): Promise<Outcome<Status>> {
   const { status: stored = {} } = csv;
@@ -38,7 +42,8 @@ export async function reconcile(csv: Csv, context: Context): Promise<Outcome<Sta
   const granting = viable && settings.createRbac;
   let grants = NO_GRANTS;
   if (viable) grants = await (granting ? createGrants(csv, targets, context) : inheritAccounts(csv, lineage, context));
-  const ignored = ignoredFeatures(csv, group, granting ? [] : await unreachable(csv, targets, context));
+  const ignored = ignoredFeatures(csv, group);
+  const notes = notesOn(ignored, granting || unmet ? [] : await unreachable(csv, targets, context));
   const entries = [
     ...requirements,
     ...blocking.map((feature) => featureEntry(feature, NOT_SATISFIED)),
@@ -56,9 +61,7 @@ export async function reconcile(csv: Csv, context: Context): Promise<Outcome<Sta
       );
     }
     const refused = next.reason === "RequirementsNotMet" ? failures.slice(0, 1).map(({ message }) => message) : [];
-    const names = ignored.map(({ field }) => field).join(", ");
-    const notes = names && phase !== "Failed" ? [`Not supported, and not needed to install: ${names}`] : [];
-    return { ...next, message: [next.message, ...refused, ...notes].join(". ") };
+    return { ...next, message: [next.message, ...refused, ...(phase === "Failed" ? [] : notes)].join(". ") };
   };
   const annotating = group.targets.length > 0 ? [edit(csv, { metadata: { annotations: group.annotations } })] : [];
   // Nothing announces a built-in API that has come to be served.
@@ -74,12 +77,20 @@ export async function reconcile(csv: Csv, context: Context): Promise<Outcome<Sta
   };
 }
 
+/** What does not hold the install up, but is worth knowing. */
+function notesOn(ignored: Unsupported[], lacking: string[]): string[] {
+  const where = lacking.includes(ALL) ? "all namespaces" : lacking.join(", ");
+  return [
+    ...(lacking.length > 0 ? [`Its permissions do not extend to ${where}`, SWITCHED_OFF] : []),
+    ...(ignored.length > 0 ? [`Not supported, and not needed: ${ignored.map(({ field }) => field).join(", ")}`] : []),
+  ];
+}
+
 function describeUnmet(requirements: Requirement[], createRbac: boolean): string | undefined {
   const unmet = requirements.filter(({ status }) => status !== PRESENT);
   if (unmet.length === 0) return undefined;
   const said = unmet.slice(0, 5).map(({ message }) => message);
   const more = unmet.length > said.length ? [`${unmet.length - said.length} more in status.requirementStatus`] : [];
   const switchedOff = !createRbac && unmet.some(({ kind }) => kind === "ServiceAccount");
-  const wayOut = `. Creating ServiceAccounts and RBAC is off: create them, or have an administrator start unmoor with ${HOW_TO_CREATE_RBAC}`;
-  return `${[...said, ...more].join("; ")}${switchedOff ? wayOut : ""}`;
+  return `${[...said, ...more].join("; ")}${switchedOff ? `. ${SWITCHED_OFF}` : ""}`;
 }

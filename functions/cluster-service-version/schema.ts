@@ -24,7 +24,7 @@ const deploymentSchema = z.looseObject({
   label: labels,
   spec: z.looseObject({
     template: z.looseObject({
-      metadata: z.looseObject({ annotations: labels }).optional(),
+      metadata: z.looseObject({ annotations: labels.nullable() }).optional(),
       spec: z
         .looseObject({ containers: z.array(z.looseObject({ env: z.array(anything).optional() })).optional() })
         .optional(),
@@ -88,8 +88,6 @@ export const settingsSchema = z.object({
     .default(false)
     .describe("Create the declared ServiceAccounts and RBAC. Whoever may write a CSV can then obtain any permission."),
 });
-
-export const HOW_TO_CREATE_RBAC = "--set cluster-service-version.createRbac=true";
 
 export const groupSpecSchema = z.looseObject({
   targetNamespaces: texts,

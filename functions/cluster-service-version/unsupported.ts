@@ -1,6 +1,6 @@
 import type { Unsupported } from "unmoor";
-import { ALL, type Membership } from "./group.ts";
-import { type Csv, GROUP, HOW_TO_CREATE_RBAC, type Requirement } from "./schema.ts";
+import type { Membership } from "./group.ts";
+import { type Csv, GROUP, type Requirement } from "./schema.ts";
 
 type Candidate = [applies: unknown, field: string, message: string];
 
@@ -23,11 +23,10 @@ export function blockingFeatures({ spec }: Csv, group: Membership): Unsupported[
   ]);
 }
 
-/** The operator runs without these. `unreachable` are the targets in which nothing gives it its permissions. */
-export function ignoredFeatures({ metadata, spec }: Csv, group: Membership, unreachable: string[]): Unsupported[] {
+/** The operator runs without these. */
+export function ignoredFeatures({ metadata, spec }: Csv, group: Membership): Unsupported[] {
   const catalogues = "only catalogues use it";
   const ownsCrds = spec.customresourcedefinitions?.owned?.length;
-  const where = unreachable.includes(ALL) ? "all namespaces" : unreachable.join(", ");
   return applying([
     [spec.cleanup?.enabled, "spec.cleanup.enabled", "custom resources are never deleted"],
     [spec.skips?.length, "spec.skips", catalogues],
@@ -41,11 +40,6 @@ export function ignoredFeatures({ metadata, spec }: Csv, group: Membership, unre
     [ownsCrds, "aggregated roles", "admin, edit and view gain no rights to the owned APIs"],
     [ownsCrds, "cross-group API conflicts", "other OperatorGroups may provide the same APIs"],
     [spec.replaces, "OperatorCondition", "an operator cannot hold back its upgrade"],
-    [
-      unreachable.length,
-      "permissions in the targets",
-      `grant them in ${where}, or have an administrator start unmoor with ${HOW_TO_CREATE_RBAC}`,
-    ],
   ]);
 }
 

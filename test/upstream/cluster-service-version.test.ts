@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import fn from "../../functions/cluster-service-version/index.ts";
 import { install } from "../../infra/deploy/install.ts";
+import { generateCrd } from "../../shared/crd/generate.ts";
 import { kinds } from "../../shared/index.ts";
 import { useCluster } from "../support/cluster.ts";
 import { historyOf, OLM, ownersOf, useOlm } from "../support/olm.ts";
@@ -13,6 +14,8 @@ const TACKLE = "tackle-operator-1.0.0/tackle-operator.v1.0.0.clusterserviceversi
 const SAP = "sap-btp-operator-0.1.6/sap-btp-operator.v0.1.6.clusterserviceversion.yaml";
 const SUCCEEDED = "Succeeded InstallSucceeded";
 
+const report = ({ metadata }) => metadata.annotations[`unmoor.dev/conditions.${fn.name}`];
+
 const owned = [
   "cockroachdb-5.0.3/charts.operatorhub.io_cockroachdbs.yaml",
   "tackle-operator-1.0.0/tackle.crd.yaml",
@@ -24,7 +27,7 @@ describe.each([
   { whose: "upstream's", crds: await upstreamCrds(PROJECT) },
   { whose: "our", crds: [] },
 ])("on $whose CRDs", ({ crds }) => {
-  const k8s = useCluster({ crds: [...crds, ...owned], node: true });
+  const k8s = useCluster({ crds: [...(crds.length > 0 ? crds : [generateCrd(fn)]), ...owned], node: true });
   const olm = useOlm(k8s, () => install(k8s.client, [fn]));
   const deploymentOf = ({ metadata: { namespace }, spec }) => {
     return { apiVersion: "apps/v1", kind: "Deployment", namespace, name: spec.install.spec.deployments[0].name };
@@ -115,7 +118,6 @@ describe.each([
     await olm.reaches(csv, SUCCEEDED);
     const group = { apiVersion: `${OLM}/v1`, kind: "OperatorGroup", namespace, name: "group" };
     await k8s.patch(group, { spec: { targetNamespaces: null, selector: { matchLabels: { "no key": "x" } } } });
-    const report = ({ metadata }) => metadata.annotations[`unmoor.dev/conditions.${fn.name}`];
     expect(report(await k8s.waitFor(csv, report))).toContain("cannot be a label key");
     await until("an Event", async () =>
       (await k8s.client.list({ group: "", kind: "Event" }, { namespace })).some(
@@ -127,6 +129,14 @@ describe.each([
     await k8s.waitFor(deploymentOf(csv), ({ spec }) => spec.template.metadata.annotations.round);
     await k8s.waitFor(csv, (live) => !report(live));
     expect(JSON.stringify(await k8s.client.list(kinds.Pod, { namespace }))).not.toContain("unmoor.dev/");
+  });
+
+  test("an invalid spec is refused, or reported on the CSV", async () => {
+    const [manifest] = upstreamSample(PROJECT, TACKLE, await place());
+    manifest.spec.install.spec.deployments[0].spec.template.metadata.annotations = { port: 8080 };
+    const reported = async (csv) => JSON.stringify((await k8s.waitFor(csv, report)).metadata.annotations);
+    const said = await k8s.create(manifest).then(reported, ({ message }) => message);
+    expect(said).toContain("template.metadata.annotations.port");
   });
 
   // Upstream's own schema drops a field of the third.

@@ -1,0 +1,24 @@
+# A CSV, just created. It gets its finalizer, its annotations and its first phase.
+apiVersion: operators.coreos.com/v1alpha1
+kind: ClusterServiceVersion
+metadata:
+  name: beacon.v1
+  namespace: default
+spec:
+  displayName: Beacon
+  installModes: [{ type: OwnNamespace, supported: true }]
+  install:
+    strategy: deployment
+    spec:
+      deployments:
+        - name: beacon
+          spec:
+            selector: { matchLabels: { app: beacon } }
+            template:
+              metadata: { labels: { app: beacon } }
+              spec: { containers: [{ name: manager, image: "example.invalid/beacon:1" }] }
+---
+apiVersion: operators.coreos.com/v1
+kind: OperatorGroup
+metadata: { name: group, namespace: default }
+spec: { targetNamespaces: [default] }

@@ -6,8 +6,9 @@ import { observeChildren, planRemoval } from "./children.ts";
 import type { Report } from "./conditions.ts";
 import { readContext, withTimeout } from "./context.ts";
 import { type Progress, progressOf, seal } from "./inventory.ts";
+import { planTie } from "./marking.ts";
 import { markKey, marksOn, recordKey } from "./marks.ts";
-import { isChildOf, wasDisowned } from "./ownership.ts";
+import { hasOtherParents, isChildOf, wasDisowned } from "./ownership.ts";
 import type { View } from "./parent.ts";
 import { type Pass, StaleError, type Verdict } from "./pass.ts";
 import { problemFrom } from "./problem.ts";
@@ -75,6 +76,11 @@ export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
 
   // A cleanup that ran again after its inputs were let go would have to do without them.
   if (known.guarded.length > 0 && done.size > 0) await saveProgress(pass, { done: [...done] });
+  for (const child of children.filter((each) => !stageOf(each) && hasOtherParents(each, pass.marker))) {
+    // It outlives this parent, and a mark left on it would cost a write at some later start.
+    const write = planTie(pass.latest(child), pass.marker, {}, "teardown is over: shared");
+    if (write) await pass.write(write);
+  }
   const left = children.filter((child) => !stageOf(child)).map(refTo);
   await unguard(pass, [...left, ...known.guarded], "teardown is over");
   return finish(pass, undefined, report);

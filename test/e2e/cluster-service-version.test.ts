@@ -329,6 +329,7 @@ describe.concurrent("replacement", () => {
     const since = await mark(k8s.plane);
     const csv = await reach(SUCCEEDED, { name: "beacon.v2", replaces: "beacon.v1", strategy: RIGHTS, ...OWNS_LAMPS });
     await k8s.waitUntilGone(old);
+    expect(Object.keys((await k8s.get(account)).metadata.labels).join()).not.toContain(old.metadata.uid);
     await until("the old rights to go", async () => (await olm.rbacOf(old)).length === 0);
     await k8s.waitFor(account, (live) => ownersOf(live).length === 1);
 

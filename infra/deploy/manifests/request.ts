@@ -3,6 +3,7 @@ import { basename, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { builtInFunctions } from "../../../functions/index.ts";
 import { hasAdmissionHook } from "../../../shared/admission/app.ts";
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
+import { checkSenderPolicy } from "../../../shared/host/gate.ts";
 import { ensureCertificates } from "../certificates.ts";
 import { defaultCertDir, hostOf } from "../webhook.ts";
 import { webhookUrlIn } from "./admission.ts";
@@ -40,6 +41,7 @@ export async function planFor(
   if (namespace === "default" || namespace.startsWith("kube-")) {
     throw new Error(`unmoor needs a namespace of its own, which it restricts; "${namespace}" is shared with others`);
   }
+  checkSenderPolicy({ allowSenders: allowSender });
   const reserved = functions.find(({ name }) => [WATCHER, WEBHOOK, "unmoor", "default"].includes(name));
   if (reserved) throw new Error(`a deployment has another use for the name "${reserved.name}"; rename that function`);
 

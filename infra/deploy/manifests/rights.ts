@@ -1,7 +1,9 @@
+import { hasAdmissionHook } from "../../../shared/admission/app.ts";
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
 import { type Kind, kinds } from "../../../shared/definition/kinds.ts";
 import { kindOf } from "../../../shared/kube/objects.ts";
 import { holdPolicy } from "../hold-policy.ts";
+import { webhookRef } from "../webhook.ts";
 import type { Namer } from "./plurals.ts";
 import type { Grant } from "./rules.ts";
 
@@ -55,6 +57,8 @@ export function functionGrants(fn: FunctionDefinition, name: Namer): Grant[] {
     }),
     on(kinds.Namespace, ["get"]),
     on(EVENT, ["create"]),
+    // `serve` looks whether a webhook of its own is registered.
+    ...(hasAdmissionHook(fn) ? [{ ...on(kindOf(webhookRef(fn)), ["get"]), name: webhookRef(fn).name }] : []),
   ];
 }
 

@@ -1,0 +1,96 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { isHoldPolicyInForce } from "../../infra/deploy/hold-policy.ts";
+import { EventType, TRIGGER_TYPES } from "../../shared/events/protocol.ts";
+import type { Manifest } from "../../shared/kube/objects.ts";
+import { seeded, startBroker } from "../support/broker.ts";
+import { useCluster } from "../support/cluster.ts";
+import { type Pod, printManifests, refusals, startPod, tokenOf } from "../support/deployment.ts";
+import { describeScenes, sceneCrds, useSceneArguments } from "../support/deployment-scenes.ts";
+import { until } from "../support/wait.ts";
+
+const WATCHER = "unmoor-watcher";
+const REPLICAS = 3;
+/** One in this many of a function's requests finds its replica about to go. */
+const LIFETIME = 20;
+
+const k8s = useCluster({ crds: sceneCrds, node: true });
+const sceneArguments = useSceneArguments(k8s, false);
+const random = seeded(20_240_607);
+const replicas = new Map<string, Promise<Pod>>();
+const requestCounts = new Map<string, number>();
+const unavailable = new Set<string>();
+let manifests: Manifest[];
+let broker: Awaited<ReturnType<typeof startBroker>>;
+let watcher: Promise<Pod>;
+let retired = 0;
+
+/** Stands in for Knative Serving: a replica starts when a request comes for it, and may be ended while it answers. */
+async function locate({ apiVersion, kind, name }): Promise<string> {
+  const exists = manifests.some((it) => it.apiVersion === apiVersion && it.kind === kind && it.metadata.name === name);
+  if (!exists || unavailable.has(name)) throw new Error(`${name} is unavailable`);
+  if (name === WATCHER) return (await watcher).url;
+  const slot = `${name}/${Math.floor(random() * REPLICAS)}`;
+  const pod = replicas.get(slot) ?? startPod(k8s, manifests, name, { env: { K_SERVICE: name } });
+  replicas.set(slot, pod);
+  requestCounts.set(name, (requestCounts.get(name) ?? 0) + 1);
+  const ends = requestCounts.get(name) % LIFETIME === 0 && replicas.delete(slot);
+  const { url, process } = await pod;
+  if (ends) setTimeout(() => process.kill(retired++ % 2 ? "SIGTERM" : "SIGKILL"), random() * 100);
+  return url;
+}
+
+async function scaleToZero(name = ""): Promise<void> {
+  const going = [...replicas].filter(([slot]) => !name || slot.startsWith(`${name}/`));
+  await Promise.all(going.map(async ([slot, pod]) => replicas.delete(slot) && (await pod).process.stop()));
+}
+
+beforeAll(async () => {
+  const sender = "--allow-sender=system:serviceaccount:default:default";
+  manifests = JSON.parse(await printManifests("knative", [...sceneArguments(), sender, "-o=json"])).items;
+  for (const manifest of manifests) if (!manifest.apiVersion.includes("knative.dev")) await k8s.apply(manifest);
+  await until("the hold policy to be in force", () => isHoldPolicyInForce(k8s.client));
+  await k8s.waitFor({ apiVersion: "v1", kind: "ServiceAccount", namespace: "default", name: "default" });
+
+  const tokens = {};
+  const tokenFor = (audience) => (tokens[audience] ??= tokenOf(k8s, "default", "default", audience));
+  const mishaps = { drop: 0.05, duplicate: 0.2, delay: 0.3, early: 0.5 };
+  broker = await startBroker({ manifests, locate, tokenFor, random, mishaps });
+  const { subject, ceOverrides } = manifests.find(({ kind }) => kind === "SinkBinding").spec;
+  const env = { K_SINK: broker.url, K_CE_OVERRIDES: JSON.stringify(ceOverrides) };
+  watcher = startPod(k8s, manifests, subject.name, { env, extraArgs: ["--reply-timeout-seconds=2"] });
+  await (await watcher).process.waitForLog("watching");
+});
+
+afterAll(async () => {
+  await (await watcher)?.process.stop();
+  broker?.close();
+  await scaleToZero();
+});
+
+describeScenes(k8s, false, scaleToZero);
+
+test("G7: an event that cannot be delivered is logged as a dead letter, and its object is reconciled later", async () => {
+  unavailable.add("queue");
+  const metadata = { namespace: await k8s.namespace(), name: "a" };
+  const queue = await k8s.create({ apiVersion: "example.dev/v1", kind: "Queue", metadata, spec: { image: "a:1" } });
+  const wanted = { message: "the broker gave up on an event", object: `${metadata.namespace}/a` };
+  expect(await (await watcher).process.waitForLog(wanted)).toMatchObject({
+    type: EventType.resourceChanged,
+    status: "500",
+    answer: "queue is unavailable",
+  });
+  unavailable.clear();
+  await k8s.waitFor(queue, ({ status }) => status?.readyWorkers === 2);
+  expect(await refusals(k8s)).toEqual([]);
+});
+
+test("in all of that, each event met one Trigger: a reply the watcher's, and the watcher's its function's", () => {
+  for (const { attributes, to } of broker.routed) {
+    if (attributes.sentby) expect(TRIGGER_TYPES).toContain(attributes.type);
+    expect(to).toEqual([attributes.sentby ? attributes.function.split(".")[0] : WATCHER]);
+  }
+  const followUps = broker.routed.filter(({ attributes }) => attributes.type === EventType.stageCompleted);
+  expect(followUps.flatMap(({ to }) => to)).toEqual(expect.arrayContaining([WATCHER, "cluster", "queue"]));
+  const { drop, duplicate, delay, retry } = broker.counts;
+  expect(Math.min(drop, duplicate, delay, retry, retired)).toBeGreaterThan(0);
+});

@@ -1,0 +1,88 @@
+import { cpSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { basename, join, posix, relative } from "node:path";
+import { expect, test } from "vitest";
+import { parseManifests } from "../../shared/kube/manifests.ts";
+import { findKubectl, printManifests, ROOT, templateOf } from "../support/deployment.ts";
+import { folderWith } from "../support/loopback.ts";
+import { TestProcess } from "../support/process.ts";
+
+const DEPLOY = join(ROOT, "infra/deploy");
+const read = (...path) => readFileSync(join(...path), "utf8");
+const linesOf = (file) => read(DEPLOY, file).match(/^[^#\n].*/gm);
+
+async function run(command, args, options?): Promise<string> {
+  const { code, stdout, stderr } = await new TestProcess(command, args, options).finished;
+  if (code !== 0) throw new Error(`${[command, ...args].join(" ")} failed:\n${stdout}${stderr}`);
+  return stdout;
+}
+
+test('the kustomize bases are what "npm run kustomize" writes', async () => {
+  const fresh = folderWith();
+  await run(process.execPath, [join(DEPLOY, "kustomize/regenerate.js"), fresh]);
+  expect(readdirSync(fresh)).toEqual(["knative", "kubernetes"]);
+  const kubectl = findKubectl();
+  for (const target of readdirSync(fresh)) {
+    const base = join(DEPLOY, "kustomize", target);
+    for (const file of readdirSync(join(fresh, target))) expect(read(base, file)).toBe(read(fresh, target, file));
+    if (!kubectl) continue;
+
+    // The manual's overlay must reach every container.
+    const overlay = folderWith({ "kustomization.yaml": "resources: [base]\nimages: [{name: unmoor, newName: mine}]" });
+    cpSync(base, join(overlay, "base"), { recursive: true });
+    const built = parseManifests(await run(kubectl, ["kustomize", overlay]), "kustomize");
+    const wanted = parseManifests(read(base, "resources.yaml").replaceAll("image: unmoor", "image: mine"), "base");
+    expect(new Set(built)).toEqual(new Set(wanted));
+  }
+});
+
+/** Follows the container file, with a folder for each stage's file system and this machine's Node for the base image. */
+async function build() {
+  const ignored = linesOf("Containerfile.dockerignore");
+  const filter = (file) =>
+    !ignored.some((rule) => (rule.startsWith("**/*") ? file.endsWith(rule.slice(4)) : relative(ROOT, file) === rule));
+  const env = { npm_config_prefer_offline: "true", npm_config_audit: "false", npm_config_fund: "false" };
+  const stages = new Map();
+  let image: { root: string; folder: string; user?: string; entrypoint?: string[] };
+  for (const line of linesOf("Containerfile")) {
+    const [instruction, ...words] = line.split(" ");
+    if (instruction === "FROM") {
+      expect(words[0]).toMatch(/^node:2[24]\b/);
+      image = { root: folderWith(), folder: "/" };
+      stages.set(`--from=${words[2]}`, image.root);
+    } else if (instruction === "WORKDIR") {
+      image.folder = posix.resolve(image.folder, words[0]);
+      mkdirSync(join(image.root, image.folder), { recursive: true });
+    } else if (instruction === "COPY") {
+      const from = words[0].startsWith("--") ? stages.get(words.shift()) : ROOT;
+      const to = words.pop();
+      for (const source of words) {
+        const destination = join(image.root, image.folder, to, to.endsWith("/") ? basename(source) : "");
+        cpSync(join(from, source), destination, { recursive: true, filter: from === ROOT ? filter : undefined });
+      }
+    } else if (instruction === "RUN")
+      await run("sh", ["-c", words.join(" ")], { cwd: join(image.root, image.folder), env });
+    else if (instruction === "USER") image.user = words[0];
+    else if (instruction === "ENTRYPOINT") image.entrypoint = JSON.parse(words.join(" "));
+    else throw new Error(`this test cannot repeat ${instruction}`);
+  }
+  return image;
+}
+
+test("the container file's steps give an image that loads what the manifests ask for", {
+  timeout: 400_000,
+}, async () => {
+  const { root, folder, user, entrypoint } = await build();
+  const module = "docs/examples/queue.ts";
+  const manifests = parseManifests(await printManifests("kubernetes", ["cluster", module]), "manifests");
+  const [{ args, securityContext }] = templateOf(manifests, "queue").spec.containers;
+  expect(user).toBe(`${securityContext.runAsUser}:${securityContext.runAsGroup}`);
+  expect(readdirSync(root)).toEqual(["app"]);
+
+  cpSync(join(ROOT, module), join(root, "functions", module), { recursive: true });
+  const [program, ...rest] = [...entrypoint, "manifests", "cluster", args[1], "--target=kubernetes", "--image=u:1"];
+  const inImage = rest.map((arg) => (arg.startsWith("/") ? root + arg : arg));
+  // The file system is read-only there, so the cache of compiled modules is given a place that cannot be made.
+  const env = { XDG_CACHE_HOME: join(root, folder, "package.json") };
+  const printed = await run(program, inImage, { cwd: join(root, "functions"), env });
+  expect(parseManifests(printed, "the image's output")).toEqual(manifests);
+});

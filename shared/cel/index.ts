@@ -1,0 +1,12 @@
+/** A compiled CEL expression. It takes and gives JSON, and throws when it fails or costs too much. */
+export type Expression = (variables: Record<string, unknown>, options?: EvaluateOptions) => unknown;
+
+export interface EvaluateOptions {
+  /** The variables hold secrets, so an error gives its class and none of its details. */
+  confidential?: boolean;
+}
+
+/** Throws for bad syntax, unknown names and mismatched types. The evaluator is loaded at the first call. */
+export async function compileCel(source: string, variables: readonly string[]): Promise<Expression> {
+  return (await import("./compile.ts")).compile(source, variables);
+}

@@ -1,4 +1,8 @@
 export { z } from "zod";
+export type { Expression } from "./cel/index.ts";
+export { compileCel } from "./cel/index.ts";
+export type { Derivation } from "./definition/derive.ts";
+export { defineDeriver } from "./definition/derive.ts";
 export type {
   FunctionDefinition,
   FunctionOptions,

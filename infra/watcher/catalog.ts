@@ -1,3 +1,4 @@
+import { isAmong } from "../../shared/definition/kinds.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { hasStatus } from "../../shared/kube/errors.ts";
@@ -21,6 +22,8 @@ export interface CatalogOptions {
 interface Group {
   name: string;
   wanted: KindRef[];
+  /** Wanted for as long as a derived function names them. */
+  subscribed: KindRef[];
   /** Kinds whose coming and going matters, though their objects are not watched. */
   followed: Set<string>;
   /** The wanted versions that are served, by kind. */
@@ -65,6 +68,25 @@ export class Catalog {
     this.#hurry(name);
   }
 
+  /** Replaces the kinds that are watched beside the fixed ones, and lists those in `relist` again. */
+  want(kinds: readonly KindRef[], relist: readonly KindRef[]): void {
+    if (this.#stopped) return;
+    for (const { group } of kinds) this.#group(group);
+    for (const group of this.#groups.values()) {
+      const subscribed = kinds.filter((kind) => kind.group === group.name);
+      if (JSON.stringify(subscribed) === JSON.stringify(group.subscribed)) continue;
+      group.subscribed = subscribed;
+      this.#hurry(group.name);
+    }
+    for (const [key, reflector] of [...this.#reflectors]) {
+      const { resource } = reflector;
+      if (!isAmong(relist, resource)) continue;
+      void reflector.stop();
+      this.#reflectors.delete(key);
+      this.#watch({ group: resource.group, kind: resource.kind }, resource);
+    }
+  }
+
   servedVersions({ group, kind }: KindRef): string[] {
     return (this.#groups.get(group)?.served.get(kind) ?? []).map(({ version }) => version);
   }
@@ -94,6 +116,7 @@ export class Catalog {
     const group: Group = this.#groups.get(name) ?? {
       name,
       wanted: [],
+      subscribed: [],
       followed: new Set(),
       served: new Map(),
       refreshing: false,
@@ -144,7 +167,7 @@ export class Catalog {
     const found = new Map<string, ApiResource[]>([...group.served.keys()].map((kind) => [kind, []]));
     const followed = [...group.followed].map((kind) => ({ group: group.name, kind }));
     client.discovery.forget(group.name);
-    for (const wanted of [...group.wanted, ...followed]) {
+    for (const wanted of [...group.wanted, ...group.subscribed, ...followed]) {
       const whole = wanted.kind === "*";
       if (!whole && !found.has(wanted.kind)) found.set(wanted.kind, []);
       for (const resource of whole ? await client.kindsIn(group.name) : [await client.resource(wanted)]) {
@@ -163,15 +186,25 @@ export class Catalog {
   #update(group: Group, name: string, versions: ApiResource[]): void {
     const before = group.served.get(name);
     group.served.set(name, versions);
-    if (before?.map(({ version }) => version).join() === versions.map(({ version }) => version).join()) return;
     const kind = { group: group.name, kind: name };
     const [resource] = versions;
-    if (!group.followed.has(name)) {
+    const wanted = isAmong([...group.wanted, ...group.subscribed], kind);
+    this.#watch(kind, wanted ? resource : undefined);
+    if (!wanted && !group.followed.has(name)) {
+      group.served.delete(name);
+      this.#options.onServed(kind, false);
+      return;
+    }
+    const spell = (list: ApiResource[]): string => [...new Set(list.map(({ version }) => version))].join();
+    if (before && spell(before) === spell(versions)) return;
+    if (wanted) {
       const { log } = this.#options;
       const fields = { kind: kindKey(kind), version: resource?.version };
       if (resource) log[before ? "info" : "debug"]("kind is served", fields);
       else log.warn(before ? "kind is no longer served" : "kind is not served; waiting for it", fields);
-      this.#watch(kind, resource);
+      if (resource && !resource.verbs.includes("watch")) {
+        log.warn("kind cannot be watched; its changes are seen only at resync", { kind: kindKey(kind) });
+      }
     }
     this.#options.onServed(kind, resource !== undefined);
   }
@@ -183,11 +216,7 @@ export class Catalog {
     if (running?.resource.version === resource?.version) return;
     void running?.stop();
     this.#reflectors.delete(key);
-    if (!resource) return;
-    if (!resource.verbs.includes("watch")) {
-      log.warn("kind cannot be watched; its changes are seen only at resync", { kind: key });
-      return;
-    }
+    if (!resource?.verbs.includes("watch")) return;
     const observer = key === kindKey(CRD) ? this.#alsoHurrying(observe(kind)) : observe(kind);
     const onNotFound = (): void => this.#hurry(kind.group);
     const { transport } = client;

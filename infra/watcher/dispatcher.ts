@@ -8,6 +8,7 @@ import { needsRelease, type Parent, type WatchedFunction } from "./parent.ts";
 import { Recent } from "./recent.ts";
 import { Router } from "./router.ts";
 import { type Cause, type Outcome, Scheduler } from "./scheduler.ts";
+import { Subscriptions } from "./subscriptions.ts";
 import type { Timing } from "./timing.ts";
 import { type Change, matchesWake } from "./wakes.ts";
 
@@ -18,6 +19,8 @@ export interface DispatcherOptions {
   namespacesAreCurrent(): boolean;
   /** A reply has named this kind. */
   follow(kind: KindRef): void;
+  /** Derived functions want these kinds watched, and `relist` listed again. */
+  want(kinds: KindRef[], relist: KindRef[]): void;
   onEvent?(event: Trigger | Reply): void;
   concurrency: number;
   resyncMs: number;
@@ -37,11 +40,13 @@ const FLIGHT_LOG_SIZE = 2_000;
 const ECHO_AGE_MS = 60_000;
 const MAX_ECHOES = 10_000;
 const MAX_COUNTING = 1_000;
+const MAX_HINTED_KINDS = 200;
 
 /** Turns wakes into triggers, and replies into the next step. It does no input or output itself. */
 export class Dispatcher {
   readonly router: Router;
   readonly scheduler: Scheduler<Parent>;
+  readonly subscriptions: Subscriptions;
   readonly #options: DispatcherOptions;
   readonly #flights = new Map<Parent, Flight>();
   readonly #echoes = new Recent<string, true>(ECHO_AGE_MS, MAX_ECHOES);
@@ -69,10 +74,18 @@ export class Dispatcher {
         this.scheduler.forget(parent);
         this.#followUps.delete(parent);
         this.#takeBrake(parent);
+        this.subscriptions.end(parent);
       },
+      counted: (fn) => this.subscriptions.counted(fn),
+      unclaimed: (mark, kind) => this.subscriptions.adopt(mark, kind),
       seen: (change) => {
         for (const { changes } of this.#flights.values()) if (changes.length < FLIGHT_LOG_SIZE) changes.push(change);
       },
+    });
+    this.subscriptions = new Subscriptions({
+      ...options,
+      router: this.router,
+      wake: (source) => this.#wake(source, "related"),
     });
   }
 
@@ -114,6 +127,7 @@ export class Dispatcher {
 
     const outcome = reply ? this.#pace(parent, reply) : { brakeMs: this.#braked.get(parent)?.delayMs };
     if (reply?.data.wakeOn) this.#register(parent, reply.data.wakeOn, flight);
+    if (reply?.data.subscription) this.subscriptions.update(parent, reply.data.subscription);
     if (reply && editsOwnSpec(reply)) this.#selfEdited.add(parent);
     const echoes = new Set(reply?.data.writes?.flatMap(({ echo }) => echo ?? []));
     const arrived = new Set(flight.wakes.map(({ echo }) => echo));
@@ -141,7 +155,9 @@ export class Dispatcher {
     const { log, timing } = this.#options;
     const brake = this.#takeBrake(parent) ?? new Brake(timing);
     const before = brake.loop;
-    brake.observe(reply);
+    // A source's counts come back to the same values as its objects come and go, which is no loop.
+    const writes = reply.data.writes?.filter(({ verb }) => !parent.fn.derive || verb !== "status");
+    brake.observe({ ...reply, data: { ...reply.data, writes } });
     if (brake.loop) this.#braked.set(parent, brake);
     else if (brake.isCounting) this.#counting.set(parent, brake);
     const fields = { function: parent.fn.name, object: describeRef(reply.data), ...(brake.loop ?? before) };
@@ -187,6 +203,7 @@ export class Dispatcher {
     if (namespace && this.#options.namespacesAreCurrent() && !this.router.isTerminating(namespace)) {
       hints.namespaceActive = true;
     }
+    if (fn.derived && !fn.derived.selector) hints.kinds = fn.manages.slice(0, MAX_HINTED_KINDS);
     const loop = this.#braked.get(parent)?.loop;
     if (loop) hints.loop = loop;
     const ref = { apiVersion: this.#options.apiVersionOf(fn), kind: fn.resource.kind, namespace, name, uid };

@@ -1,13 +1,17 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { isUnmoorKey } from "../../shared/engine/marks.ts";
+import { carries, isSelected } from "../../shared/engine/coverage.ts";
+import { isUnmoorKey, recordKey } from "../../shared/engine/marks.ts";
 import { digest } from "../../shared/json.ts";
 import type { KindRef, ObjectMeta } from "../../shared/kube/objects.ts";
+import type { LabelSelector } from "../../shared/kube/selector.ts";
 import type { Cause } from "./scheduler.ts";
 
 /** All that the watcher knows of a function. */
 export interface WatchedFunction
-  extends Pick<FunctionDefinition, "name" | "versions" | "owns" | "manages" | "reads" | "finalizer"> {
+  extends Pick<FunctionDefinition, "name" | "versions" | "owns" | "manages" | "reads" | "finalizer" | "derive"> {
   resource: Pick<KindRef, "group" | "kind">;
+  /** Its objects are only those that the selector matches, and those that still carry something of its. */
+  derived?: { selector?: LabelSelector };
 }
 
 /** Enough of a parent's metadata to tell what sort of change the next one is. */
@@ -18,6 +22,8 @@ export interface Snapshot {
   hasFinalizer: boolean;
   /** A digest of the labels and annotations that others have set. */
   tags: string;
+  /** For a derived function: a digest of what its source reports about this object. */
+  standing?: string;
 }
 
 /** One object of one function, by uid. It is remembered while it exists, or while something is tied to it. */
@@ -45,6 +51,10 @@ export function declaredKinds(fn: WatchedFunction): KindRef[] {
   return [...fn.owns, ...fn.manages, ...fn.reads];
 }
 
+export function isTracked(fn: WatchedFunction, metadata: ObjectMeta): boolean {
+  return !fn.derived || isSelected(metadata, fn.derived.selector) || carries(metadata, fn);
+}
+
 export function snapshotOf(fn: WatchedFunction, metadata: ObjectMeta): Snapshot {
   const tags = [metadata.labels, metadata.annotations].map((map = {}) =>
     Object.entries(map).filter(([key]) => !isUnmoorKey(key)),
@@ -55,6 +65,9 @@ export function snapshotOf(fn: WatchedFunction, metadata: ObjectMeta): Snapshot 
     deleting: Boolean(metadata.deletionTimestamp),
     hasFinalizer: metadata.finalizers?.includes(fn.finalizer) ?? false,
     tags: tags.some(({ length }) => length > 0) ? digest(tags, 12) : "",
+    standing:
+      fn.derived &&
+      digest([metadata.finalizers?.filter(isUnmoorKey), metadata.annotations?.[recordKey("conditions", fn.name)]], 8),
   };
 }
 

@@ -1,10 +1,11 @@
 import { isAmong } from "../../shared/definition/kinds.ts";
-import { marksOn } from "../../shared/engine/marks.ts";
+import { type Mark, marksOn } from "../../shared/engine/marks.ts";
 import { echoOf } from "../../shared/events/protocol.ts";
-import { type KindRef, kindKey, kindOf, type ObjectMeta } from "../../shared/kube/objects.ts";
-import { causeOf, declaredKinds, type Parent, snapshotOf, type WatchedFunction } from "./parent.ts";
+import { type KindRef, kindKey, type ObjectMeta } from "../../shared/kube/objects.ts";
+import { causeOf, declaredKinds, isTracked, type Parent, snapshotOf, type WatchedFunction } from "./parent.ts";
 import type { KindObserver } from "./reflector.ts";
 import type { Cause } from "./scheduler.ts";
+import { count, isMarkOf, type Tie, tiesOf } from "./ties.ts";
 import { type Change, WakeIndex } from "./wakes.ts";
 
 export interface RouterListener {
@@ -16,17 +17,15 @@ export interface RouterListener {
   gone(parent: Parent): void;
   /** Every change, for the passes in flight. A kind alone means that any of its objects may have changed. */
   seen(change: Change | string): void;
-}
-
-interface Tie {
-  parent: Parent;
-  marked: boolean;
-  holding: boolean;
-  unreported: boolean;
+  /** An object of a derived function has come or gone, or changed in a way that its source reports. */
+  counted(fn: WatchedFunction): void;
+  /** An object of this kind has the mark of a function that is not watched for the mark's parent. */
+  unclaimed(mark: Mark, kind: KindRef): void;
 }
 
 interface KindState {
   key: string;
+  ref: KindRef;
   reconciledBy: WatchedFunction[];
   declaredBy: WatchedFunction[];
   /** Only the objects that are tied to a parent, by uid. */
@@ -49,6 +48,24 @@ export class Router {
   constructor(functions: readonly WatchedFunction[], listener: RouterListener) {
     this.#listener = listener;
     this.#parents = new Map(functions.map((fn) => [fn, new Map()]));
+  }
+
+  /** Takes on a function, or notes a change to it. Its kinds then have to be listed again. */
+  add(fn: WatchedFunction): void {
+    this.#parents.set(fn, this.#of(fn));
+    for (const kind of this.#kinds.values()) {
+      Object.assign(kind, this.#rolesFor(kind.ref));
+      if (kind.declaredBy.includes(fn)) for (const entry of kind.tied.values()) entry.resourceVersion = "";
+    }
+    for (const parent of this.#of(fn).values()) this.#wake(parent, "spec");
+  }
+
+  /** Drops a function, unless it still has objects or something is tied to one. */
+  removeIfIdle(fn: WatchedFunction): boolean {
+    if (this.#of(fn).size > 0) return false;
+    this.#parents.delete(fn);
+    for (const kind of this.#kinds.values()) Object.assign(kind, this.#rolesFor(kind.ref));
+    return true;
   }
 
   isTerminating(namespace: string): boolean {
@@ -99,16 +116,17 @@ export class Router {
 
   #kind(ref: KindRef): KindState {
     const key = kindKey(ref);
-    const functions = [...this.#parents.keys()];
-    const kind = this.#kinds.get(key) ?? {
-      key,
-      reconciledBy: functions.filter((fn) => kindKey(fn.resource) === key),
-      declaredBy: functions.filter((fn) => isAmong(declaredKinds(fn), ref)),
-      tied: new Map(),
-      known: false,
-    };
+    const kind = this.#kinds.get(key) ?? { key, ref, ...this.#rolesFor(ref), tied: new Map(), known: false };
     this.#kinds.set(key, kind);
     return kind;
+  }
+
+  #rolesFor(ref: KindRef): Pick<KindState, "reconciledBy" | "declaredBy"> {
+    const functions = [...this.#parents.keys()];
+    return {
+      reconciledBy: functions.filter((fn) => kindKey(fn.resource) === kindKey(ref)),
+      declaredBy: functions.filter((fn) => isAmong(declaredKinds(fn), ref)),
+    };
   }
 
   #of(fn: WatchedFunction): Map<string, Parent> {
@@ -144,16 +162,21 @@ export class Router {
   /** Takes in an object's present state, and tells whether anything of it is kept. */
   #record(kind: KindState, metadata: ObjectMeta, note: (parent: Parent, cause: Cause) => void): boolean {
     for (const fn of kind.reconciledBy) {
+      if (!isTracked(fn, metadata)) {
+        this.#bury(this.#of(fn).get(metadata.uid));
+        continue;
+      }
       const parent = this.#parent(fn, metadata);
       const before = parent.live;
       if (before?.resourceVersion === metadata.resourceVersion) continue;
       parent.live = snapshotOf(fn, metadata);
       if (!before) this.#settle(parent, metadata);
+      if (before?.standing !== parent.live.standing) this.#listener.counted(fn);
       note(parent, causeOf(before, parent.live));
     }
     if (kind.key === NAMESPACE.kind) this.#namespace(metadata);
     this.#tie(kind, metadata, note);
-    return kind.reconciledBy.length > 0 || kind.tied.has(metadata.uid);
+    return kind.reconciledBy.some((fn) => this.#of(fn).get(metadata.uid)?.live) || kind.tied.has(metadata.uid);
   }
 
   #parent(fn: WatchedFunction, { uid, namespace, name }: Pick<Parent, "uid" | "namespace" | "name">): Parent {
@@ -178,6 +201,7 @@ export class Router {
     parent.leftInOrder ||= !parent.live.hasFinalizer;
     parent.live = undefined;
     parent.released = false;
+    if (parent.fn.derived) this.#listener.counted(parent.fn);
     this.wakes.set(parent, []);
     const neighbours = this.#inNamespace.get(parent.namespace ?? "");
     if (neighbours?.delete(parent) && neighbours.size === 0) this.#inNamespace.delete(parent.namespace ?? "");
@@ -198,7 +222,11 @@ export class Router {
   #tie(kind: KindState, metadata: ObjectMeta, note: (parent: Parent, cause: Cause) => void): void {
     const before = kind.tied.get(metadata.uid);
     if (kind.declaredBy.length === 0 || before?.resourceVersion === metadata.resourceVersion) return;
-    const ties = this.#tiesOf(kind, metadata);
+    const marks = marksOn(metadata);
+    for (const mark of marks) {
+      if (!kind.declaredBy.some((fn) => isMarkOf(fn, mark))) this.#listener.unclaimed(mark, kind.ref);
+    }
+    const ties = kind.declaredBy.flatMap((fn) => tiesOf(fn, metadata, marks, (ref) => this.#parent(fn, ref)));
     for (const tie of ties) count(tie, 1);
     this.#untie(kind, metadata.uid, note);
     if (ties.length > 0) kind.tied.set(metadata.uid, { resourceVersion: metadata.resourceVersion, ties });
@@ -224,32 +252,6 @@ export class Router {
     kind.tied.delete(uid);
   }
 
-  #tiesOf(kind: KindState, metadata: ObjectMeta): Tie[] {
-    const marks = marksOn(metadata);
-    return kind.declaredBy.flatMap((fn) => {
-      const isParent = (ref: { apiVersion: string; kind: string }): boolean =>
-        kindKey(kindOf(ref)) === kindKey(fn.resource);
-      const own = marks.filter((mark) => mark.function === fn.name && isParent(mark.parent));
-      const owners = (metadata.ownerReferences ?? []).filter(
-        (owner) => isParent(owner) && !own.some(({ parent }) => parent.uid === owner.uid),
-      );
-      return [
-        ...own.map(({ parent, held, needed, child, stray, shared, witness }) => ({
-          parent: this.#parent(fn, parent),
-          marked: true,
-          holding: Boolean(held || needed || (!stray && (shared || (witness && !metadata.ownerReferences?.length)))),
-          unreported: Boolean(child && !stray),
-        })),
-        ...owners.map(({ uid, name }) => ({
-          parent: this.#parent(fn, { uid, name, namespace: metadata.namespace }),
-          marked: false,
-          holding: false,
-          unreported: false,
-        })),
-      ];
-    });
-  }
-
   /** After a complete list: what it lacks is gone, and objects that are not remembered may have changed unseen. */
   #sweep(kind: KindState, present: ReadonlySet<string>): void {
     const note = (parent: Parent): void => this.#wake(parent, "background");
@@ -265,11 +267,4 @@ export class Router {
     this.#listener.seen(kind.key);
     for (const parent of this.wakes.naming(kind.key)) note(parent);
   }
-}
-
-function count({ parent, marked, holding, unreported }: Tie, step: 1 | -1): void {
-  parent.tied += step;
-  if (marked) parent.marked += step;
-  if (holding) parent.holding += step;
-  if (unreported) parent.unreported += step;
 }

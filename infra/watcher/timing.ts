@@ -17,6 +17,8 @@ export const DEFAULT_TIMING = {
   replyTimeoutMs: 60_000,
   /** Watches of different kinds lag behind each other, so a mark without a parent is given time to go. */
   leftoverGraceMs: 2_000,
+  /** A source counts its objects again at most this often. */
+  recountMs: 1_000,
   brakeWindowMs: 60_000,
   brakeBaseMs: 1_000,
   brakeCapMs: 60_000,

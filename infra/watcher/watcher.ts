@@ -46,14 +46,15 @@ export function startWatcher(options: WatcherOptions): Watcher {
   let state: "starting" | "ready" | "stopped" = "starting";
 
   const courier = new Courier(options.deliver, timing);
-  const { router, scheduler } = new Dispatcher({
+  const { router, scheduler, subscriptions } = new Dispatcher({
     ...{ functions, onEvent, concurrency, resyncMs: resyncSeconds * 1000, timing, log },
     send: (trigger) => courier.send(trigger),
     follow: (kind) => catalog.follow(kind),
+    want: (kinds, relist) => catalog.want(kinds, relist),
     namespacesAreCurrent: () => catalog.isCurrent(NAMESPACE),
     apiVersionOf: ({ resource, versions }) => {
       const served = catalog.servedVersions(resource);
-      const version = versions.find((candidate) => served.includes(candidate)) ?? String(versions[0]);
+      const version = versions.find((candidate) => served.includes(candidate)) ?? versions[0] ?? served[0] ?? "v1";
       return apiVersionOf({ group: resource.group, version });
     },
   });
@@ -82,6 +83,7 @@ export function startWatcher(options: WatcherOptions): Watcher {
     },
     async stop() {
       state = "stopped";
+      subscriptions.stop();
       const grace = setTimeout(() => courier.abandon(), timing.stopGraceMs);
       await Promise.all([catalog.stop(), scheduler.stop()]);
       clearTimeout(grace);

@@ -3,6 +3,7 @@ import type { ApiResource } from "../kube/discovery.ts";
 import type { KindRef, KubeObject, ObjectMeta } from "../kube/objects.ts";
 import { isLabelKey, type LabelSelector } from "../kube/selector.ts";
 import type { Logger } from "../log.ts";
+import type { Derive, Derived } from "./derive.ts";
 import type { Kind } from "./kinds.ts";
 import type { Observation, Outcome, Unsupported } from "./outcome.ts";
 import type { Need, Stage } from "./stages.ts";
@@ -164,6 +165,10 @@ export interface FunctionDefinition extends FunctionOptions {
   finalizer: string;
   /** The values of its settings. */
   configured: unknown;
+  /** Set by `defineDeriver`. */
+  derive?: Derive;
+  /** Set on the functions that a deriver makes. */
+  derived?: Derived;
 }
 
 export function defineFunction<

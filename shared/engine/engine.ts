@@ -10,12 +10,14 @@ import {
 import type { ApiResource } from "../kube/discovery.ts";
 import { hasStatus, isUnavailable, KindNotServedError } from "../kube/errors.ts";
 import { apiVersionOf, isDeleting, type KubeObject, type ObjectRef } from "../kube/objects.ts";
+import { decideDerived } from "./derived.ts";
 import { undoLateCreates } from "./late.ts";
 import { decide, reportFailure } from "./lifecycle.ts";
 import { type Journal, Pass, type Runtime, StaleError, type Verdict } from "./pass.ts";
 import { problemFrom } from "./problem.ts";
 import { releaseStrays } from "./release.ts";
 import { Secrets } from "./secrets.ts";
+import { tendSource } from "./source.ts";
 
 export type { Runtime } from "./pass.ts";
 
@@ -94,7 +96,9 @@ export async function runPass(fn: FunctionDefinition, target: Target, given: Run
 }
 
 async function runOnce(pass: Pass): Promise<Verdict> {
-  const verdict = await decide(pass).catch((error: unknown) => reportFailure(pass, error));
+  const { derive, derived } = pass.fn;
+  const decision = derive ? tendSource(pass) : derived ? decideDerived(pass, derived) : decide(pass);
+  const verdict = await decision.catch((error: unknown) => reportFailure(pass, error));
   if (pass.journal.created.length > 0 && !isDeleting(pass.parent)) await pass.confirm();
   return verdict;
 }

@@ -1,5 +1,5 @@
 import type { WriteRecord } from "../events/protocol.ts";
-import { describeRef, isDeleting, type KubeObject, kindOf, objectKey, refTo } from "../kube/objects.ts";
+import { controllerOf, describeRef, isDeleting, type KubeObject, kindOf, objectKey, refTo } from "../kube/objects.ts";
 import type { LiveMap } from "./children.ts";
 import type { Entry } from "./inventory.ts";
 import { planTie, type Tie } from "./marking.ts";
@@ -7,7 +7,7 @@ import { type Mark, markOf } from "./marks.ts";
 import { hasOtherController, witnessFor } from "./ownership.ts";
 import type { Pass } from "./pass.ts";
 import { entryFor } from "./rebuild.ts";
-import { foreignMembers, type TeardownPlan } from "./stages.ts";
+import { foreignMembers, type Member, type TeardownPlan } from "./stages.ts";
 import { mayHold } from "./wanted.ts";
 
 /** An object that the parent did not make but protects: with a hold, a finalizer, or both. */
@@ -17,24 +17,54 @@ export interface Guard {
   need?: string;
 }
 
+/** Owner references can form a ring. */
+const MAX_CONTROLLERS = 8;
+
 /** The needed inputs, and the members of later stages that a cascade could take too early. */
 export async function findGuards(pass: Pass, { stages, needed }: TeardownPlan): Promise<Guard[]> {
   const guards = new Map<string, Guard>();
-  for (const stage of stages.slice(1)) {
+  const candidates: Candidate[] = [];
+  // An administrator's selectors may overlap. A member belongs to the first stage that has it.
+  const seen = new Set<string>();
+  for (const stage of stages.slice(pass.fn.derived && stages.length > 1 ? 0 : 1)) {
     // A stage whose kind is missing says so when its turn comes. Until then it has nothing to hold.
     const lenient = { ...stage, members: stage.members.map((members) => ({ ...members, kindRequired: false })) };
-    for (const { object, deletes } of await foreignMembers(pass, lenient)) {
-      // Holding what we only wait for, or what its controller may want gone, would stop the one who has to delete it.
-      if (!deletes || hasOtherController(object, pass.marker) || isDeleting(object)) continue;
-      const key = objectKey(refTo(object));
-      if (!guards.has(key) && (await mayHold(pass, refTo(object)))) guards.set(key, { object, stage: stage.name });
+    for (const member of await foreignMembers(pass, lenient)) {
+      const { object, deletes } = member;
+      const first = !pass.fn.derived || !seen.has(object.metadata.uid);
+      seen.add(object.metadata.uid);
+      // Holding what we only wait for would stop the one who has to delete it.
+      if (!first || !deletes || stage === stages[0] || isDeleting(object)) continue;
+      candidates.push({ ...member, stage: stage.name });
     }
+  }
+  for (const { object, stage } of holdable(pass, candidates)) {
+    const key = objectKey(refTo(object));
+    if (!guards.has(key) && (await mayHold(pass, refTo(object)))) guards.set(key, { object, stage });
   }
   for (const { object, need } of needed) {
     const key = objectKey(refTo(object));
     guards.set(key, { object, ...guards.get(key), need });
   }
   return [...guards.values()];
+}
+
+type Candidate = Member & { stage: string };
+
+/**
+ * What a controller may want gone is not held. A derived function makes one exception, without which a terminating
+ * namespace would take an operator's Pods from under it: a member whose controller it holds as well, unless the
+ * controller's foreground deletion would then wait for a later stage.
+ */
+function holdable(pass: Pass, candidates: Candidate[]): Candidate[] {
+  const byUid = new Map(candidates.toReversed().map((member) => [member.object.metadata.uid, member]));
+  const isHoldable = ({ object, stage }: Candidate, depth: number): boolean => {
+    if (!hasOtherController(object, pass.marker)) return true;
+    const controller = pass.fn.derived && byUid.get(controllerOf(object)?.uid ?? "");
+    if (!controller || depth > MAX_CONTROLLERS) return false;
+    return (controller.stage === stage || controller.propagation === "Background") && isHoldable(controller, depth + 1);
+  };
+  return candidates.filter((member) => isHoldable(member, 0));
 }
 
 export function guardEntry({ object, stage, need }: Guard): Entry {

@@ -44,6 +44,8 @@ const inventorySchema = z.object({
 /** Where a teardown stands, as far as the cluster cannot tell. */
 const progressSchema = z.object({
   waiting: z.object({ stage: z.string(), since: z.string() }).optional(),
+  /** The blockers that wait for another teardown in turn. */
+  via: z.array(objectRefSchema).optional(),
   /** The cleanups that have succeeded. */
   done: z.array(z.string()).optional(),
   /** Recorded before the evidence for it is removed. */

@@ -42,7 +42,8 @@ export type Marker = Pick<Mark, "function" | "parent">;
 
 /** The key of the label, whose value is the stage, and of the annotation. */
 export function markKey(marker: Marker): string {
-  return `unmoor.dev/${shorten(marker.function, 26)}.${marker.parent.uid}`;
+  // A derived function's name has dots. The key has one, before the uid.
+  return `unmoor.dev/${shorten(marker.function.replaceAll(".", "-"), 26, marker.function)}.${marker.parent.uid}`;
 }
 
 /** The key of one of a function's annotations on a parent. */

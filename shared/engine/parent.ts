@@ -3,6 +3,8 @@ import type { KubeObject, ObjectMeta } from "../kube/objects.ts";
 import { describeIssues } from "../text.ts";
 import { isUnmoorKey } from "./marks.ts";
 
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
 /** A child that inherited one of these would be taken for the GitOps tool's own, and pruned by it. */
 const TRACKING_KEYS = [
   "argocd.argoproj.io/",
@@ -12,7 +14,7 @@ const TRACKING_KEYS = [
   "applyset.kubernetes.io/",
   "kapp.k14s.io/",
   "config.k8s.io/owning-inventory",
-  "kubectl.kubernetes.io/last-applied-configuration",
+  LAST_APPLIED,
 ];
 
 export function withoutKeys(
@@ -24,8 +26,11 @@ export function withoutKeys(
 }
 
 /** Functions never see these keys, so they cannot copy them to a child or a Pod template. */
-function visibleMetadata({ managedFields: _, labels, annotations, ...rest }: ObjectMeta): ObjectMeta {
-  const hidden = (key: string): boolean => isUnmoorKey(key) || TRACKING_KEYS.some((start) => key.startsWith(start));
+function visibleMetadata(
+  { managedFields: _, labels, annotations, ...rest }: ObjectMeta,
+  tracking: string[],
+): ObjectMeta {
+  const hidden = (key: string): boolean => isUnmoorKey(key) || tracking.some((start) => key.startsWith(start));
   return { ...rest, labels: withoutKeys(labels, hidden), annotations: withoutKeys(annotations, hidden) };
 }
 
@@ -37,7 +42,9 @@ export interface View {
 }
 
 export function viewOf(fn: FunctionDefinition, object: KubeObject): View {
-  const copy: KubeObject = structuredClone({ ...object, metadata: visibleMetadata(object.metadata) });
+  // A derived function has no children to copy them to, and may well find its members by them.
+  const metadata = visibleMetadata(object.metadata, fn.derived ? [LAST_APPLIED] : TRACKING_KEYS);
+  const copy: KubeObject = structuredClone({ ...object, metadata });
   const { spec, invalid } = parseSpec(fn, copy.spec);
   return { stored: { ...copy, spec, rawSpec: copy.spec } as View["stored"], invalid };
 }

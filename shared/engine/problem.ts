@@ -17,6 +17,8 @@ export const Reason = {
   unstableChild: "UnstableChild",
   hotLoop: "HotLoop",
   stageOverdue: "StageOverdue",
+  teardownCycle: "TeardownCycle",
+  missingRights: "MissingRights",
 } as const;
 
 /** The next pass may well succeed with nothing changed. Every other problem waits for a person. */

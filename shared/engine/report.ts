@@ -21,7 +21,8 @@ import { acceptsOnly, asStored, keepsConditions, statusSchemaOf } from "./status
 export async function writeReport(pass: Pass, given: Report): Promise<void> {
   const report = pass.journal.secrets.scrub(given);
   const { fn, parent, resource } = pass;
-  const schema = await statusSchemaOf(pass.runtime.reader, resource);
+  // The status of a derived function's object belongs to whatever manages it.
+  const schema = fn.derived ? undefined : await statusSchemaOf(pass.runtime.reader, resource);
   const path = fn.conditions?.path?.(kindOf(parent).version) ?? ["conditions"];
   // Without the subresource, each status write would raise the generation that it reports.
   const hasSubresource = resource.subresources.includes("status");

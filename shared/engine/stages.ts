@@ -1,7 +1,8 @@
 import { type Members, type Stage, stage } from "../definition/stages.ts";
 import { KindNotServedError } from "../kube/errors.ts";
-import { type KubeObject, kindKey, kindOf, type ObjectRef, refTo } from "../kube/objects.ts";
+import { type KindRef, type KubeObject, kindKey, kindOf, type ObjectRef, refTo } from "../kube/objects.ts";
 import { READABLE, requireDeclared } from "./context.ts";
+import { isAnyWitness } from "./coverage.ts";
 import type { Entry, StageRecord } from "./inventory.ts";
 import { markOf } from "./marks.ts";
 import { canOwn, isWitness } from "./ownership.ts";
@@ -33,9 +34,23 @@ export async function describeTeardown(pass: Pass, view: View, guarded: Entry[])
     names.add(name);
     for (const { by, kind, delete: deletes } of members) {
       requireDeclared(pass, kind, by === "children" ? ["owns"] : deletes === false ? READABLE : ["manages", "owns"]);
+      await requireInScope(pass, kind);
     }
   }
   return { stages, needed };
+}
+
+/** A derived function's kinds come from an administrator's text or from its object, and are checked against both. */
+async function requireInScope(pass: Pass, kind: KindRef): Promise<void> {
+  if (!pass.fn.derived) return;
+  const { reader } = pass.runtime;
+  const served = await reader.resource({ group: kind.group, kind: kind.kind });
+  // Its objects live on in another version, and must not be taken for absent.
+  if (served && kind.version && !(await reader.resource(kind))) throw new KindNotServedError(kind);
+  if (served && served.namespaced !== Boolean(scopeOf(pass))) {
+    const which = served.namespaced ? "namespaced, and this object has no namespace" : "cluster-scoped";
+    throw new Error(`members must be in their target's namespace, but ${kindKey(kind)} is ${which}`);
+  }
 }
 
 async function readNeeds(pass: Pass, view: View, recorded: Entry[]): Promise<Needed[]> {
@@ -44,12 +59,13 @@ async function readNeeds(pass: Pass, view: View, recorded: Entry[]): Promise<Nee
     const object = entry.need ? await pass.observer.find(entry) : undefined;
     if (entry.need && object && markOf(object.metadata, pass.marker)) found.set(entry.need, object);
   }
-  const { namespace } = pass.observed.metadata;
+  const namespace = scopeOf(pass);
   for (const [need, wanted] of Object.entries(pass.fn.needs?.(view.stored) ?? {})) {
     if (!wanted) continue;
     requireDeclared(pass, wanted.kind, READABLE);
+    await requireInScope(pass, wanted.kind);
     const object = await unlessNotServed(pass, pass.observer.read(wanted.kind, wanted.name, { namespace }));
-    if (object) found.set(need, object);
+    if (object && object.metadata.uid !== pass.marker.parent.uid) found.set(need, object);
   }
   return [...found].map(([need, object]) => ({ need, object }));
 }
@@ -115,6 +131,7 @@ export async function foreignMembers(pass: Pass, { members }: Stage): Promise<Me
       const objects = (await (which.kindRequired ? read : unlessNotServed(pass, read))) ?? [];
       return objects
         .filter((object) => object.metadata.uid !== pass.marker.parent.uid && !isWitness(refTo(object), pass.marker))
+        .filter((object) => !isAnyWitness(object.metadata))
         .filter((object) => where?.(object) ?? true)
         .map((object) => ({ object, propagation, deletes: typeof deletes === "boolean" ? deletes : deletes(object) }));
     }),

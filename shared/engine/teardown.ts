@@ -11,6 +11,7 @@ import { markKey, marksOn, recordKey } from "./marks.ts";
 import { hasOtherParents, isChildOf, wasDisowned } from "./ownership.ts";
 import type { View } from "./parent.ts";
 import { type Pass, StaleError, type Verdict } from "./pass.ts";
+import { entanglementOf, holdersOf } from "./peers.ts";
 import { problemFrom } from "./problem.ts";
 import { type Known, loadInventory } from "./rebuild.ts";
 import { observation } from "./reconcile.ts";
@@ -67,7 +68,8 @@ export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
       const wait = describeWait(pass, stage, obstacle, since);
       // Status first: it can usually be written even while a webhook refuses every other update.
       await writeReport(pass, { ...report, ...wait.report, problems: [...wait.problems, ...(report.problems ?? [])] });
-      await saveProgress(pass, { done: [...done], waiting: { stage: stage.name, since: wait.since } });
+      const via = "via" in obstacle ? obstacle.via : undefined;
+      await saveProgress(pass, { done: [...done], waiting: { stage: stage.name, since: wait.since }, via });
       return wait.verdict;
     }
     if (stage.cleanup) done.add(stage.name);
@@ -116,7 +118,10 @@ async function removeMembers(pass: Pass, stage: Stage, members: Member[]): Promi
     // The namespace controller gives up on a kind at its first held object, and may never get to this one.
     const { namespace } = object.metadata;
     const doomed = !deletes && namespace && namespace === scopeOf(pass) && (await pass.isTerminating(namespace));
-    const write = deletes || doomed ? planRemoval(pass, object, `stage ${stage.name}`, propagation) : undefined;
+    // It is left to a teardown that has to remove something else first, so that both orders hold.
+    const deferred = pass.fn.derived && !isDeleting(object) && (await holdersOf(pass, object)).length > 0;
+    const write =
+      (deletes || doomed) && !deferred ? planRemoval(pass, object, `stage ${stage.name}`, propagation) : undefined;
     const after = write ? await pass.write(write) : object;
     return after && write?.verb !== "patch" ? [{ object: after, deletes }] : [];
   };
@@ -131,7 +136,9 @@ async function removeMembers(pass: Pass, stage: Stage, members: Member[]): Promi
     results.flatMap((result) => (result.status === "fulfilled" ? result.value : [])),
   );
   for (const { object } of blockers) pass.observer.wakeOn(refTo(object));
-  return blockers.length > 0 ? { blockers: blockers.map(({ object }) => object) } : undefined;
+  if (blockers.length === 0) return undefined;
+  const objects = blockers.map(({ object }) => object);
+  return { blockers: objects, ...(pass.fn.derived && (await entanglementOf(pass, objects))) };
 }
 
 function childMember({ members }: Stage, object: KubeObject): Member {
@@ -185,8 +192,8 @@ async function observeDeleting(pass: Pass, { stored }: View, known: Known): Prom
   }
 }
 
-function saveProgress(pass: Pass, { done, waiting }: Progress): Promise<void> {
-  const progress = { done: done?.length ? done : undefined, waiting };
+function saveProgress(pass: Pass, { done, waiting, via }: Progress): Promise<void> {
+  const progress = { done: done?.length ? done : undefined, waiting, via: via?.length ? via : undefined };
   const text = progress.done || waiting ? seal(pass.parent, progress) : undefined;
   return pass.writeMetadata({ annotations: { [recordKey("teardown", pass.fn.name)]: text } }, "teardown progress");
 }

@@ -4,11 +4,12 @@ import { describeRef, type KubeObject, refTo } from "../kube/objects.ts";
 import { summarize } from "../text.ts";
 import type { Report } from "./conditions.ts";
 import type { Pass, Verdict } from "./pass.ts";
+import type { Entanglement } from "./peers.ts";
 import { type Problem, problemFrom, Reason } from "./problem.ts";
 import { timestamp } from "./writes.ts";
 
 /** What keeps a stage from ending. */
-export type Obstacle = { blockers: KubeObject[] } | { waiting: Waiting } | { error: unknown };
+export type Obstacle = ({ blockers: KubeObject[] } & Partial<Entanglement>) | { waiting: Waiting } | { error: unknown };
 
 export interface Wait {
   since: string;
@@ -45,6 +46,10 @@ export function describeWait(pass: Pass, stage: Stage, obstacle: Obstacle, recor
   } else {
     const blockers = obstacle.blockers.map(asBlocker);
     message += ` for ${summarize(blockers.map(describeBlocker).sort())}`;
+    if (obstacle.cycle) {
+      const cycle = `teardowns wait for each other: ${obstacle.cycle}. Change one of them, or release its object`;
+      problems.push({ reason: Reason.teardownCycle, message: cycle });
+    }
     const requeueAfterSeconds = left > 0 ? Math.min(Math.ceil(left), POLL_S) : POLL_S;
     verdict = { type: EventType.teardownWaiting, reason, blockers, requeueAfterSeconds };
   }

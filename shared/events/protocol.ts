@@ -42,12 +42,19 @@ export const objectRefSchema = z.object({
     .optional(),
 });
 
+const kindSchema = z.object({
+  group: z.string().regex(/^([a-z0-9][a-z0-9.-]*)?$/, "not an API group"),
+  kind: objectRefSchema.shape.kind.or(z.literal("*")),
+});
+
 /** What the watcher has seen. A hint saves or prompts a read; it never decides a write by itself. */
 const hintsSchema = z.object({
   /** The object's namespace is not terminating, so the function need not look. */
   namespaceActive: z.boolean().optional(),
   /** How many objects carry this object's mark. More than its inventory lists means that the inventory is wrong. */
   marked: z.number().int().nonnegative().optional(),
+  /** Where to look for the marks of a derived function whose source no longer says. */
+  kinds: z.array(kindSchema).max(200).optional(),
   /** A write that keeps coming back, for which this object is being braked. */
   loop: z.object({ target: z.string(), field: z.string() }).optional(),
 });
@@ -75,6 +82,15 @@ const wakeSchema = z.object({
   namespace: z.string().optional(),
   names: z.array(z.string()).optional(),
   selector: selectorSchema.optional(),
+});
+
+/** What to watch for the function that the object defines. */
+const subscriptionSchema = z.object({
+  /** When it changes, every object of the function needs a look. */
+  revision: z.string(),
+  /** Without a selector, only the objects that still have the function's finalizer or annotations count. */
+  targets: z.array(kindSchema.extend({ selector: selectorSchema.optional() })),
+  kinds: z.array(kindSchema),
 });
 
 /** A write that was made, or in a dry run would be. It names fields and never holds their values. */
@@ -105,10 +121,13 @@ export const replyDataSchema = objectRefSchema.extend({
   /** Replaces the earlier list. When absent, the earlier list stands. */
   wakeOn: z.array(wakeSchema).optional(),
   writes: z.array(writeSchema).optional(),
+  /** Replaces the earlier one. When absent, the earlier one stands. */
+  subscription: subscriptionSchema.optional(),
 });
 
 export type Hints = z.infer<typeof hintsSchema>;
 export type Wake = z.infer<typeof wakeSchema>;
+export type Subscription = z.infer<typeof subscriptionSchema>;
 export type WriteRecord = z.infer<typeof writeSchema>;
 export type Blocker = z.infer<typeof blockerSchema>;
 export type TriggerData = z.infer<typeof triggerDataSchema>;

@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
+import { sourceNameIn } from "../definition/derive.ts";
 import type { FunctionDefinition } from "../definition/function.ts";
+import { type Resolution, resolveDerived } from "../engine/derive.ts";
 import { type Runtime, runPass } from "../engine/engine.ts";
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { describeRef, kindKey, kindOf } from "../kube/objects.ts";
@@ -23,8 +25,10 @@ export async function answerInFull(
   trigger: Trigger,
   runtime: Runtime,
 ): Promise<Reply> {
-  const fn = selectFunction(functions, trigger);
   const { kind, name, uid, hints } = trigger.data;
+  const resolution = { kind: kindOf(trigger.data), kinds: hints?.kinds };
+  const fn =
+    (await findDerived(functions, trigger.function, runtime, resolution)) ?? selectFunction(functions, trigger);
   const namespaced = fn.resource.scope !== "Cluster";
   const namespace = namespaced ? trigger.data.namespace : undefined;
   if (namespaced && !namespace) throw new RequestError(400, `${kind} is namespaced, but no namespace was given`);
@@ -37,6 +41,20 @@ export async function answerInFull(
   }
   const source = `/unmoor/functions/${fn.name}`;
   return { id: randomUUID(), source, type, function: fn.name, inreplyto: trigger.id, data };
+}
+
+/** The derived function of this name, as its source defines it now. */
+export async function findDerived(
+  functions: readonly FunctionDefinition[],
+  name: string | undefined,
+  { reader }: Runtime,
+  resolution?: Resolution,
+): Promise<FunctionDefinition | undefined> {
+  for (const deriver of functions) {
+    const source = name && sourceNameIn(name, deriver);
+    if (source) return resolveDerived(deriver, source, reader, resolution);
+  }
+  return undefined;
 }
 
 function selectFunction(functions: readonly FunctionDefinition[], trigger: Trigger): FunctionDefinition {

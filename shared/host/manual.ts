@@ -5,7 +5,7 @@ import type { Runtime } from "../engine/engine.ts";
 import { EventType, objectRefSchema, type Reply, type TriggerType } from "../events/protocol.ts";
 import { apiVersionOf, type ObjectRef } from "../kube/objects.ts";
 import { describeIssues, messageOf } from "../text.ts";
-import { answerInFull, unknownFunction } from "./dispatch.ts";
+import { answerInFull, findDerived, unknownFunction } from "./dispatch.ts";
 import { type ErrorStatus, RequestError, statusOf } from "./errors.ts";
 import type { Authorize } from "./gate.ts";
 import { logPass, type Report, reportOn } from "./report.ts";
@@ -28,10 +28,10 @@ export async function reconcileByHand(
   request: ManualRequest,
   runtime: Runtime,
 ): Promise<{ status: 200 | ErrorStatus; report: Report }> {
-  const fn = resolveFunction(functions, request.function);
+  const fn = (await findDerived(functions, request.function, runtime)) ?? resolveFunction(functions, request.function);
   const send = async (type: TriggerType, data: ObjectRef): Promise<Reply> => {
-    const trigger = { id: randomUUID(), source: "/unmoor/manual", type, data };
-    const reply = await answerInFull([fn], trigger, runtime);
+    const trigger = { id: randomUUID(), source: "/unmoor/manual", type, function: fn.name, data };
+    const reply = await answerInFull(functions, trigger, runtime);
     logPass(runtime, trigger, reply);
     return reply;
   };

@@ -25,7 +25,8 @@ export type Report = z.infer<typeof reportSchema>;
 
 export function reportOn(last: Reply, earlier: readonly Reply[], dryRun: boolean): Report {
   const passes = [...earlier, last];
-  const { apiVersion, kind, namespace, name, uid, wakeOn: _wakeOn, writes: _writes, ...details } = last.data;
+  const { apiVersion, kind, namespace, name, uid, wakeOn: _wakeOn, writes: _writes, ...rest } = last.data;
+  const { subscription: _subscription, ...details } = rest;
   return {
     function: last.function,
     object: { apiVersion, kind, namespace, name, uid },

@@ -40,6 +40,7 @@ export function dispatcherRig({ queues = [], configMaps = [], answer = () => ({}
     apiVersionOf: () => apiVersion,
     namespacesAreCurrent: () => true,
     follow: () => {},
+    want: () => {},
     ...{ concurrency: 16, resyncMs: 3_600_000, timing: DEFAULT_TIMING, log: silentLogger },
   });
   const rig = {

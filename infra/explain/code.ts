@@ -13,6 +13,7 @@ import { isSecret } from "./reader.ts";
 export interface Described {
   stages: { name: string; cleanup: boolean; members: Member[] }[];
   stageOfChild(child: ObjectRef): string | undefined;
+  needed: KubeObject[];
   paused?: string;
 }
 
@@ -23,6 +24,7 @@ export async function describeWithCode(
   reader: ClusterReader,
 ): Promise<Described> {
   const { group, kind } = fn.resource;
+  if (fn.derived && isSecret({ group, kind })) throw new Error("they may depend on its content, which is never read");
   const served = await Promise.all(fn.versions.map((version) => reader.resource({ group, version, kind })));
   const resource = served.find(Boolean);
   if (!resource) throw new Error(`it does not know version ${kindOf(parent).version}`);
@@ -48,6 +50,7 @@ export async function describeWithCode(
       }),
     ),
     stageOfChild: (child) => stageOfChild(pass, stages, child)?.name,
+    needed: needed.map(({ object }) => object),
     paused: fn.paused?.(view.stored) || undefined,
   };
 }

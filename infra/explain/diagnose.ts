@@ -27,6 +27,11 @@ export function diagnose(facts: Facts, object: KubeObject, situation: Situation)
       ? "pending"
       : "live";
   const { tree, stays } = state === "live" ? preview(walk, object) : { tree: walk.visit(object), stays: [] };
+  const shown = [...walk.teardowns.values()].flat().map(({ marker }) => marker.function);
+  for (const { name, derived } of situation.functions) {
+    if (!situation.previewed?.includes(name) || shown.includes(name)) continue;
+    walk.warnings.add(`${derived?.source} covers no live object here, so it would change nothing`);
+  }
   return {
     explanation: {
       version: 1,

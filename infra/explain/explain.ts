@@ -1,21 +1,27 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { builtInFunctions } from "../../functions/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { deriveFromManifests } from "../../shared/engine/derive.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { describeRef, type KubeObject, kindOf, type ObjectRef } from "../../shared/kube/objects.ts";
+import { describeRef, type KubeObject, kindOf, type Manifest, type ObjectRef } from "../../shared/kube/objects.ts";
 import { listableResources, type Served } from "../../shared/kube/resolve.ts";
 import { collect } from "./collect.ts";
 import { diagnose } from "./diagnose.ts";
 import type { Explanation } from "./model.ts";
+import { appliedPolicies } from "./policies.ts";
 import { isBodiless } from "./reader.ts";
-import { WATCHED_PATIENCE_MS } from "./walk.ts";
+import { type Situation, WATCHED_PATIENCE_MS } from "./walk.ts";
 
 export interface ExplainOptions {
   /** Their code gives exact members. That of the built-in functions is always at hand. */
   functions?: readonly FunctionDefinition[];
+  /** Policies to take as applied, in place of any with their names. */
+  policies?: readonly Manifest[];
   /** Added to every suggested command, such as `["--context", "staging"]`. */
   flags?: readonly string[];
 }
+
+type Code = Pick<Situation, "functions" | "previewed">;
 
 const DISCOVERY_LIFE_MS = 30_000;
 
@@ -37,7 +43,7 @@ export class Explainer {
   readonly #client: KubeClient;
   readonly #options: ExplainOptions;
   #dueSince = new Map<string, number>();
-  #setting?: { served: Served; functions: FunctionDefinition[]; clockOffset: number; at: number };
+  #setting?: { served: Served; code: Code; clockOffset: number; at: number };
 
   constructor(client: KubeClient, options: ExplainOptions) {
     this.#client = client;
@@ -51,19 +57,19 @@ export class Explainer {
   /** Undefined when the object is absent, or has another uid than the reference. */
   async look(ref: ObjectRef): Promise<Explanation | undefined> {
     if (!this.#setting || performance.now() - this.#setting.at > DISCOVERY_LIFE_MS) {
-      const [served, functions, clockOffset] = await Promise.all([
+      const [served, code, clockOffset] = await Promise.all([
         listableResources(this.#client),
-        this.#functions(),
+        this.#code(),
         this.#clockOffset(),
       ]);
-      this.#setting = { served, functions, clockOffset, at: performance.now() };
+      this.#setting = { served, code, clockOffset, at: performance.now() };
     }
-    const { served, functions, clockOffset } = this.#setting;
+    const { served, code, clockOffset } = this.#setting;
     const object = await this.read(ref, isBodiless(kindOf(ref)));
     if (!object) return undefined;
     const now = new Date(Date.now() + clockOffset);
-    const situation = { now, functions, flags: this.#options.flags ?? [], dueSince: this.#dueSince };
-    const { explanation, due } = await collect(this.#client, served, functions, (facts) =>
+    const situation = { now, ...code, flags: this.#options.flags ?? [], dueSince: this.#dueSince };
+    const { explanation, due } = await collect(this.#client, served, code.functions, (facts) =>
       diagnose(facts, object, situation),
     );
     this.#dueSince = new Map([...due].map((key) => [key, this.#dueSince.get(key) ?? now.getTime()]));
@@ -81,10 +87,14 @@ export class Explainer {
     this.#dueSince.clear();
   }
 
-  async #functions(): Promise<FunctionDefinition[]> {
+  async #code(): Promise<Code> {
     const given = this.#options.functions ?? [];
     const builtIn = await Promise.all([...builtInFunctions.values()].map(async (load) => (await load()).default));
-    return [...given, ...builtIn.filter(({ name }) => !given.some((fn) => fn.name === name))];
+    const loaded = [...given, ...builtIn.filter(({ name }) => !given.some((fn) => fn.name === name))];
+    const drafts = await deriveFromManifests(loaded, this.#options.policies ?? []);
+    const previewed = drafts.map(({ name }) => name);
+    const applied = (await appliedPolicies(loaded, this.#client)).filter(({ name }) => !previewed.includes(name));
+    return { functions: [...loaded, ...drafts, ...applied], previewed };
   }
 
   /** Ages are judged by the server's clock, lest a wrong one here make a healthy controller look late. */

@@ -1,5 +1,6 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { annotatedConditions, asConditions, type StoredCondition } from "../../shared/engine/conditions.ts";
+import { isSelected } from "../../shared/engine/coverage.ts";
 import { type Inventory, inventoryOf, type Progress, progressOf } from "../../shared/engine/inventory.ts";
 import { type Marker, markKey, markOf, marksOn, recordKey } from "../../shared/engine/marks.ts";
 import { canOwn, hasOtherParents, isChildOf, isWitness, wasOrphaned } from "../../shared/engine/ownership.ts";
@@ -8,6 +9,7 @@ import { valueAt } from "../../shared/json.ts";
 import { FIELD_MANAGER } from "../../shared/kube/client.ts";
 import { isDeleting, type KubeObject, kindKey, kindOf, refTo } from "../../shared/kube/objects.ts";
 import { matchesSelector } from "../../shared/kube/selector.ts";
+import type { Described } from "./code.ts";
 import { isKind, known, UNKNOWN } from "./facts.ts";
 import { hasFinalizer, nameOf, settersOf } from "./objects.ts";
 import type { Walk } from "./walk.ts";
@@ -53,8 +55,9 @@ export function teardownsOf(walk: Walk, object: KubeObject): Teardown[] {
 }
 
 function findTeardowns(walk: Walk, object: KubeObject): Teardown[] {
-  const code = walk.situation.functions.filter(({ resource: { group, kind } }) =>
-    isKind(object, kindKey({ group, kind })),
+  const code = walk.situation.functions.filter(
+    ({ resource: { group, kind }, derived }) =>
+      isKind(object, kindKey({ group, kind })) && (!derived || isSelected(object.metadata, derived.selector)),
   );
   const finalizers = new Map<string, string | undefined>();
   for (const key of Object.keys(object.metadata.annotations ?? {})) {
@@ -72,10 +75,42 @@ function findTeardowns(walk: Walk, object: KubeObject): Teardown[] {
       code.find((fn) => fn.finalizer === finalizer)?.name ?? markingFunction(walk, object, finalizers, suffix);
     finalizers.set(name, finalizer);
   }
-  return [...finalizers].map(([name, finalizer]) => {
-    const fn = code.find((each) => each.name === name);
-    return readTeardown(walk, walk.facts.body(object), name, finalizer, fn);
-  });
+  const { previewed = [] } = walk.situation;
+  const isPreviewed = (name: string): boolean =>
+    previewed.some((each) => recordKey("inventory", each) === recordKey("inventory", name));
+  // No finalizer can be added once deletion has begun, so a new policy would come too late.
+  const drafts = isDeleting(object) ? [] : code.filter(({ name }) => isPreviewed(name));
+  const applied = [...finalizers]
+    .filter(([name]) => isDeleting(object) || !isPreviewed(name))
+    .map(([name, finalizer]) => {
+      const fn = code.find((each) => each.name === name);
+      return readTeardown(walk, walk.facts.body(object), name, finalizer, fn);
+    });
+  return [...applied, ...drafts.map((fn) => draftTeardown(walk, object, fn))];
+}
+
+/** What a policy that is not applied would do. Nothing is marked yet, so its code is all there is to go by. */
+function draftTeardown(walk: Walk, object: KubeObject, fn: FunctionDefinition): Teardown {
+  const parent = walk.facts.body(object);
+  const code = known(walk.facts.code(parent, fn.name));
+  if (!code) walk.warnings.add(`${fn.derived?.source} gives no plan for ${nameOf(parent)}, and may block its deletion`);
+  return {
+    parent,
+    marker: { function: fn.name, parent: { ...refTo(parent), uid: parent.metadata.uid } },
+    finalizer: code?.stages.length === 0 ? undefined : fn.finalizer,
+    stages: code ? stagesIn(code) : [],
+    needed: code?.needed ?? [],
+    paused: code?.paused,
+    ...{ ordered: true, progress: {}, conditions: [], orphaned: false },
+  };
+}
+
+function stagesIn({ stages }: Described): StageView[] {
+  return stages.map(({ members, ...stage }) => ({
+    ...stage,
+    members: members.map(({ object, deletes }) => ({ object, role: deletes ? "deleted" : "awaited" })),
+    complete: true,
+  }));
 }
 
 /** With the inventory gone, the marks still name the function. */
@@ -109,11 +144,7 @@ function readTeardown(
   };
 
   const declared: StageView[] =
-    code?.stages.map(({ members, ...stage }) => ({
-      ...stage,
-      members: members.map(({ object, deletes }) => ({ object, role: deletes ? "deleted" : "awaited" })),
-      complete: true,
-    })) ??
+    (code && stagesIn(code)) ??
     inventory?.stages.map((stage) => recordedStage(walk, parent, marker, stage)) ??
     guessedStages(tied, marker, progress);
   if (!code && !inventory) {
@@ -139,7 +170,10 @@ function readTeardown(
   });
 
   const path = fn?.conditions?.path?.(kindOf(parent).version) ?? ["conditions"];
-  const conditions = [...annotatedConditions(parent, name), ...asConditions(valueAt(parent.status, path))];
+  const conditions = [
+    ...annotatedConditions(parent, name),
+    ...(fn?.derived ? [] : asConditions(valueAt(parent.status, path))),
+  ];
   const pause = conditions.find(({ type, status }) => type === "Paused" && status === "True");
   return {
     parent,

@@ -10,6 +10,8 @@ export interface Situation {
   now: Date;
   /** Those whose code is at hand. */
   functions: readonly FunctionDefinition[];
+  /** The names of those that are taken as applied, though they are not. */
+  previewed?: readonly string[];
   /** Added to every command, such as `--context`. */
   flags: readonly string[];
   /** When an earlier look first saw each step that was due, in epoch milliseconds. */

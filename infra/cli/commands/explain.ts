@@ -7,6 +7,7 @@ interface Flags extends ClusterFlags {
   output?: "json" | "mermaid";
   watch?: boolean;
   function?: string[];
+  policy?: string[];
 }
 
 function parseFormat(given: string): string {
@@ -29,25 +30,33 @@ export const explainCommand = defineCommand({
     new Option("--function <PATH>", "a function's module, to get its exact members; may be repeated").argParser(
       (path: string, earlier: string[] = []) => [...earlier, path],
     ),
+    new Option("--policy <FILE>", "show the plan as if these TeardownPolicies were applied; may be repeated").argParser(
+      (file: string, earlier: string[] = []) => [...earlier, file],
+    ),
     ...clusterOptions(),
   ],
   examples: [
     "unmoor explain namespace/shop",
     "unmoor explain cluster/prod -n fleet --watch",
+    "unmoor explain configmap/shop -n store --policy shops.yaml",
     "unmoor explain pvc data-db-0 -n shop -o json",
   ],
 }).action(async (words: string[], flags: Flags) => {
   if (flags.watch && flags.output === "mermaid") throw new Error("--watch prints text or json, not mermaid");
+  if (flags.watch && flags.policy) throw new Error("--watch follows a real deletion, so it takes no --policy");
+  const { readManifests } = await import("../../../shared/kube/manifests.ts");
   const { loadFunctions } = await import("../load.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
   const { resolveObject } = await import("../../../shared/kube/resolve.ts");
 
   const functions = await loadFunctions(flags.function ?? []);
+  const policies = await readManifests(flags.policy ?? []);
+  if (flags.policy && policies.length === 0) throw new Error(`${flags.policy.join(", ")} holds no policy`);
   const client = await connect(flags);
   const { ref } = await resolveObject(client, words, flags.namespace);
   // A pasted command must reach the cluster that was explained.
   const aim = (["kubeconfig", "context"] as const).flatMap((name) => (flags[name] ? `--${name}=${flags[name]}` : []));
-  const options = { functions, flags: aim };
+  const options = { functions, policies, flags: aim };
 
   if (flags.watch) {
     const { watchDeletion } = await import("../../explain/watch.ts");

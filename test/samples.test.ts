@@ -120,6 +120,12 @@ const EXPECTED = {
       ],
     },
   },
+  "teardown-policy": {
+    "delete-workers": {
+      reply: "teardown.waiting workers WaitingForWorkersDeletion",
+      writes: ["delete Deployment web"],
+    },
+  },
 };
 
 function foldersIn(path) {
@@ -128,7 +134,7 @@ function foldersIn(path) {
 }
 
 function isBookkeeping({ verb, target, why }) {
-  return verb === "status" || target.includes("-unmoor-") || /^(inventory|teardown progress|held for)/.test(why);
+  return verb === "status" || target.includes("-unmoor-") || /^(inventory|report|teardown progress|held for)/.test(why);
 }
 
 test("every sample has an expectation", () => {

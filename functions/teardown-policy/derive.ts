@@ -1,0 +1,57 @@
+import { type Derivation, type Kind, type KubeObject, type Members, need, stage } from "unmoor";
+import { type Computed, compileCondition } from "./expressions.ts";
+import { type Compiled, compileKind, compileMembers, compileName, kindFrom } from "./members.ts";
+import type { Spec } from "./schema.ts";
+
+/** Compiles a policy. It throws for any fault that shows without a target, naming the field. */
+export async function derive(spec: Spec): Promise<Derivation> {
+  const allowed = (spec.allowedKinds ?? []).map(({ apiGroup, kind = "*" }): Kind => ({ group: apiGroup, kind }));
+  const stages = await Promise.all(
+    spec.stages.map(async (given, index) => {
+      const field = `spec.stages[${index}]`;
+      const compile = (verb: "delete" | "wait"): Promise<Compiled<Members>[]> =>
+        Promise.all(
+          (given[verb] ?? []).map((members, at) =>
+            compileMembers(`${field}.${verb}[${at}]`, members, verb === "delete", allowed),
+          ),
+        );
+      const applies = await compileWhen(field, given.when);
+      return { ...given, applies, deleted: await compile("delete"), awaited: await compile("wait") };
+    }),
+  );
+  const needs = await Promise.all(
+    (spec.needs ?? []).map(async (given, index) => {
+      const field = `spec.needs[${index}]`;
+      const [applies, kind] = [await compileWhen(field, given.when), await compileKind(field, given, allowed)];
+      return { key: `needs-${index}`, applies, kind, name: await compileName(`${field}.name`, given.name) };
+    }),
+  );
+  const isPaused = spec.pausedWhen && (await compileCondition("spec.pausedWhen", spec.pausedWhen));
+  const stagesFor = (object: KubeObject): typeof stages => stages.filter(({ applies }) => applies(object));
+  const declaredBy = (parts: Compiled<unknown>[]): Kind[] => parts.flatMap(({ declared }) => declared);
+
+  return {
+    target: kindFrom(spec.target),
+    selector: spec.target.selector,
+    manages: declaredBy(stages.flatMap(({ deleted }) => deleted)),
+    reads: declaredBy(stages.flatMap(({ awaited }) => awaited)),
+    keeps: declaredBy(needs.map(({ kind }) => kind)),
+    paused: isPaused ? (object) => (isPaused(object) ? `${spec.pausedWhen} is true` : undefined) : undefined,
+    needs(object) {
+      // Without a stage there is no teardown to need anything, and so no finalizer.
+      const wanted = stagesFor(object).length > 0 ? needs.filter(({ applies }) => applies(object)) : [];
+      return Object.fromEntries(
+        wanted.map(({ key, kind, name }) => [key, need({ ...kind.for(object), version: undefined }, name(object))]),
+      );
+    },
+    teardown: (object) =>
+      stagesFor(object).map(({ name, deleted, awaited, deadlineSeconds }) => {
+        const members = [...deleted, ...awaited].map((compiled) => compiled.for(object));
+        return stage(name, members, { deadlineSeconds });
+      }),
+  };
+}
+
+async function compileWhen(field: string, when: string | undefined): Promise<Computed<boolean>> {
+  return when === undefined ? () => true : compileCondition(`${field}.when`, when);
+}

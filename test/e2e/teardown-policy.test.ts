@@ -1,0 +1,385 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: policies write CEL this way
+import { describe, test } from "vitest";
+import fn from "../../functions/teardown-policy/index.ts";
+import { generateCrd } from "../../shared/crd/generate.ts";
+import { EventType } from "../../shared/events/protocol.ts";
+import { handleTrigger } from "../../shared/host/dispatch.ts";
+import { reconcileByHand } from "../../shared/host/manual.ts";
+import { connect } from "../../shared/kube/client.ts";
+import { readManifests } from "../../shared/kube/manifests.ts";
+import { isDeleting, refTo } from "../../shared/kube/objects.ts";
+import { describeRequest, mark, writes } from "../support/audit.ts";
+import { FOREIGN_FINALIZER, useCluster } from "../support/cluster.ts";
+import {
+  exampleCrd,
+  MODES,
+  namespaceRef,
+  ownedBy,
+  policy,
+  tracesOn,
+  usePolicies,
+  workload,
+} from "../support/policy.ts";
+import { runCli } from "../support/process.ts";
+import { until } from "../support/wait.ts";
+
+const k8s = useCluster({ crds: [generateCrd(fn), exampleCrd("Widget")], node: true });
+const rig = usePolicies(k8s);
+
+const KEPT = { finalizers: [FOREIGN_FINALIZER] };
+const map = (name, more = {}) => ({ apiVersion: "v1", kind: "ConfigMap", name, ...more });
+const deleting = (...names) => names.map((name) => ({ name, delete: [map(name)] }));
+const ready = ({ status }) => status?.conditions?.find(({ type }) => type === "Ready");
+
+/** A namespace, and policies whose targets are the ConfigMaps that are labelled with its name. */
+async function setUp() {
+  const namespace = await k8s.namespace();
+  const labels = { scene: namespace };
+  const target = { apiVersion: "v1", kind: "ConfigMap", selector: { matchLabels: labels } };
+  const make = (name, metadata = {}, more = {}) =>
+    k8s.create({ apiVersion: "v1", kind: "ConfigMap", metadata: { namespace, name, ...metadata }, ...more });
+  return {
+    ...{ namespace, labels, target, make, name: namespace },
+    apply: (spec, suffix = "") => k8s.apply(policy(namespace + suffix, { target, ...spec })),
+  };
+}
+
+/** A target with two stages and a need, fully protected. A finalizer keeps the first stage from ending. */
+async function protectedScene() {
+  const scene = await setUp();
+  const { make, labels } = scene;
+  const [first, second, needed] = [await make("first", KEPT), await make("second"), await make("needed")];
+  const root = await make("root", { labels });
+  const source = await scene.apply({ stages: deleting("first", "second"), needs: [map("needed")] });
+  await Promise.all([rig.held(second), rig.marked(needed)]);
+  const witnesses = async () =>
+    (await k8s.client.list({ group: "", kind: "ConfigMap" }, scene)).filter(({ metadata }) =>
+      metadata.name.includes("-unmoor-"),
+    );
+  await until("a witness", async () => (await witnesses()).length === 1);
+  const expectReleased = async (expect) => {
+    await Promise.all([rig.released(second), rig.released(needed)]);
+    await until("the witness to go", async () => (await witnesses()).length === 0);
+    expect(await rig.touched(second, needed)).toEqual([]);
+  };
+  return { ...scene, first, second, needed, root, source, expectReleased };
+}
+
+describe.concurrent("the example in the manual", () => {
+  test.for(MODES)("G3 keeps its order under %s deletion", async (mode, { expect }) => {
+    const manifests = await readManifests(["test/samples/teardown-policy/delete-workers/state.yaml"]);
+    await k8s.apply(manifests.find(({ kind }) => kind === "TeardownPolicy"));
+    const { namespace, make } = await setUp();
+    const shop = await make("shop", { labels: { role: "release" } });
+    const own = ownedBy(shop);
+    const workers = await k8s.create(workload("Deployment", namespace, "web", { app: "shop" }, { ...own, ...KEPT }));
+    const database = await k8s.create(
+      workload("StatefulSet", namespace, "shop-db", { db: "shop" }, { ...own, ...KEPT }),
+    );
+    const other = await k8s.create(workload("Deployment", namespace, "other", { app: "other" }));
+    const secret = await k8s.create({
+      apiVersion: "v1",
+      kind: "Secret",
+      metadata: { namespace, name: "shop-credentials" },
+    });
+    await Promise.all([rig.held(database), rig.marked(secret)]);
+
+    await rig.remove(shop, mode);
+    await rig.reports(shop, "shops", "Deleting", /^WaitingForWorkersDeletion.*Deployment web/);
+    if (mode !== "Background") await rig.cascadeRefused(database);
+    expect(await rig.touched(database)).toEqual([]);
+    await k8s.removeFinalizer(workers);
+    await k8s.waitFor(database, isDeleting);
+    expect(await k8s.get(workers)).toBeUndefined();
+    expect(await k8s.get(secret)).toBeDefined();
+    await k8s.removeFinalizer(database);
+    await k8s.waitUntilGone(shop);
+    if (mode === "namespace") return k8s.waitUntilGone(namespaceRef(namespace));
+    expect(await rig.touched(other, secret)).toEqual([]);
+    expect(tracesOn(await k8s.get(secret))).toEqual([]);
+  });
+});
+
+describe.concurrent("stages", () => {
+  test("G6 orphan deletion deletes nothing", async ({ expect }) => {
+    const { root, first, expectReleased } = await protectedScene();
+    await k8s.delete(root, "Orphan");
+    await k8s.waitUntilGone(root);
+    await expectReleased(expect);
+    expect(await rig.touched(first)).toEqual([]);
+  });
+
+  test("a wait stage deletes nothing, is reported when overdue, and lets the garbage collector end it", async ({
+    expect,
+  }) => {
+    const { make, labels, apply, name } = await setUp();
+    const root = await make("root", { labels });
+    const [theirs, owned, last] = [await make("theirs"), await make("owned", ownedBy(root)), await make("last")];
+    const skipped = await make("skipped");
+    const stages = [
+      { name: "theirs", wait: [map("theirs")], deadlineSeconds: 1 },
+      { name: "owned", wait: [map("owned")] },
+      { name: "skipped", when: "has(object.data)", delete: [map("skipped")] },
+      { name: "last", delete: [map("last"), map("owned")] },
+    ];
+    await apply({ stages });
+    await rig.held(last);
+    await k8s.delete(root, "Foreground");
+    await rig.reports(root, name, "Stalled", /^StageOverdue/);
+    expect(await rig.touched(theirs, last)).toEqual([]);
+    await k8s.delete(theirs);
+    await Promise.all([root, owned, last].map((object) => k8s.waitUntilGone(object)));
+    expect(await rig.touched(skipped)).toEqual([]);
+  });
+
+  test("a custom resource names a member's kind, and its status stays its own", async ({ expect }) => {
+    const { namespace, labels, make, apply, name, target } = await setUp();
+    const member = await make("member", KEPT);
+    const spec = { ref: { apiVersion: "v1", kind: "Secret", name: "member" } };
+    const widget = await k8s.create({
+      apiVersion: "example.com/v1",
+      kind: "Widget",
+      metadata: { namespace, name, labels },
+      spec,
+    });
+    const ref = Object.fromEntries(Object.keys(spec.ref).map((key) => [key, `\${object.spec.ref.${key}}`]));
+    await apply({
+      target: { ...target, apiVersion: "example.com/v1", kind: "Widget" },
+      allowedKinds: [{ apiGroup: "", kind: "ConfigMap" }],
+      stages: [{ name: "referenced", delete: [ref] }],
+    });
+    await rig.reports(widget, name, "Ready", /Secret in API group "" is not among spec.allowedKinds/);
+    await k8s.patch(widget, { spec: { ref: { kind: "ConfigMap" } } });
+    await rig.reports(widget, name, "Ready", /^$/);
+    await k8s.delete(widget);
+    expect((await rig.reports(widget, name, "Deleting", /ConfigMap member/)).status).toBeUndefined();
+    await k8s.removeFinalizer(member);
+    await k8s.waitUntilGone(widget);
+  });
+
+  test("G8 an empty selector blocks and reports, on the object and on the policy", async ({ expect }) => {
+    const { make, labels, apply, name, namespace } = await setUp();
+    const [member, bystander] = [await make("member", { labels: { app: "a" } }), await make("bystander")];
+    const root = await make("root", { labels });
+    const selector = "${{'matchLabels': object.?data.orValue({})}}";
+    const source = await apply({ stages: [{ name: "all", delete: [map(undefined, { selector })] }] });
+    await k8s.waitFor(source, ({ status }) => status?.failing?.[0] === `ConfigMap ${namespace}/root`);
+    await k8s.delete(root);
+    await rig.reports(root, name, "Deleting", /delete\[0\].selector: an empty selector/);
+    expect(await rig.touched(member, bystander)).toEqual([]);
+    await k8s.patch(root, { data: { app: "a" } });
+    await Promise.all([root, member].map((object) => k8s.waitUntilGone(object)));
+    expect(await rig.touched(bystander)).toEqual([]);
+  });
+
+  test("a cluster-scoped member of a namespaced target is refused", async ({ expect }) => {
+    const { make, labels, apply, name } = await setUp();
+    const root = await make("root", { labels });
+    const victim = await k8s.get(namespaceRef(await k8s.namespace()));
+    const source = await apply({ stages: [{ name: "out", delete: [namespaceRef(victim.metadata.name)] }] });
+    await rig.marked(root);
+    await k8s.delete(root);
+    await rig.reports(root, name, "Deleting", /Namespace is cluster-scoped/);
+    expect(ready(await k8s.waitFor(source, ready)).reason).toBe("InvalidSpec");
+    expect(await rig.touched(victim)).toEqual([]);
+  });
+});
+
+describe.concurrent("a policy that changes", () => {
+  const endings = {
+    "the object leaves the selector": ({ root }) => k8s.patch(root, { metadata: { labels: null } }),
+    "the selector leaves the object": ({ source }) =>
+      k8s.patch(source, { spec: { target: { selector: { matchLabels: { scene: "none" } } } } }),
+    "the target's kind changes": ({ source }) => k8s.patch(source, { spec: { target: { kind: "Secret" } } }),
+    async "the policy is deleted"({ source, second }, expect) {
+      await k8s.delete(source);
+      await k8s.waitUntilGone(source);
+      expect(tracesOn(await k8s.get(second))).toEqual([]);
+    },
+  };
+
+  test.for(Object.keys(endings))("releases everything and deletes nothing when %s", async (ending, { expect }) => {
+    const scene = await protectedScene();
+    await endings[ending](scene, expect);
+    await rig.released(scene.root);
+    await scene.expectReleased(expect);
+    expect(await rig.touched(scene.root, scene.first)).toEqual([]);
+  });
+
+  test.for(Object.keys(endings))("stops a teardown under way when %s", async (ending, { expect }) => {
+    const scene = await protectedScene();
+    await k8s.delete(scene.root);
+    await k8s.waitFor(scene.first, isDeleting);
+    await endings[ending](scene, expect);
+    await k8s.waitUntilGone(scene.root);
+    await scene.expectReleased(expect);
+  });
+
+  test("keeps protecting while it is invalid, and goes on once it is corrected", async ({ expect }) => {
+    const { source, root, first, second, name } = await protectedScene();
+    await k8s.patch(source, { spec: { pausedWhen: "object.", target: { kind: "Secret" } } });
+    const invalid = await k8s.waitFor(source, (live) => ready(live)?.reason === "InvalidSpec");
+    expect(ready(invalid).message).toContain("spec.pausedWhen");
+    await k8s.delete(root);
+    await rig.reports(root, name, "Deleting", /TeardownPolicy .* is invalid/);
+    expect(await rig.touched(first, await rig.held(second))).toEqual([]);
+    await k8s.patch(source, { spec: { pausedWhen: null, target: { kind: "ConfigMap" } } });
+    await k8s.removeFinalizer(first);
+    await Promise.all([root, first, second].map((object) => k8s.waitUntilGone(object)));
+  });
+
+  test("releases the members of a target whose finalizer was removed by force", async ({ expect }) => {
+    const { root, first, expectReleased } = await protectedScene();
+    await k8s.delete(root);
+    await k8s.waitFor(first, isDeleting);
+    await k8s.patch(root, { metadata: { finalizers: null } });
+    await expectReleased(expect);
+  });
+
+  test("counts what it covers, never a witness, and names unknown kinds until they are served", async ({ expect }) => {
+    const { make, labels, apply } = await setUp();
+    await make("a", { labels });
+    const b = await make("b", { labels }, { data: { tidy: "yes" } });
+    const gadgets = { apiVersion: "example.com/v1", kind: "Gadget", all: true };
+    const source = await apply({ stages: [{ name: "gadgets", when: "has(object.data)", delete: [gadgets] }] });
+    const live = await k8s.waitFor(source, ({ status }) => status?.protected === 1);
+    expect(live.status).toMatchObject({ covered: 2, unknownKinds: ["Gadget.example.com"] });
+    await k8s.create(exampleCrd("Gadget"));
+    await k8s.waitFor(source, (live) => ready(live).status === "True" && !live.status.unknownKinds);
+    await k8s.delete(b);
+    await k8s.waitFor(source, ({ status }) => status.covered === 1 && status.protected === 0);
+  });
+});
+
+describe.concurrent("teardowns that meet", () => {
+  test("two policies on one object both keep their order", async ({ expect }) => {
+    const { make, labels, apply, name } = await setUp();
+    const [a, b, c] = [await make("a", KEPT), await make("b"), await make("c")];
+    const root = await make("root", { labels });
+    const source = await apply({ stages: deleting("a", "b") }, "-x");
+    await apply({ stages: deleting("b", "c") }, "-y");
+    await Promise.all([rig.held(b), rig.held(c)]);
+    expect((await k8s.waitFor(source, ({ status }) => status?.overlaps)).status.overlaps).toEqual([`${name}-y`]);
+    await k8s.delete(root);
+    await rig.reports(root, `${name}-y`, "Deleting", /ConfigMap b \(which something else has to delete/);
+    expect(await rig.touched(b, c)).toEqual([]);
+    await k8s.removeFinalizer(a);
+    await Promise.all([root, b, c].map((object) => k8s.waitUntilGone(object)));
+  });
+
+  test("two policies with opposite orders stop and name the conflict", async ({ expect }) => {
+    const { make, labels, apply, name } = await setUp();
+    const [a, b, root] = [await make("a"), await make("b"), await make("root", { labels })];
+    await apply({ stages: deleting("a", "b") }, "-x");
+    const other = await apply({ stages: deleting("b", "a") }, "-y");
+    await Promise.all([rig.held(a), rig.held(b)]);
+    await k8s.delete(root);
+    for (const which of "xy") {
+      await rig.reports(root, `${name}-${which}`, "Stalled", /^TeardownCycle(?=.*-x on)(?=.*-y on)/);
+    }
+    expect(await rig.touched(a, b)).toEqual([]);
+    await k8s.delete(other);
+    await Promise.all([root, a, b].map((object) => k8s.waitUntilGone(object)));
+  });
+
+  test("targets that are each other's members name the cycle, and end when one leaves", async ({ expect }) => {
+    const { make, labels, apply, name } = await setUp();
+    const a = await make("a", { labels }, { data: { next: "b" } });
+    const b = await make("b", { labels }, { data: { next: "a" } });
+    await apply({ stages: [{ name: "next", delete: [map("${object.data.next}")] }] });
+    await Promise.all([rig.marked(a), rig.marked(b)]);
+    await k8s.delete(a);
+    for (const object of [a, b]) await rig.reports(object, name, "Stalled", /^TeardownCycle/);
+    await k8s.patch(b, { metadata: { labels: null } });
+    await k8s.waitUntilGone(a);
+    expect(await k8s.get(b)).toBeUndefined();
+  });
+});
+
+describe("explain", () => {
+  test("shows the plan of a policy in a file without applying it, and the same once it is applied", async ({
+    expect,
+  }) => {
+    const { make, labels, target, name, namespace } = await setUp();
+    const root = await make("root", { labels }, { data: { last: "second" } });
+    const [, second] = await Promise.all(["first", "second", "needed", "other"].map((each) => make(each)));
+    const stages = [...deleting("first"), { name: "last", delete: [map("${object.data.last}")] }];
+    const draft = policy(name, { target, stages, needs: [map("needed")] });
+    const explain = (object, file?) => {
+      const args = ["explain", `configmap/${object}`, "-n", namespace, "--kubeconfig", k8s.unmoor.kubeconfig];
+      return runCli(file ? [...args, "--policy", "-"] : args, { input: JSON.stringify(file) });
+    };
+    const plan = /stage first\n.*ConfigMap first\n.*stage last\n.*ConfigMap second\n[\s\S]*needed: an input/;
+    expect((await explain("root", draft)).stdout).toMatch(plan);
+    expect((await explain("other", draft)).stdout).toContain("covers no live object here");
+    const invalid = await explain("root", policy(name, { target, stages, pausedWhen: "objekt" }));
+    expect([invalid.code, invalid.stderr]).toEqual([1, expect.stringContaining("spec.pausedWhen: Unknown variable")]);
+    expect(tracesOn(await k8s.get(root))).toEqual([]);
+    await k8s.apply(draft);
+    await Promise.all([rig.held(second), rig.marked({ ...refTo(root), name: "needed" })]);
+    expect((await explain("root")).stdout).toMatch(plan);
+  });
+});
+
+describe("with nothing else going on", () => {
+  test("G4 and G7: at rest neither passes nor forged events write anything", async ({ expect }) => {
+    const { source, root, first, name } = await protectedScene();
+    await k8s.waitFor(source, ({ status }) => status?.protected === 1);
+    await rig.stop();
+    const since = await mark(k8s.plane);
+    const derived = `teardown-policy.${name}`;
+    await reconcileByHand([fn], { function: "teardownpolicy", name }, rig.runtime());
+    const { report } = await reconcileByHand([fn], { function: derived, ...refTo(root) }, rig.runtime());
+    for (const [named, object] of [
+      [derived, root],
+      [derived, first],
+      ["teardown-policy.none", root],
+    ]) {
+      const event = { id: "1", source: "/test", type: EventType.stageCompleted, function: named, data: refTo(object) };
+      await handleTrigger([fn], event, rig.runtime());
+    }
+    const made = (await writes(k8s.plane, { since })).map(describeRequest);
+    await rig.start();
+    expect([report.outcome, made]).toEqual(["reconcile.completed", []]);
+  });
+
+  test("a policy that was removed by force while unmoor was down still releases its objects", async ({ expect }) => {
+    const { source, root, expectReleased } = await protectedScene();
+    await rig.stop();
+    await k8s.patch(source, { metadata: { finalizers: null } });
+    await k8s.delete(source);
+    await rig.start();
+    await rig.released(root);
+    await expectReleased(expect);
+  });
+
+  test("status names the rights that are missing, until they are granted", async ({ expect }) => {
+    await rig.stop();
+    const client = await connect({ kubeconfig: await k8s.plane.kubeconfigFor("nobody") });
+    const rbac = { apiVersion: "rbac.authorization.k8s.io/v1", metadata: { name: "limited" } };
+    const grant = (...verbs) => {
+      const own = { apiGroups: ["", "unmoor.dev"], resources: ["*"], verbs: ["*"] };
+      return k8s.apply({
+        ...rbac,
+        kind: "ClusterRole",
+        rules: [own, { apiGroups: ["apps"], resources: ["*"], verbs }],
+      });
+    };
+    await grant("get", "list", "patch");
+    const roleRef = { kind: "ClusterRole", name: "limited" };
+    await k8s.apply({ ...rbac, kind: "ClusterRoleBinding", roleRef, subjects: [{ kind: "User", name: "nobody" }] });
+    const { apply, name } = await setUp();
+    const source = await apply({
+      stages: [{ name: "a", delete: [{ apiGroup: "apps", kind: "Deployment", name: "a" }] }],
+    });
+    const look = async () => {
+      await reconcileByHand([fn], { function: "teardown-policy", name }, rig.runtime(client));
+      const live = await k8s.get(source);
+      return [ready(live)?.reason, live.status?.missingRights];
+    };
+    await expect.poll(look, { timeout: 60_000 }).toEqual(["MissingRights", ["delete deployments.apps"]]);
+    await grant("get", "list", "patch", "delete");
+    await expect.poll(look, { timeout: 60_000 }).toEqual(["Reconciled", undefined]);
+    client.close();
+  });
+});

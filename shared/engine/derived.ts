@@ -2,7 +2,6 @@ import type { Derived } from "../definition/derive.ts";
 import { EventType } from "../events/protocol.ts";
 import { isUnavailable } from "../kube/errors.ts";
 import { isDeleting, refTo } from "../kube/objects.ts";
-import { applyChildren, observeChildren } from "./children.ts";
 import { carries, isSelected, recordKeys } from "./coverage.ts";
 import { inventoryOf, seal } from "./inventory.ts";
 import { decide } from "./lifecycle.ts";
@@ -12,6 +11,7 @@ import { isWitness, witnessFor } from "./ownership.ts";
 import { type Pass, StaleError, type Verdict } from "./pass.ts";
 import { entryFor, loadInventory } from "./rebuild.ts";
 import { readEntries } from "./release.ts";
+import { ensureWitness } from "./witness.ts";
 
 /** A pass of a derived function, whose objects belong to something else and are its business only while selected. */
 export async function decideDerived(pass: Pass, { source, selector, fault }: Derived): Promise<Verdict> {
@@ -34,8 +34,8 @@ export async function decideDerived(pass: Pass, { source, selector, fault }: Der
 async function letGo(pass: Pass): Promise<void> {
   const { marker, fn } = pass;
   const why = "no longer covered";
-  const { children, guarded } = await loadInventory(pass);
-  for (const object of await readEntries(pass, [...guarded, ...children])) {
+  const { children, guarded, undeclared } = await loadInventory(pass);
+  for (const object of await readEntries(pass, [...undeclared, ...guarded, ...children])) {
     const witness = isWitness(refTo(object), marker) && markOf(object.metadata, marker);
     const write = witness ? ({ verb: "delete", object, why } as const) : planTie(object, marker, {}, why);
     if (write) await pass.write(write);
@@ -46,13 +46,11 @@ async function letGo(pass: Pass): Promise<void> {
 
 /** Stages that cannot be worked out are work all the same, so deletion has to wait. Earlier guards stay as they are. */
 async function block(pass: Pass): Promise<void> {
-  const { fn, marker, now } = pass;
+  const { fn, marker } = pass;
   const known = { ...(await loadInventory(pass)), rebuilt: true };
-  const witness = { manifest: witnessFor(marker) };
+  await ensureWitness(pass, known);
   const { stages = [], guarded = known.guarded } = inventoryOf(pass.parent, fn.name) ?? {};
-  const inventory = { finalizer: fn.finalizer, stages, children: [entryFor(witness.manifest)], guarded };
+  const inventory = { finalizer: fn.finalizer, stages, children: [entryFor(witnessFor(marker))], guarded };
   const annotations = { [recordKey("inventory", fn.name)]: seal(pass.parent, inventory) };
   await pass.writeMetadata({ finalizer: true, annotations }, "inventory");
-  const live = await observeChildren(pass, known, [witness]);
-  await applyChildren(pass, [witness], live, { marker, now, inputs: { all: "", foreign: "" } });
 }

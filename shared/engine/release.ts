@@ -57,6 +57,8 @@ export async function unguard(pass: Pass, entries: Entry[], why: string): Promis
 
 /** A new version of a function may drop a kind, and with it the rights to that kind, while objects of it are held. */
 export async function releaseUndeclared(pass: Pass, { undeclared }: Known): Promise<void> {
+  // An invalid source cannot say what it declares.
+  if (pass.fn.derived?.fault) return;
   for (const entry of undeclared) {
     await unguard(pass, [entry], "its kind is no longer declared").catch((error: unknown) => {
       if (!hasStatus(error, 403)) throw error;

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { checkCommand } from "./commands/check.ts";
 import { demoCommand } from "./commands/demo.ts";
 import { devCommand } from "./commands/dev.ts";
 import { explainCommand } from "./commands/explain.ts";
@@ -27,4 +28,5 @@ await runProgram([
   releaseCommand,
   uninstallCommand,
   manifestsCommand,
+  checkCommand,
 ]);

@@ -1,0 +1,73 @@
+import type { KubeClient } from "../../shared/kube/client.ts";
+import type { ApiResource } from "../../shared/kube/discovery.ts";
+import { kindKey, type ObjectMeta, type ObjectRef } from "../../shared/kube/objects.ts";
+import { silentLogger } from "../../shared/log.ts";
+import { Reflector } from "../watcher/reflector.ts";
+import { DEFAULT_TIMING } from "../watcher/timing.ts";
+
+/** One object, with the resource versions at which its deletion began and ended. One etcd counts them for all kinds. */
+export interface Life {
+  ref: ObjectRef;
+  metadata: ObjectMeta;
+  began?: number;
+  gone?: number;
+}
+
+/**
+ * What the API server's watches say has happened. The audit log cannot stand in for it: a delete by collection names no
+ * object, and the patch that ends one looks like any other.
+ */
+export class History {
+  readonly #client: KubeClient;
+  readonly #lives = new Map<string, Life>();
+  readonly #changes = new Map<string | undefined, number>();
+  readonly #reflectors = new Map<string, Reflector>();
+
+  constructor(client: KubeClient) {
+    this.#client = client;
+  }
+
+  async follow(resources: readonly ApiResource[]): Promise<void> {
+    for (const resource of resources) {
+      if (this.#reflectors.has(kindKey(resource))) continue;
+      const changed = (metadata: ObjectMeta, gone = false): void => this.#record(resource, metadata, gone);
+      const reflector = new Reflector({
+        transport: this.#client.transport,
+        resource,
+        observer: { listing: () => ({ add: changed, complete() {} }), changed },
+        onNotFound() {},
+        timing: DEFAULT_TIMING,
+        log: silentLogger,
+      });
+      this.#reflectors.set(kindKey(resource), reflector);
+    }
+    await Promise.all([...this.#reflectors.values()].map(({ attempted }) => attempted));
+  }
+
+  of(uid: string | undefined): Life | undefined {
+    return this.#lives.get(uid ?? "");
+  }
+
+  present(): Life[] {
+    return [...this.#lives.values()].filter(({ gone }) => gone === undefined);
+  }
+
+  /** Grows with every change in a namespace. */
+  changesIn(namespace: string | undefined): number {
+    return this.#changes.get(namespace) ?? 0;
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([...this.#reflectors.values()].map((reflector) => reflector.stop()));
+  }
+
+  #record({ apiVersion, kind }: ApiResource, metadata: ObjectMeta, gone: boolean): void {
+    const { namespace, name, uid, resourceVersion, deletionTimestamp } = metadata;
+    const life = this.#lives.get(uid) ?? { ref: { apiVersion, kind, namespace, name, uid }, metadata };
+    life.metadata = { ...metadata, managedFields: undefined };
+    if (gone || deletionTimestamp) life.began ??= Number(resourceVersion);
+    if (gone) life.gone = Number(resourceVersion);
+    this.#lives.set(uid, life);
+    this.#changes.set(namespace, this.changesIn(namespace) + 1);
+  }
+}

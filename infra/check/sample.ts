@@ -1,0 +1,58 @@
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { isRecord, mergePatch } from "../../shared/json.ts";
+import { describeRef, kindKey, kindOf, type Manifest, objectKey, refTo } from "../../shared/kube/objects.ts";
+
+export interface Sample {
+  object: Manifest;
+  updated: Manifest;
+  /** Where `updated` comes from, for people. */
+  update: string;
+  inputs: Manifest[];
+  crds: Manifest[];
+  /** The one that each scenario replaces with its own. */
+  namespace: string;
+}
+
+const LABEL = "example.com/checked";
+
+/** Sorts the documents of a sample file. `source` names it in errors. */
+export function sampleFrom(fn: FunctionDefinition, manifests: readonly Manifest[], source: string): Sample {
+  const wanted = kindKey({ group: fn.resource.group, kind: fn.resource.kind });
+  const found = manifests.find((each) => kindKey(kindOf(each)) === wanted);
+  if (!found) throw new Error(`${source} holds no ${wanted}, which is what ${fn.name} reconciles`);
+  const namespace = found.metadata.namespace ?? "default";
+  const keyOf = (each: Manifest): string => objectKey({ namespace, ...refTo(each) });
+  const [, second, third] = manifests.filter((each) => keyOf(each) === keyOf(found));
+  if (third) throw new Error(`${source} holds ${describeRef(refTo(found))} three times; give it once, and one update`);
+  const others = manifests.filter((each) => keyOf(each) !== keyOf(found)).map(asWritten);
+  const twice = others.find((each, index) => others.findIndex((other) => keyOf(other) === keyOf(each)) < index);
+  if (twice)
+    throw new Error(`${source} holds ${describeRef(refTo(twice))} twice; only the ${found.kind} has an update`);
+
+  const object = asWritten(found);
+  const labelled = mergePatch(object, { metadata: { labels: { [LABEL]: "true" } } }) as Manifest;
+  const isCrd = ({ kind }: Manifest): boolean => kind === "CustomResourceDefinition";
+  return {
+    object,
+    updated: second ? asWritten(second) : labelled,
+    update: second
+      ? `the sample's second ${found.kind}`
+      : `adding the label ${LABEL}; a second document for the ${found.kind} would try a real one`,
+    inputs: others.filter((each) => !isCrd(each) && !(each.kind === "Namespace" && each.metadata.name === namespace)),
+    crds: others.filter(isCrd),
+    namespace,
+  };
+}
+
+/** Without what only the cluster that it was copied from can make sense of. */
+function asWritten(manifest: Manifest): Manifest {
+  const { name, namespace, labels, annotations } = manifest.metadata;
+  return { ...manifest, metadata: { name, namespace, labels, annotations } };
+}
+
+/** Replaces a namespace's name in every field that is about namespaces, such as a subject's or `targetNamespaces`. */
+export function moved<T>(value: T, from: string, to: string, key = ""): T {
+  if (Array.isArray(value)) return value.map((item) => moved(item, from, to, key)) as T;
+  if (!isRecord(value)) return value === from && /namespace/i.test(key) ? (to as T) : value;
+  return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, moved(item, from, to, name)])) as T;
+}

@@ -1,0 +1,136 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { KubeClient, Propagation } from "../../shared/kube/client.ts";
+import { hasStatus } from "../../shared/kube/errors.ts";
+import {
+  controllerOf,
+  type KubeObject,
+  kindKey,
+  kindOf,
+  type Manifest,
+  type ObjectRef,
+  objectKey,
+  refTo,
+} from "../../shared/kube/objects.ts";
+import type { Bench } from "./bench.ts";
+import { moved, type Sample } from "./sample.ts";
+
+export type Mode = Lowercase<Propagation> | "namespace";
+
+const AS_USER = { fieldManager: "check" };
+const PROPAGATION = { background: "Background", foreground: "Foreground", orphan: "Orphan" } as const;
+const FURNITURE = new Set(["ConfigMap kube-root-ca.crt", "ServiceAccount default"]);
+
+/** The objects of one trial, and what a person does to them. */
+export class Scene {
+  readonly namespace: string;
+  readonly admin: KubeClient;
+  readonly inputs: KubeObject[] = [];
+  /** Whatever the function has written to, by `objectKey`. */
+  readonly touched = new Map<string, ObjectRef>();
+  terminating = false;
+  readonly #bench: Bench;
+  readonly #sample: Sample;
+  #parent?: ObjectRef & { uid: string };
+
+  constructor(bench: Bench, sample: Sample, namespace: string) {
+    this.#bench = bench;
+    this.#sample = sample;
+    this.namespace = namespace;
+    this.admin = bench.plane.client;
+  }
+
+  get parent(): ObjectRef & { uid: string } {
+    if (!this.#parent) throw new Error("the sample object has not been created");
+    return this.#parent;
+  }
+
+  get namespaceRef(): ObjectRef {
+    return { apiVersion: "v1", kind: "Namespace", name: this.namespace };
+  }
+
+  /** Makes the namespace and the inputs. */
+  async prepare(): Promise<void> {
+    await this.put({ apiVersion: "v1", kind: "Namespace", metadata: { name: this.namespace } });
+    // Pods are refused until it exists.
+    const account = { apiVersion: "v1", kind: "ServiceAccount", namespace: this.namespace, name: "default" };
+    for (let tries = 0; tries < 1200 && !(await this.admin.get(account)); tries++) await delay(50);
+    for (const input of this.#sample.inputs) this.inputs.push(await this.put(input));
+  }
+
+  async create(): Promise<void> {
+    const object = await this.put({ ...this.#sample.object, status: undefined });
+    this.#parent = { ...refTo(object), uid: object.metadata.uid };
+  }
+
+  async update(): Promise<void> {
+    await this.put({ ...this.#sample.updated, status: undefined });
+  }
+
+  async delete(mode: Mode): Promise<void> {
+    this.terminating = mode === "namespace";
+    if (mode === "namespace") await this.admin.delete(this.namespaceRef);
+    else await this.admin.delete(this.parent, { propagation: PROPAGATION[mode] });
+  }
+
+  async put(given: Manifest): Promise<KubeObject> {
+    const manifest = moved(given, this.#sample.namespace, this.namespace);
+    const resource = await this.admin.resource(kindOf(manifest));
+    const namespace = resource?.namespaced ? (manifest.metadata.namespace ?? this.namespace) : undefined;
+    const object = await this.admin.apply({ ...manifest, metadata: { ...manifest.metadata, namespace } }, AS_USER);
+    if (!manifest.status || !resource?.subresources.includes("status")) return object;
+    return this.admin.patch(refTo(object), { status: manifest.status }, { ...AS_USER, subresource: "status" });
+  }
+
+  /** What is in the namespace, and what the sample or the function has put elsewhere. Not what others control. */
+  async objects(): Promise<KubeObject[]> {
+    const seen = this.#bench.history.present().map(({ ref }) => ref);
+    const ours = this.#known();
+    const inside = [...seen, ...ours].filter(({ namespace }) => namespace === this.namespace);
+    const kinds = new Map(inside.map((ref) => [kindKey(kindOf(ref)), kindOf(ref)]));
+    const found = await Promise.all([
+      ...[...kinds.values()].map((kind) => this.admin.list(kind, { namespace: this.namespace })),
+      ...this.outside().map(async (ref) => (await this.admin.get(ref)) ?? []),
+    ]);
+    const given = new Set(this.inputs.map(({ metadata }) => metadata.uid));
+    return found.flat().filter((object) => {
+      const { uid, name } = object.metadata;
+      const controller = controllerOf(object)?.uid ?? this.parent.uid;
+      return given.has(uid) || (controller === this.parent.uid && !FURNITURE.has(`${object.kind} ${name}`));
+    });
+  }
+
+  /** The names that this trial uses beyond its namespace. */
+  outside(): ObjectRef[] {
+    const refs = this.#known().filter(({ namespace }) => namespace !== this.namespace);
+    return [...new Map(refs.map((ref) => [objectKey(ref), { ...ref, uid: undefined }])).values()];
+  }
+
+  /** Frees those names for the next trial. The namespace goes with the control plane, and the sample's others stay. */
+  async sweep(): Promise<void> {
+    const given = new Set(this.inputs.map((input) => objectKey(refTo(input))));
+    for (const ref of this.outside()) {
+      if (ref.kind === "Namespace" && given.has(objectKey(ref))) continue;
+      await this.editFinalizers(ref, () => []);
+      await this.admin.delete(ref, { propagation: "Background" });
+      for (let tries = 0; tries < 600 && (await this.admin.get(ref)); tries++) await delay(50);
+    }
+  }
+
+  async editFinalizers(ref: ObjectRef, edit: (finalizers: string[]) => string[]): Promise<void> {
+    for (;;) {
+      const object = await this.admin.get(ref, { metadataOnly: true });
+      if (!object) return;
+      const { resourceVersion, finalizers = [] } = object.metadata;
+      try {
+        await this.admin.patch(ref, { metadata: { resourceVersion, finalizers: edit(finalizers) } }, AS_USER);
+        return;
+      } catch (error) {
+        if (!hasStatus(error, 404, 409)) throw error;
+      }
+    }
+  }
+
+  #known(): ObjectRef[] {
+    return [...(this.#parent ? [this.#parent] : []), ...this.inputs.map(refTo), ...this.touched.values()];
+  }
+}

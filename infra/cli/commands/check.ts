@@ -1,0 +1,98 @@
+import { randomInt } from "node:crypto";
+import { Argument, InvalidArgumentError, Option } from "commander";
+import { FAMILIES } from "../../check/guarantees.ts";
+import { forShell } from "../../deploy/shell.ts";
+import {
+  defineCommand,
+  functionArgument,
+  type LogFlags,
+  loggerFor,
+  logOptions,
+  type OutputFlags,
+  outputOption,
+  type SettingFlags,
+  setOption,
+} from "../options.ts";
+import { printJson, printLines, printWarning } from "../output.ts";
+import { stopSignal } from "../signals.ts";
+
+interface Flags extends OutputFlags, SettingFlags, LogFlags {
+  seed?: number;
+  only?: string[];
+}
+
+export const checkCommand = defineCommand({
+  name: "check",
+  summary: "try the guarantees on a function, with crashes and other faults",
+  description:
+    "Take a sample object through create, update and delete many times, with faults, on a throwaway local control " +
+    "plane, and print which guarantees held. It exits with 1 if one did not. It never uses your cluster, but the " +
+    "function's calls outside the cluster, and its cleanups, really run.",
+  arguments: [
+    functionArgument("<FUNCTION>"),
+    new Argument("<SAMPLE>", "a YAML file with the object and its inputs; the object a second time is its update"),
+  ],
+  options: [
+    new Option("--seed <N>", "repeat an earlier run's random choices").argParser(seedNumber),
+    new Option("--only <SCENARIO>", `such as crash/3, or all of one of: ${FAMILIES.join(", ")}; repeatable`).argParser(
+      scenarioNames,
+    ),
+    setOption(),
+    outputOption(),
+    ...logOptions(),
+  ],
+  examples: ["unmoor check ./queue.ts sample.yaml", "unmoor check ./queue.ts sample.yaml --seed 7 --only crash/3"],
+}).action(async (source: string, file: string, flags: Flags) => {
+  const { seed = randomInt(1_000_000), only, set = [] } = flags;
+  const log = loggerFor(flags);
+  const stopping = stopSignal(log);
+  const { loadFunctions } = await import("../load.ts");
+  const { readManifests } = await import("../../../shared/kube/manifests.ts");
+  const { sampleFrom } = await import("../../check/sample.ts");
+  const { startBench } = await import("../../check/bench.ts");
+  const { check } = await import("../../check/check.ts");
+  const { renderReport, reportOn } = await import("../../check/report.ts");
+
+  const [fn] = await loadFunctions([source], set);
+  if (!fn) return;
+  const sample = sampleFrom(fn, await readManifests([file]), file);
+  printWarning("the cluster is a throwaway, but what the function calls outside it is really called, many times");
+  const bench = await startBench([fn], {
+    crds: sample.crds,
+    provider: source === "cluster",
+    signal: stopping,
+    onProgress: (step) => log.info("starting the control plane", { step }),
+    onError: (error) => log.warn("a stand-in could not act", { error }),
+  });
+  const crash = new AbortController();
+  void bench.plane.crashed.then((error) => crash.abort(error));
+  const signal = AbortSignal.any([stopping, crash.signal]);
+  log.info("running scenarios", { seed });
+  const findings = await check({
+    ...{ bench, fn, sample, seed, only, signal },
+    // Injected faults make a function complain, which is no news.
+    log: flags.logLevel === "debug" ? log : undefined,
+    onResult: ({ name, outcome }) => log[outcome === "failed" ? "warn" : "debug"]("scenario ended", { name, outcome }),
+  })
+    .catch((error: unknown) => {
+      throw stopping.aborted ? new Error("interrupted before the check was complete") : (crash.signal.reason ?? error);
+    })
+    .finally(bench.stop);
+
+  const words = ["unmoor", "check", source, file, ...set.flatMap((value) => ["--set", value]), "--seed", String(seed)];
+  const replay = (scenario: string): string => forShell(...words, "--only", scenario);
+  const report = reportOn(findings, { function: fn.name, seed, update: sample.update, partial: Boolean(only), replay });
+  if (flags.output) printJson(report);
+  else printLines(renderReport(report));
+  if (!report.passed) process.exitCode = 1;
+});
+
+function seedNumber(value: string): number {
+  if (!/^\d{1,15}$/.test(value)) throw new InvalidArgumentError("It must be a whole number.");
+  return Number(value);
+}
+
+function scenarioNames(value: string, earlier: string[] = []): string[] {
+  if (FAMILIES.includes(value.split("/")[0] ?? "")) return [...earlier, value];
+  throw new InvalidArgumentError(`A scenario's name begins with one of: ${FAMILIES.join(", ")}.`);
+}

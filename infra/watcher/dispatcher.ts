@@ -212,6 +212,11 @@ export class Dispatcher {
       const type = EventType.resourceChanged;
       return { id: randomUUID(), source: SOURCE, type, function: fn.name, data: { ...ref, hints } };
     }
+    // The stage's deletions may not have come through the watch yet.
+    const unseen = (followUp.data.writes ?? []).filter(
+      ({ echo }) => echo?.endsWith(":gone") && this.#echoes.has(echoKey(parent, echo)),
+    );
+    hints.marked = Math.max(parent.marked - unseen.length, 0);
     const data = { ...ref, stage: followUp.data.stage, hints };
     return { ...followUp, type: EventType.stageCompleted, function: fn.name, data };
   }

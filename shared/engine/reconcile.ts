@@ -16,6 +16,7 @@ import { type Pass, StaleError, type Verdict } from "./pass.ts";
 import type { Fingerprints } from "./plan-child.ts";
 import { type Problem, problemFrom, Reason } from "./problem.ts";
 import { entryFor, type Known, loadInventory, uniqueEntries } from "./rebuild.ts";
+import { rememberChildren } from "./recall.ts";
 import { releaseUndeclared } from "./release.ts";
 import { writeReport } from "./report.ts";
 import {
@@ -75,6 +76,10 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
   const unsupported = outcome.unsupported ?? (answered || (!paused && problems.length === 0) ? [] : undefined);
   const report = { unsupported, warnings, problems, paused, reconciled: !paused };
   await writeReport(pass, { ...observation(pass, outcome, live, failures), ...report });
+  rememberChildren(
+    pass,
+    [...live.values()].map((child) => pass.latest(child)),
+  );
   return verdict(problems, mayLackGuards(pass, plan) ? 0 : outcome.requeueAfterSeconds);
 }
 

@@ -14,10 +14,19 @@ import { type Pass, StaleError, type Verdict } from "./pass.ts";
 import { entanglementOf, holdersOf } from "./peers.ts";
 import { problemFrom } from "./problem.ts";
 import { type Known, loadInventory } from "./rebuild.ts";
+import { recallChildren, rememberChildren } from "./recall.ts";
 import { observation } from "./reconcile.ts";
 import { isOrphanDeletion, orphan, readEntries, releaseUndeclared, unguard } from "./release.ts";
 import { writeReport } from "./report.ts";
-import { describeTeardown, foreignMembers, type Member, REMAINING, scopeOf, stageOfChild } from "./stages.ts";
+import {
+  describeTeardown,
+  foreignMembers,
+  hasStandingWork,
+  type Member,
+  REMAINING,
+  scopeOf,
+  stageOfChild,
+} from "./stages.ts";
 import { describeWait, type Obstacle } from "./waiting.ts";
 
 const DELETES_AT_ONCE = 8;
@@ -26,7 +35,10 @@ const DELETES_AT_ONCE = 8;
 export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
   const known = await loadInventory(pass);
   await releaseUndeclared(pass, known);
-  const children = (await readEntries(pass, known.children)).filter((child) => isChildOf(child, pass.marker));
+  const recalled = recallChildren(pass, known);
+  const children = (recalled ?? (await readEntries(pass, known.children))).filter((child) =>
+    isChildOf(child, pass.marker),
+  );
   if (isOrphanDeletion(pass, children)) {
     await orphan(pass, known, pass.hasFinalizer ? await allMembers(pass, view, known) : []);
     return finish(pass, "Orphaned");
@@ -38,6 +50,7 @@ export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
   }
 
   const { stages } = await describeTeardown(pass, view, known.guarded);
+  if (recalled && hasStandingWork(stages)) throw new StaleError("these stages need the children as they are now");
   const report = await observeDeleting(pass, view, known);
   const progress = progressOf(pass.observed, pass.fn.name);
   const done = new Set(progress.done);
@@ -60,6 +73,11 @@ export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
     }
     if (completed) {
       await saveProgress(pass, { done: [...done] });
+      const absent = all.slice(0, all.indexOf(stage));
+      rememberChildren(
+        pass,
+        children.filter((child) => !absent.some((earlier) => earlier === stageOf(child))),
+      );
       return { type: EventType.stageCompleted, stage: completed };
     }
     const obstacle = Array.isArray(members) ? await runStage(pass, stage, members) : members;

@@ -15,6 +15,8 @@ export const CLI = fileURLToPath(new URL("../../dist/cli.js", import.meta.url));
 export const WIDGET = fileURLToPath(new URL("widget.ts", import.meta.url));
 export const NAMESPACE = "bench";
 const WIDGETS = `/apis/bench.unmoor.dev/v1/namespaces/${NAMESPACE}/widgets`;
+/** With a folder in this variable, each unmoor process leaves a CPU profile there. */
+const PROFILING = process.env.BENCH_PROFILES ? ["--cpu-prof", `--cpu-prof-dir=${process.env.BENCH_PROFILES}`] : [];
 const AT_ONCE = 16;
 
 export async function inParallel<T>(items: T[], work: (item: T) => Promise<unknown>): Promise<void> {
@@ -38,7 +40,7 @@ export class Process {
 
   static async start(args: string[], readyAt: string): Promise<Process> {
     const started = new Process();
-    started.child = spawn(process.execPath, [CLI, ...args], { stdio: ["ignore", "inherit", "pipe"] });
+    started.child = spawn(process.execPath, [...PROFILING, CLI, ...args], { stdio: ["ignore", "inherit", "pipe"] });
     const lines = createInterface({ input: started.child.stderr });
     await new Promise((resolve, reject) => {
       started.child.on("exit", (code) => reject(new Error(`unmoor ${args[0]} ended with code ${code}`)));
@@ -59,7 +61,7 @@ export class Process {
   }
 
   async stop(): Promise<void> {
-    if (this.child.kill("SIGKILL")) await once(this.child, "exit");
+    if (this.child.kill("SIGCONT") && this.child.kill("SIGTERM")) await once(this.child, "exit");
   }
 }
 

@@ -139,6 +139,33 @@ describe.concurrent("teardown", () => {
     ]);
   });
 
+  it.for(["orphaned", "made again"])(
+    "does not go by its memory of a child that was %s since",
+    async (how, { expect, ...test }) => {
+      const app = await setUpApp(cluster, test, twoStages);
+      // With the count that a watcher would have, in which memory is trusted.
+      const send = async (marked) => {
+        const data = { ...app.ref(), hints: { marked } };
+        return (await app.send({ id: "1", source: "/test", type: EventType.resourceChanged, data })).data;
+      };
+      await app.create();
+      await send(0);
+      const worker = await cluster.get(app.object("ConfigMap", "worker"));
+      if (how === "orphaned") {
+        await cluster.delete(app.ref(), "Orphan");
+        await cluster.waitFor(app.ref(), ({ metadata }) => !metadata.finalizers.includes("orphan"));
+        expect((await send(2)).reason).toBe("Orphaned");
+        expect((await cluster.get(worker)).metadata.uid).toBe(worker.metadata.uid);
+      } else {
+        await cluster.delete(app.ref());
+        await send(2);
+        await app.put({ ...worker, metadata: { ...worker.metadata, uid: undefined, resourceVersion: undefined } });
+        expect((await send(2)).stage).toBe("workers");
+      }
+      expect(await cluster.get(app.object("ConfigMap", "control"))).toBeDefined();
+    },
+  );
+
   it("G1: does not make a child again when deletion began just after the parent was read", async ({
     expect,
     ...test

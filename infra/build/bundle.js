@@ -20,6 +20,10 @@ await build({
   format: "esm",
   platform: "node",
   target: "node20",
+  // Less to parse at every start. Names are kept, for stack traces and profiles.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 500,
   // jiti finds its compiler by a path relative to its own files.
   external: ["jiti"],
   // Its build for Node is CommonJS, whose named exports a bundled `import()` cannot see. This one is ES modules.

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { Agent, OutgoingHttpHeaders } from "node:http";
-import type { RequestOptions } from "node:https";
+import { type RequestOptions, Agent as TlsAgent } from "node:https";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { getProxyForUrl } from "proxy-from-env";
 import { digest } from "../json.ts";
@@ -62,12 +62,16 @@ export class Credentials {
 
   async #refresh(): Promise<Access> {
     const issued = await this.#issue();
-    this.#config ??= await loadKubeConfig(this.#connection, issued);
-    const applied: RequestOptions = {};
-    await this.#config.applyToHTTPSOptions(applied);
+    const { cluster, user } = this.#connection;
+    const resolved = { cluster: withProxy(cluster), user: { ...certificateFields(issued), ...user, exec: null } };
+    const applied: RequestOptions = plainOptions(resolved) ?? {};
+    if (!applied.agent) {
+      this.#config ??= await loadKubeConfig(resolved);
+      await this.#config.applyToHTTPSOptions(applied);
+    }
     const { agent, headers: given, ...options } = applied;
     const headers = { ...(given as OutgoingHttpHeaders) };
-    const { tokenFile } = this.#connection.user;
+    const { tokenFile } = user;
     const token = tokenFile ? readFileSync(String(tokenFile), "utf8").trim() : issued?.token;
     if (token) headers.Authorization = `Bearer ${token}`;
     const identity = digest([options.ca, options.cert, options.key].map(String));
@@ -108,19 +112,43 @@ function certificateFields({ clientCertificateData, clientKeyData }: PluginCrede
   return { "client-certificate-data": btoa(clientCertificateData), "client-key-data": btoa(clientKeyData) };
 }
 
-async function loadKubeConfig({ cluster, user }: Connection, issued?: PluginCredential): Promise<KubeConfig> {
+type Resolved = Pick<Connection, "cluster" | "user">;
+
+function withProxy(cluster: Connection["cluster"]): Connection["cluster"] {
+  const loopback = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(new URL(cluster.server).hostname);
+  return { ...cluster, "proxy-url": cluster["proxy-url"] || (loopback ? undefined : getProxyForUrl(cluster.server)) };
+}
+
+/** A token or certificate over direct TLS, as in every Pod. Loading KubeConfig for it would cost a third of a cold start. */
+function plainOptions({ cluster, user }: Resolved): RequestOptions | undefined {
+  const special =
+    cluster["proxy-url"] || ["auth-provider", "username", "as", "token-file"].some((field) => user[field]);
+  if (special || !cluster.server.startsWith("https:")) return undefined;
+  const pem = (section: Connection["user"], field: string): Buffer | undefined => {
+    const data = section[`${field}-data`];
+    if (data) return Buffer.from(String(data), "base64");
+    return section[field] ? readFileSync(String(section[field])) : undefined;
+  };
+  const tls = {
+    ca: pem(cluster, "certificate-authority"),
+    cert: pem(user, "client-certificate"),
+    key: pem(user, "client-key"),
+    ...(cluster["tls-server-name"] ? { servername: String(cluster["tls-server-name"]) } : {}),
+    ...(cluster["insecure-skip-tls-verify"] === true ? { rejectUnauthorized: false } : {}),
+  };
+  return { ...tls, agent: new TlsAgent(tls), headers: user.token ? { Authorization: `Bearer ${user.token}` } : {} };
+}
+
+async function loadKubeConfig({ cluster, user }: Resolved): Promise<KubeConfig> {
   // Imported late and by its file: the package's index costs most of a second.
   const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
-  const { protocol, hostname } = new URL(cluster.server);
-  const loopback = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
-  const proxy = cluster["proxy-url"] || (loopback ? undefined : getProxyForUrl(cluster.server));
   // KubeConfig takes plain HTTP, as `kubectl proxy` speaks it, only with this switch.
-  const plain = protocol === "http:" ? { "insecure-skip-tls-verify": true } : {};
+  const plain = cluster.server.startsWith("http:") ? { "insecure-skip-tls-verify": true } : {};
   const config = new KubeConfig();
   config.loadFromString(
     JSON.stringify({
-      clusters: [{ name: "it", cluster: { ...cluster, ...plain, "proxy-url": proxy } }],
-      users: [{ name: "it", user: { ...certificateFields(issued), ...user, exec: null } }],
+      clusters: [{ name: "it", cluster: { ...cluster, ...plain } }],
+      users: [{ name: "it", user }],
       contexts: [{ name: "it", context: { cluster: "it", user: "it" } }],
       "current-context": "it",
     }),

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
-import { isRecord, type JsonObject } from "../json.ts";
+import { isRecord, type JsonObject, tryParseJson } from "../json.ts";
 import { messageOf } from "../text.ts";
 
 export interface ConnectionOptions {
@@ -42,10 +42,10 @@ interface Kubeconfig {
 }
 
 async function readKubeconfig(file: string): Promise<Kubeconfig> {
-  const { parse } = await import("yaml");
   try {
+    const text = readFileSync(file, "utf8");
     // Pretty errors quote the offending line, which may hold a token.
-    const content: unknown = parse(readFileSync(file, "utf8"), { prettyErrors: false }) ?? {};
+    const content: unknown = tryParseJson(text) ?? (await import("yaml")).parse(text, { prettyErrors: false }) ?? {};
     if (!isRecord(content)) throw new Error("it is not a mapping");
     return { file, content };
   } catch (cause) {

@@ -94,5 +94,7 @@ if (unknown || ![rounds, widgets].every((count) => Number.isInteger(count) && co
   console.error(`usage: npm run bench -- [${Object.keys(parts).join("|")}]... [--rounds N] [--widgets N]`);
   process.exit(2);
 }
+// Node reads that file at every start, which would flatter the cold start's ratio.
+delete process.env.NODE_EXTRA_CA_CERTS;
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`);
 for (const part of positionals.length > 0 ? positionals : Object.keys(parts)) await parts[part]();

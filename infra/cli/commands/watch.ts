@@ -16,6 +16,7 @@ import {
   watchOptions,
 } from "../options.ts";
 import { stopSignal } from "../signals.ts";
+import { keepHeapSmall } from "../tuning.ts";
 
 interface Flags extends ClusterFlags, ListenFlags, WatchFlags, LogFlags {
   sink: string;
@@ -50,6 +51,7 @@ export const watchCommand = defineCommand({
     "unmoor watch cluster solrcloud --sink 'http://{function}.unmoor.svc' --sink-token-file token",
   ],
 }).action(async (sources: string[], flags: Flags) => {
+  keepHeapSmall();
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
   const { loadFunctions } = await import("../load.ts");

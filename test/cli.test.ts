@@ -74,7 +74,7 @@ describe.concurrent("a mistake is one line on stderr and exit code 1:", () => {
   test.for<[string, RegExp]>([
     ["rnu", /unknown command 'rnu'.*run/],
     ["run", /missing required argument/],
-    ["run nope", /unknown function "nope".*\(cluster\)/],
+    ["run nope", /unknown function "nope".*\(cluster, /],
     ["run gone.ts", /gone.ts: no such file/],
     ["run syntax.ts", /cannot load syntax.ts: .*syntax.ts:1:/],
     ["run named.ts", /named.ts has no default export/],

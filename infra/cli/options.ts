@@ -143,7 +143,7 @@ export function webhookUrl(value: string): URL {
   return url;
 }
 
-function port(value: string): number {
+export function port(value: string): number {
   const number = parsePort(value);
   if (number === undefined) throw new InvalidArgumentError("A port is a number from 0 to 65535.");
   return number;
@@ -188,7 +188,7 @@ export function nonEmpty(value: string): string {
 }
 
 /** kubectl reads `-o=json` as `-o json`. */
-function afterEquals(parse: (value: string) => string): (value: string) => string {
+export function afterEquals(parse: (value: string) => string): (value: string) => string {
   return (value) => parse(value.replace(/^=/, ""));
 }
 

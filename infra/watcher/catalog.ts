@@ -5,14 +5,20 @@ import { hasStatus } from "../../shared/kube/errors.ts";
 import { type KindRef, kindKey } from "../../shared/kube/objects.ts";
 import { isPathSegment } from "../../shared/kube/paths.ts";
 import type { Logger } from "../../shared/log.ts";
-import { type KindObserver, Reflector } from "./reflector.ts";
+import type { Instrument } from "../../shared/telemetry/instrument.ts";
+import { KindWatch } from "./kind-watch.ts";
+import type { KindObserver } from "./reflector.ts";
+import { NAMESPACE } from "./router.ts";
 import { backoff, jitter, type Timing } from "./timing.ts";
 
 export interface CatalogOptions {
   client: KubeClient;
   /** The kinds to watch. Of several entries for one kind, the first that is served gives the version. */
   wanted: readonly KindRef[];
-  observe(kind: KindRef): KindObserver;
+  /** Where namespaced kinds are watched. Everywhere when absent. */
+  namespaces?: readonly string[];
+  instrument?: Instrument;
+  observe(kind: KindRef, namespace?: string): KindObserver;
   /** A kind has come or gone, or one of its wanted versions has. Also called for each kind's first state. */
   onServed(kind: KindRef, served: boolean): void;
   timing: Timing;
@@ -44,7 +50,7 @@ export class Catalog {
   readonly ready: Promise<void>;
   readonly #options: CatalogOptions;
   readonly #groups = new Map<string, Group>();
-  readonly #reflectors = new Map<string, Reflector>();
+  readonly #reflectors = new Map<string, KindWatch>();
   #following = 0;
   #stopped = false;
   #onContact = (): void => {};
@@ -94,6 +100,10 @@ export class Catalog {
   /** Whether the kind's watch is in working order. */
   isCurrent(kind: KindRef): boolean {
     return this.#reflectors.get(kindKey(kind))?.current ?? false;
+  }
+
+  failingKinds(): string[] {
+    return [...this.#reflectors].flatMap(([kind, { failing }]) => (failing ? [kind] : []));
   }
 
   async stop(): Promise<void> {
@@ -210,17 +220,25 @@ export class Catalog {
   }
 
   #watch(kind: KindRef, resource: ApiResource | undefined): void {
-    const { client, observe, timing, log } = this.#options;
+    const { client, namespaces, instrument, timing, log } = this.#options;
     const key = kindKey(kind);
     const running = this.#reflectors.get(key);
     if (running?.resource.version === resource?.version) return;
     void running?.stop();
     this.#reflectors.delete(key);
     if (!resource?.verbs.includes("watch")) return;
-    const observer = key === kindKey(CRD) ? this.#alsoHurrying(observe(kind)) : observe(kind);
+    const observe = (namespace?: string): KindObserver => {
+      const observer = this.#options.observe(kind, namespace);
+      return key === kindKey(CRD) ? this.#alsoHurrying(observer) : observer;
+    };
+    // No Role can grant these two. Discovery is polled as well, and a function reads its namespace for itself.
+    const optional = namespaces && [CRD, NAMESPACE].some((other) => kindKey(other) === key);
     const onNotFound = (): void => this.#hurry(kind.group);
     const { transport } = client;
-    this.#reflectors.set(key, new Reflector({ transport, resource, observer, onNotFound, timing, log }));
+    this.#reflectors.set(
+      key,
+      new KindWatch({ transport, resource, namespaces, optional, observe, onNotFound, instrument, timing, log }),
+    );
   }
 
   #alsoHurrying(observer: KindObserver): KindObserver {

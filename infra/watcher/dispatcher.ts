@@ -2,12 +2,14 @@ import { randomUUID } from "node:crypto";
 import { EventType, type Hints, type Reply, type Trigger, type Wake } from "../../shared/events/protocol.ts";
 import { describeRef, type KindRef, kindKey } from "../../shared/kube/objects.ts";
 import type { LogFields, Logger } from "../../shared/log.ts";
+import { familyOf, type Instrument } from "../../shared/telemetry/instrument.ts";
 import { Brake } from "./brake.ts";
 import { RejectedError } from "./courier.ts";
 import { needsRelease, type Parent, type WatchedFunction } from "./parent.ts";
 import { Recent } from "./recent.ts";
-import { Router } from "./router.ts";
+import { Router, type RouterListener } from "./router.ts";
 import { type Cause, type Outcome, Scheduler } from "./scheduler.ts";
+import type { Scope } from "./scope.ts";
 import { Subscriptions } from "./subscriptions.ts";
 import type { Timing } from "./timing.ts";
 import { type Change, matchesWake } from "./wakes.ts";
@@ -24,6 +26,8 @@ export interface DispatcherOptions {
   onEvent?(event: Trigger | Reply): void;
   concurrency: number;
   resyncMs: number;
+  scope?: Scope;
+  instrument?: Instrument;
   timing: Timing;
   log: Logger;
 }
@@ -65,9 +69,11 @@ export class Dispatcher {
     this.scheduler = new Scheduler({
       run: (parent) => (parent.live ? this.#reconcile(parent) : this.#release(parent)),
       lockOf: ({ fn, namespace = "", name }) => `${fn.name}/${namespace}/${name}`,
+      lanes: functions.map(({ name }) => name),
+      laneOf: ({ fn }) => familyOf(fn.name),
       ...{ concurrency, resyncMs, timing },
     });
-    this.router = new Router(functions, {
+    const listener: RouterListener = {
       wake: (parent, cause, echo) => this.#wake(parent, cause, echo),
       missing: (parent) => this.scheduler.wake(parent, "background", timing.leftoverGraceMs),
       gone: (parent) => {
@@ -81,7 +87,8 @@ export class Dispatcher {
       seen: (change) => {
         for (const { changes } of this.#flights.values()) if (changes.length < FLIGHT_LOG_SIZE) changes.push(change);
       },
-    });
+    };
+    this.router = new Router(functions, listener, options.scope);
     this.subscriptions = new Subscriptions({
       ...options,
       router: this.router,
@@ -90,6 +97,7 @@ export class Dispatcher {
   }
 
   #wake(parent: Parent, cause: Cause, echo?: string): void {
+    if (parent.foreign) return;
     if (echo && this.#echoes.take(echoKey(parent, echo))) return;
     const flight = this.#flights.get(parent);
     if (flight && flight.wakes.length < FLIGHT_LOG_SIZE) {
@@ -101,6 +109,10 @@ export class Dispatcher {
     this.scheduler.wake(parent, own ? "related" : cause);
   }
 
+  isBraked(parent: Parent): boolean {
+    return this.#braked.has(parent);
+  }
+
   #takeBrake(parent: Parent): Brake | undefined {
     const brake = this.#braked.get(parent) ?? this.#counting.take(parent);
     this.#braked.delete(parent);
@@ -108,7 +120,7 @@ export class Dispatcher {
   }
 
   async #release(parent: Parent): Promise<Outcome> {
-    if (!needsRelease(parent) || !this.router.knowsParentsOf(parent.fn)) return { finished: true };
+    if (!needsRelease(parent) || !this.router.mayRelease(parent)) return { finished: true };
     parent.released = true;
     const answer = await this.#invoke(parent);
     const failure = failureOf(answer);
@@ -123,7 +135,7 @@ export class Dispatcher {
     this.#flights.delete(parent);
     const reply = answer instanceof Error ? undefined : answer;
     if (reply?.type === EventType.teardownCompleted) parent.leftInOrder = true;
-    if (!parent.live) return { finished: true };
+    if (!parent.live || parent.foreign) return { finished: true };
 
     const outcome = reply ? this.#pace(parent, reply) : { brakeMs: this.#braked.get(parent)?.delayMs };
     if (reply?.data.wakeOn) this.#register(parent, reply.data.wakeOn, flight);
@@ -174,13 +186,15 @@ export class Dispatcher {
   }
 
   async #invoke(parent: Parent): Promise<Reply | Error> {
-    const { send, onEvent, log } = this.#options;
+    const { send, onEvent, log, instrument } = this.#options;
     const trigger = this.#triggerFor(parent);
     const teardown = !parent.live || parent.live.deleting;
     try {
       log[teardown ? "info" : "debug"]("event sent", fieldsOf(trigger));
       onEvent?.(trigger);
-      const reply = await send(trigger);
+      // In a terminating namespace, it is the function that deletes the parent.
+      if (this.router.isTerminating(parent.namespace ?? "")) parent.teardown ??= { since: Date.now() };
+      const reply = await (instrument?.delivery?.(trigger, send, parent.teardown) ?? send(trigger));
       this.#deliveryFailing = false;
       const { reason, message: detail, writes = [] } = reply.data;
       const notable = teardown || writes.length > 0 || reply.type.startsWith("dev.unmoor.teardown.");

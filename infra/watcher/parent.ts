@@ -4,6 +4,7 @@ import { isUnmoorKey, recordKey } from "../../shared/engine/marks.ts";
 import { digest } from "../../shared/json.ts";
 import type { KindRef, ObjectMeta } from "../../shared/kube/objects.ts";
 import type { LabelSelector } from "../../shared/kube/selector.ts";
+import type { Teardown } from "../../shared/telemetry/instrument.ts";
 import type { Cause } from "./scheduler.ts";
 
 /** All that the watcher knows of a function. */
@@ -45,6 +46,9 @@ export interface Parent {
   leftInOrder: boolean;
   /** The function has been told that it is gone. */
   released: boolean;
+  /** It exists, but outside this watcher's scope. It is remembered so as not to be taken for gone. */
+  foreign?: boolean;
+  teardown?: Teardown;
 }
 
 export function declaredKinds(fn: WatchedFunction): KindRef[] {

@@ -6,6 +6,7 @@ import { kindKey, type ObjectMeta } from "../../shared/kube/objects.ts";
 import { collectionPath } from "../../shared/kube/paths.ts";
 import type { Transport } from "../../shared/kube/transport.ts";
 import type { Logger } from "../../shared/log.ts";
+import type { Instrument } from "../../shared/telemetry/instrument.ts";
 import { jsonLines } from "./lines.ts";
 import { backoff, type Timing } from "./timing.ts";
 
@@ -19,6 +20,11 @@ export interface KindObserver {
 export interface ReflectorOptions {
   transport: Transport;
   resource: ApiResource;
+  /** All when absent. */
+  namespace?: string;
+  /** A refusal is to be expected, and the watcher can do without. */
+  optional?: boolean;
+  instrument?: Instrument;
   observer: KindObserver;
   /** The path has stopped answering. */
   onNotFound(): void;
@@ -39,7 +45,7 @@ interface WatchEvent {
 /** A watch that ends sooner counts as a failure, so that nothing a server does can make us spin. */
 const SHORT_WATCH_MS = 500;
 
-/** Lists and watches the metadata of one kind in all namespaces, until stopped. */
+/** Lists and watches the metadata of one kind, in one namespace or in all, until stopped. */
 export class Reflector {
   readonly resource: ApiResource;
   /** Resolves when the first list is complete or has failed. */
@@ -59,11 +65,15 @@ export class Reflector {
   constructor(options: ReflectorOptions) {
     this.resource = options.resource;
     this.#options = options;
-    this.#log = options.log.with({ kind: kindKey(options.resource) });
+    this.#log = options.log.with({ kind: kindKey(options.resource), namespace: options.namespace });
     this.attempted = new Promise((resolve) => {
       this.#onAttempt = resolve;
     });
     this.#done = this.#run();
+  }
+
+  get failing(): boolean {
+    return !this.current && this.#failures > 0 && !this.#options.optional;
   }
 
   stop(): Promise<void> {
@@ -89,7 +99,7 @@ export class Reflector {
     let page: Page | undefined;
     do {
       page = await this.#options.transport.request<Page>({
-        path: collectionPath(this.resource),
+        path: collectionPath(this.resource, this.#options.namespace),
         query: { limit: this.#options.timing.pageSize, continue: page?.metadata.continue },
         accept: acceptMetadata("PartialObjectMetadataList"),
         signal: this.#step.signal,
@@ -114,7 +124,7 @@ export class Reflector {
     const lasted = (): boolean => performance.now() - opened >= SHORT_WATCH_MS;
     try {
       const response = await transport.stream({
-        path: collectionPath(this.resource),
+        path: collectionPath(this.resource, this.#options.namespace),
         query: { watch: true, resourceVersion: this.#version, allowWatchBookmarks: true, timeoutSeconds },
         accept: acceptMetadata("PartialObjectMetadata"),
         signal: step.signal,
@@ -143,7 +153,7 @@ export class Reflector {
   }
 
   async #recover(error: unknown): Promise<void> {
-    const { timing, onNotFound } = this.#options;
+    const { timing, onNotFound, namespace, optional, instrument } = this.#options;
     const refused = hasStatus(error, 401, 403);
     this.current = false;
     if (isExpired(error)) {
@@ -152,11 +162,22 @@ export class Reflector {
     } else if (hasStatus(error, 404)) {
       this.#version = undefined;
       onNotFound();
+    } else if (refused && optional) {
+      this.#complain("info", "not allowed to watch this kind; doing without", error);
     } else if (refused) {
-      this.#complain("error", "not allowed to list and watch this kind in all namespaces; retrying", error);
+      const where = namespace ? "this namespace" : "all namespaces";
+      this.#complain("error", `not allowed to list and watch this kind in ${where}; retrying`, error);
     } else {
       this.#complain("warn", "watch interrupted; retrying", error);
     }
+    const reason = isExpired(error)
+      ? "expired"
+      : refused
+        ? "refused"
+        : hasStatus(error, 404)
+          ? "not_found"
+          : "interrupted";
+    if (!refused || !optional) instrument?.watchRestarted?.(kindKey(this.resource), reason);
     this.#failures++;
     // A list that expired once is simply started over, and is still worth waiting for.
     if (!isExpired(error) || this.#failures > 2) this.#onAttempt();
@@ -165,7 +186,7 @@ export class Reflector {
     await delay(pause, undefined, { signal: this.#step.signal }).catch(() => {});
   }
 
-  #complain(level: "warn" | "error", message: string, error: unknown): void {
+  #complain(level: "info" | "warn" | "error", message: string, error: unknown): void {
     this.#log[message === this.#complaint ? "debug" : level](message, { error });
     this.#complaint = message;
   }

@@ -5,6 +5,7 @@ import { type KindRef, kindKey, type ObjectMeta } from "../../shared/kube/object
 import { causeOf, declaredKinds, isTracked, type Parent, snapshotOf, type WatchedFunction } from "./parent.ts";
 import type { KindObserver } from "./reflector.ts";
 import type { Cause } from "./scheduler.ts";
+import { covers, coversName, type Scope } from "./scope.ts";
 import { count, isMarkOf, type Tie, tiesOf } from "./ties.ts";
 import { type Change, WakeIndex } from "./wakes.ts";
 
@@ -29,7 +30,7 @@ interface KindState {
   reconciledBy: WatchedFunction[];
   declaredBy: WatchedFunction[];
   /** Only the objects that are tied to a parent, by uid. */
-  tied: Map<string, { resourceVersion: string; ties: Tie[] }>;
+  tied: Map<string, { resourceVersion: string; namespace?: string; ties: Tie[] }>;
   /** Its objects have been listed, or it is known to have none. */
   known: boolean;
 }
@@ -44,8 +45,12 @@ export class Router {
   readonly #inNamespace = new Map<string, Set<Parent>>();
   readonly #kinds = new Map<string, KindState>();
   readonly #terminating = new Set<string>();
+  /** `KIND NAMESPACE`, where a kind is listed by namespace and that list is still to come. */
+  readonly #unlisted = new Set<string>();
+  readonly #scope: Scope;
 
-  constructor(functions: readonly WatchedFunction[], listener: RouterListener) {
+  constructor(functions: readonly WatchedFunction[], listener: RouterListener, scope: Scope = {}) {
+    this.#scope = scope;
     this.#listener = listener;
     this.#parents = new Map(functions.map((fn) => [fn, new Map()]));
   }
@@ -72,13 +77,20 @@ export class Router {
     return this.#terminating.has(namespace);
   }
 
-  /** Until then, a parent that has not been seen may well exist. */
-  knowsParentsOf(fn: WatchedFunction): boolean {
-    return this.#kind(fn.resource).known;
+  /** Whether a parent that has not been seen is known to be gone, and is this watcher's to release. */
+  mayRelease({ fn, namespace, name }: Parent): boolean {
+    const { key, known } = this.#kind(fn.resource);
+    if (!known || this.#unlisted.has(`${key} ${namespace}`) || !coversName(this.#scope, namespace, name)) return false;
+    // The event would also run a pass on whatever has the name now.
+    const isHeir = (other: Parent): boolean => other.name === name && other.namespace === namespace && !!other.live;
+    return !this.#scope.selector || ![...this.#of(fn).values()].some((other) => other.foreign && isHeir(other));
   }
 
-  observe(ref: KindRef): KindObserver {
+  /** With a namespace, the observer's lists speak for that one alone. */
+  observe(ref: KindRef, namespace?: string): KindObserver {
     const kind = this.#kind(ref);
+    const place = `${kind.key} ${namespace}`;
+    if (namespace) this.#unlisted.add(place);
     return {
       changed: (metadata, gone) => this.#changed(kind, metadata, gone),
       listing: () => {
@@ -86,7 +98,7 @@ export class Router {
         const namespaces = new Set<string>();
         // An edit or a deletion that was missed is still news; all else that a list turns up can wait.
         const note = (parent: Parent, cause: Cause): void =>
-          this.#wake(parent, kind.known && cause === "spec" ? cause : "background");
+          this.#wake(parent, kind.known && !this.#unlisted.has(place) && cause === "spec" ? cause : "background");
         return {
           add: (metadata) => {
             if (this.#record(kind, metadata, note)) present.add(metadata.uid);
@@ -96,7 +108,8 @@ export class Router {
             if (kind.key === NAMESPACE.kind) {
               for (const name of this.#terminating) if (!namespaces.has(name)) this.#terminating.delete(name);
             }
-            this.#sweep(kind, present);
+            this.#unlisted.delete(place);
+            this.#sweep(kind, present, namespace);
           },
         };
       },
@@ -172,6 +185,7 @@ export class Router {
       parent.live = snapshotOf(fn, metadata);
       if (!before) this.#settle(parent, metadata);
       if (before?.standing !== parent.live.standing) this.#listener.counted(fn);
+      this.#place(parent, metadata);
       note(parent, causeOf(before, parent.live));
     }
     if (kind.key === NAMESPACE.kind) this.#namespace(metadata);
@@ -194,6 +208,16 @@ export class Router {
     Object.assign(parent, { namespace, name, leftInOrder: false });
     if (namespace)
       this.#inNamespace.set(namespace, (this.#inNamespace.get(namespace) ?? new Set<Parent>()).add(parent));
+  }
+
+  #place(parent: Parent, metadata: ObjectMeta): void {
+    const { deletionTimestamp } = metadata;
+    if (deletionTimestamp) parent.teardown ??= { since: Math.min(Date.parse(deletionTimestamp), Date.now()) };
+    const wasForeign = parent.foreign;
+    parent.foreign = !covers(this.#scope, parent.fn, metadata);
+    if (!parent.foreign || wasForeign) return;
+    this.wakes.set(parent, []);
+    this.#listener.gone(parent);
   }
 
   #bury(parent: Parent | undefined): void {
@@ -229,7 +253,8 @@ export class Router {
     const ties = kind.declaredBy.flatMap((fn) => tiesOf(fn, metadata, marks, (ref) => this.#parent(fn, ref)));
     for (const tie of ties) count(tie, 1);
     this.#untie(kind, metadata.uid, note);
-    if (ties.length > 0) kind.tied.set(metadata.uid, { resourceVersion: metadata.resourceVersion, ties });
+    const { resourceVersion, namespace } = metadata;
+    if (ties.length > 0) kind.tied.set(metadata.uid, { resourceVersion, namespace, ties });
     for (const { parent, marked, holding } of ties) {
       note(parent, "related");
       // Only a mark that is new, or newly in the way, counts: releasing an old one changes its object too.
@@ -253,17 +278,18 @@ export class Router {
   }
 
   /** After a complete list: what it lacks is gone, and objects that are not remembered may have changed unseen. */
-  #sweep(kind: KindState, present: ReadonlySet<string>): void {
+  #sweep(kind: KindState, present: ReadonlySet<string>, within?: string): void {
+    const lacks = (uid: string, namespace?: string): boolean => !present.has(uid) && (!within || within === namespace);
     const note = (parent: Parent): void => this.#wake(parent, "background");
     kind.known = true;
     for (const fn of kind.reconciledBy) {
       for (const parent of this.#of(fn).values()) {
-        if (present.has(parent.uid)) continue;
+        if (!lacks(parent.uid, parent.namespace)) continue;
         if (parent.live) this.#bury(parent);
         else if (parent.marked > 0) this.#listener.missing(parent);
       }
     }
-    for (const uid of kind.tied.keys()) if (!present.has(uid)) this.#untie(kind, uid, note);
+    for (const [uid, { namespace }] of kind.tied) if (lacks(uid, namespace)) this.#untie(kind, uid, note);
     this.#listener.seen(kind.key);
     for (const parent of this.wakes.naming(kind.key)) note(parent);
   }

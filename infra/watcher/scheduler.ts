@@ -1,4 +1,6 @@
+import type { Load } from "../../shared/telemetry/instrument.ts";
 import { backoff, jitter, type Timing } from "./timing.ts";
+import { type Lane, Turns } from "./turns.ts";
 
 /**
  * Why a job is woken. `spec` is a new object, generation or deletion, and nothing holds it back. `related` is a child,
@@ -20,6 +22,9 @@ export interface SchedulerOptions<Job> {
   run(job: Job): Promise<Outcome>;
   /** Jobs with the same lock never run together. */
   lockOf(job: Job): string;
+  /** Lanes share the places fairly. One that is named here has a place kept for it from the start. */
+  lanes?: readonly string[];
+  laneOf?(job: Job): string;
   concurrency: number;
   resyncMs: number;
   timing: Timing;
@@ -27,9 +32,11 @@ export interface SchedulerOptions<Job> {
 
 interface Entry<Job> {
   job: Job;
+  lane: Lane<Entry<Job>>;
   /** While it runs, the causes that have come since it started. */
   missed?: Set<Cause>;
   timer?: NodeJS.Timeout;
+  /** When its timer fires, or since when it has waited for its turn. */
   dueAt: number;
   relatedFrom: number;
   othersFrom: number;
@@ -38,8 +45,6 @@ interface Entry<Job> {
   shortcuts: number;
 }
 
-/** While both queues have work, one turn in this many goes to the background, so that it cannot starve. */
-const BACKGROUND_TURN = 10;
 /** Retries after this many failures no longer count as new work. */
 const URGENT_RETRIES = 3;
 /** Timers overflow at 25 days. */
@@ -49,16 +54,15 @@ const LONGEST_MS = 86_400_000;
 export class Scheduler<Job> {
   readonly #options: SchedulerOptions<Job>;
   readonly #entries = new Map<Job, Entry<Job>>();
-  readonly #urgent = new Set<Entry<Job>>();
-  readonly #background = new Set<Entry<Job>>();
+  readonly #turns: Turns<Entry<Job>>;
   /** By lock: the run in flight, and the entries whose turn came while it ran. */
   readonly #running = new Map<string, { done: Promise<void>; parked: Set<Entry<Job>> }>();
   #state: "new" | "started" | "stopped" = "new";
-  #turn = 0;
   #pumping = false;
 
   constructor(options: SchedulerOptions<Job>) {
     this.#options = options;
+    this.#turns = new Turns(options.concurrency, options.lanes ?? []);
   }
 
   start(): void {
@@ -75,7 +79,20 @@ export class Scheduler<Job> {
 
   /** Nothing runs or waits for a turn. Timers may be set. */
   isIdle(): boolean {
-    return this.#running.size + this.#urgent.size + this.#background.size === 0;
+    return this.#turns.isIdle();
+  }
+
+  /** Every job that runs, waits or has a timer. */
+  jobs(): Iterable<Job> {
+    return this.#entries.keys();
+  }
+
+  load(lane: string): Pick<Load, "inFlight" | "urgent" | "background" | "oldestQueuedMs"> {
+    const { running, urgent, background } = this.#turns.lane(lane);
+    const now = performance.now();
+    let since = now;
+    for (const queue of [urgent, background]) for (const { dueAt } of queue) since = Math.min(since, dueAt);
+    return { inFlight: running, urgent: urgent.size, background: background.size, oldestQueuedMs: now - since };
   }
 
   wake(job: Job, cause: Cause, afterMs = 0): void {
@@ -99,7 +116,16 @@ export class Scheduler<Job> {
   }
 
   #add(job: Job): Entry<Job> {
-    const entry = { job, dueAt: Number.POSITIVE_INFINITY, relatedFrom: 0, othersFrom: 0, failures: 0, shortcuts: 0 };
+    const lane = this.#turns.lane(this.#options.laneOf?.(job) ?? "");
+    const entry = {
+      job,
+      lane,
+      dueAt: Number.POSITIVE_INFINITY,
+      relatedFrom: 0,
+      othersFrom: 0,
+      failures: 0,
+      shortcuts: 0,
+    };
     this.#entries.set(job, entry);
     return entry;
   }
@@ -108,8 +134,8 @@ export class Scheduler<Job> {
     clearTimeout(entry.timer);
     entry.timer = undefined;
     entry.dueAt = Number.POSITIVE_INFINITY;
-    this.#urgent.delete(entry);
-    this.#background.delete(entry);
+    entry.lane.urgent.delete(entry);
+    entry.lane.background.delete(entry);
   }
 
   /** The earliest wish wins. */
@@ -125,10 +151,12 @@ export class Scheduler<Job> {
   }
 
   #enqueue(entry: Entry<Job>, urgent: boolean): void {
-    if (this.#urgent.has(entry) || (!urgent && this.#background.has(entry))) return;
+    const { lane } = entry;
+    if (lane.urgent.has(entry) || (!urgent && lane.background.has(entry))) return;
+    const since = Math.min(entry.dueAt, performance.now());
     this.#unschedule(entry);
-    entry.dueAt = 0;
-    (urgent ? this.#urgent : this.#background).add(entry);
+    entry.dueAt = since;
+    (urgent ? lane.urgent : lane.background).add(entry);
     this.#pumpSoon();
   }
 
@@ -138,9 +166,8 @@ export class Scheduler<Job> {
     this.#pumping = true;
     queueMicrotask(() => {
       this.#pumping = false;
-      while (this.#state === "started" && this.#running.size < this.#options.concurrency) {
-        const backgroundFirst = this.#urgent.size === 0 || ++this.#turn % BACKGROUND_TURN === 0;
-        const [entry] = backgroundFirst && this.#background.size > 0 ? this.#background : this.#urgent;
+      while (this.#state === "started") {
+        const entry = this.#turns.next();
         if (!entry) break;
         this.#take(entry);
       }
@@ -158,9 +185,11 @@ export class Scheduler<Job> {
     const missed = new Set<Cause>();
     const parked = new Set<Entry<Job>>();
     entry.missed = missed;
+    entry.lane.running++;
     if (performance.now() + 1 < entry.othersFrom) entry.shortcuts++;
     const done = this.#options.run(entry.job).then((outcome) => {
       this.#running.delete(lock);
+      entry.lane.running--;
       entry.missed = undefined;
       for (const other of parked) if (this.#entries.get(other.job) === other) this.#enqueue(other, true);
       if (this.#entries.get(entry.job) === entry) {

@@ -7,6 +7,7 @@ import type { ApiResource } from "../kube/discovery.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { isDeleting, type KubeObject, type ObjectRef, refTo } from "../kube/objects.ts";
 import type { Logger } from "../log.ts";
+import type { Instrument } from "../telemetry/instrument.ts";
 import type { Marker } from "./marks.ts";
 import { patchBetween } from "./meaning.ts";
 import { Observer } from "./observer.ts";
@@ -18,6 +19,7 @@ export interface Runtime {
   /** Without it nothing is written or called, and the result lists what would be. */
   writer?: KubeClient;
   log: Logger;
+  instrument?: Pick<Instrument, "pass">;
 }
 
 /** What a pass concludes. */

@@ -100,6 +100,7 @@ function toCloudEvent({
   function: name,
   inreplyto,
   hops,
+  traceparent,
   data,
 }: Trigger | Reply): CloudEvent<unknown> {
   const attributes = {
@@ -112,6 +113,7 @@ function toCloudEvent({
     ...(name === undefined ? {} : { function: name }),
     ...(inreplyto === undefined ? {} : { inreplyto }),
     ...(hops === undefined ? {} : { hops }),
+    ...(traceparent === undefined ? {} : { traceparent }),
     data,
   };
   return new CloudEvent<unknown>(attributes, false);
@@ -145,6 +147,12 @@ const attributesSchema = z.looseObject({
   function: text.optional(),
   inreplyto: text.optional(),
   hops: z.union([z.number(), z.string()]).transform(Number).pipe(z.int32().nonnegative()).optional(),
+  // Trace Context has a bad one ignored, and the work done all the same.
+  traceparent: z
+    .string()
+    .regex(/^[!-~]{55,255}$/)
+    .optional()
+    .catch(undefined),
 });
 
 function checkEnvelope(event: unknown): ReceivedEvent {
@@ -171,14 +179,14 @@ function narrow<Type extends string, Data>(
   types: readonly Type[],
   dataSchema: z.ZodType<Data>,
 ): Envelope<Type, Data> {
-  const { id, source, type: given, function: name, inreplyto, hops } = event.attributes;
+  const { id, source, type: given, function: name, inreplyto, hops, traceparent } = event.attributes;
   const type = types.find((known) => known === given);
   if (!type)
     throw new EventError(`unexpected event type ${JSON.stringify(given)}; expected ${types.join(", ")}`, given);
   const data = dataSchema.safeParse(readData(event));
   if (!data.success) throw new EventError(`invalid event: ${describeIssues(data.error, ["data"])}`);
   const extensions = { ...(name && { function: name }), ...(inreplyto && { inreplyto }), ...(hops && { hops }) };
-  return { id, source, type, ...extensions, data: data.data };
+  return { id, source, type, ...extensions, ...(traceparent && { traceparent }), data: data.data };
 }
 
 function readData({ attributes: { datacontenttype = "application/json" }, data }: ReceivedEvent): unknown {

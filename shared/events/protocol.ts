@@ -144,6 +144,8 @@ export interface Envelope<Type extends string, Data> {
   inreplyto?: string;
   /** On a follow-up, its place in an unbroken chain of them, counting from 1. */
   hops?: number;
+  /** The span that sent it, as W3C Trace Context writes it. */
+  traceparent?: string;
   data: Data;
 }
 

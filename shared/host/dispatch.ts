@@ -20,11 +20,17 @@ export async function handleTrigger(
 }
 
 /** The same without the size limit, for replies that go to a person. */
-export async function answerInFull(
+export function answerInFull(
   functions: readonly FunctionDefinition[],
   trigger: Trigger,
   runtime: Runtime,
 ): Promise<Reply> {
+  // A dry run is no work done.
+  const around = runtime.writer && runtime.instrument?.pass;
+  return around ? around(trigger, (next) => answer(functions, next, runtime)) : answer(functions, trigger, runtime);
+}
+
+async function answer(functions: readonly FunctionDefinition[], trigger: Trigger, runtime: Runtime): Promise<Reply> {
   const { kind, name, uid, hints } = trigger.data;
   const resolution = { kind: kindOf(trigger.data), kinds: hints?.kinds };
   const fn =

@@ -9,15 +9,25 @@ import { limitRequests } from "./load.ts";
 /** A Trigger without a filter brings these too, and an error would fail the watcher's own open POST. */
 const FOR_FUNCTIONS: readonly (string | undefined)[] = [...TRIGGER_TYPES, ...NOTICE_TYPES];
 
+export interface ReplyAppOptions extends AppOptions {
+  /** Whether the events in flight are another replica's. */
+  standsBy?(): boolean;
+}
+
 /** A watcher's listener: probes, and the replies that come through a broker instead of in a response. */
-export function createReplyApp(receive: (reply: Reply) => void, options: AppOptions): Hono {
+export function createReplyApp(receive: (reply: Reply) => void, options: ReplyAppOptions): Hono {
   const app = createApp(options);
   const limited = limitRequests(options.maxRequests);
   route(app, "POST", "/", async (context) => {
     const { headers } = context.req.raw;
     await options.gate?.admitSender(headers);
     try {
-      receive(decodeReply(headers, await limited(() => readBody(context))));
+      const reply = decodeReply(headers, await limited(() => readBody(context)));
+      if (options.standsBy?.()) {
+        // A Service picks a replica for each connection, so the broker's retry needs a new one.
+        return context.json({ message: "this replica is a standby; try again" }, 503, { connection: "close" });
+      }
+      receive(reply);
     } catch (error) {
       if (!(error instanceof EventError && FOR_FUNCTIONS.includes(error.unexpectedType))) throw error;
     }

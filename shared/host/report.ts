@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Runtime } from "../engine/engine.ts";
 import { EventType, objectRefSchema, type Reply, replyDataSchema, type Trigger } from "../events/protocol.ts";
 import { describeRef } from "../kube/objects.ts";
+import { shortType } from "../telemetry/instrument.ts";
 
 const { stage, reason, message, blockers, requeueAfterSeconds, writes } = replyDataSchema.shape;
 
@@ -55,9 +56,4 @@ export function logPass({ log, writer }: Runtime, trigger: Trigger, { type, data
     writes,
     dryRun: writer ? undefined : true,
   });
-}
-
-/** `reconcile.completed`. */
-function shortType(type: string): string {
-  return type.replace(/^dev\.unmoor\./, "");
 }

@@ -65,11 +65,20 @@ export class KubeClient implements ClusterReader {
   readonly discovery: Discovery;
   /** The context's namespace. */
   readonly namespace: string;
+  readonly #connection: Connection;
+  readonly #options?: TransportOptions;
 
   constructor(connection: Connection, options?: TransportOptions) {
     this.transport = new Transport(connection, options);
     this.discovery = new Discovery(this.transport);
     this.namespace = connection.namespace;
+    this.#connection = connection;
+    this.#options = options;
+  }
+
+  /** Another client for the same cluster and user, with connections of its own. */
+  with(options: TransportOptions): KubeClient {
+    return new KubeClient(this.#connection, { ...this.#options, ...options });
   }
 
   resource(kind: KindRef): Promise<ApiResource | undefined> {

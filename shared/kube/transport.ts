@@ -24,6 +24,20 @@ export interface TransportOptions {
   timeoutMs?: number;
   /** For a kubeconfig's exec plugin, which may be waiting for a person to log in. */
   pluginTimeoutMs?: number;
+  /** Called right before each attempt, which it can prevent by throwing. */
+  beforeSend?(): void;
+  onExchange?(exchange: Exchanged): void;
+}
+
+/** One attempt, up to its whole answer or a stream's headers. */
+export interface Exchanged {
+  /** The method, or WATCH. */
+  verb: string;
+  path: string;
+  /** Absent when no answer came. */
+  status?: number;
+  /** By `performance.now()`. */
+  startedAt: number;
 }
 
 const MAX_ATTEMPTS = 5;
@@ -35,6 +49,7 @@ export class Transport {
   readonly #credentials: Credentials;
   readonly #userAgent: string;
   readonly #timeoutMs: number;
+  readonly #hooks: Pick<TransportOptions, "beforeSend" | "onExchange">;
 
   constructor(connection: Connection, options: TransportOptions = {}) {
     const { userAgent = "unmoor", timeoutMs = 15_000, pluginTimeoutMs = 60_000 } = options;
@@ -42,6 +57,7 @@ export class Transport {
     this.#credentials = new Credentials(connection, pluginTimeoutMs);
     this.#userAgent = userAgent;
     this.#timeoutMs = timeoutMs;
+    this.#hooks = options;
   }
 
   /** The parsed body, or its text if it is not JSON. Throws ApiError or UnreachableError. */
@@ -67,6 +83,7 @@ export class Transport {
 
   async #send(request: ApiRequest, streaming: boolean): Promise<Exchange> {
     const step = `${request.method ?? "GET"} ${request.path}`;
+    const verb = streaming ? "WATCH" : (request.method ?? "GET");
     let refreshed = false;
     for (let attempt = 1; ; attempt++) {
       const access = this.#credentials.access();
@@ -74,17 +91,21 @@ export class Transport {
         request.signal?.throwIfAborted();
         throw new UnreachableError(`no credentials for ${this.server.origin}: ${messageOf(cause).trim()}`, { cause });
       });
+      this.#hooks.beforeSend?.();
+      const startedAt = performance.now();
       let exchange: Exchange;
       try {
         exchange = await this.#exchange(request, granted, streaming);
       } catch (cause) {
         request.signal?.throwIfAborted();
+        this.#hooks.onExchange?.({ verb, path: request.path, startedAt });
         if (cause instanceof StaleConnection && request.method !== "POST" && attempt < MAX_ATTEMPTS) continue;
         throw new UnreachableError(`cannot reach the API server at ${this.server.origin}: ${messageOf(cause)}`, {
           cause,
         });
       }
       const { statusCode: status = 0, headers } = exchange.response;
+      this.#hooks.onExchange?.({ verb, path: request.path, status, startedAt });
       if (status < 300) return exchange;
       if (status === 401 && !refreshed) {
         refreshed = true;

@@ -27,7 +27,7 @@ export function marked(name, parent, flags = { child: true }) {
 }
 
 /** A dispatcher on a fake clock. The test plays its watches, and `answer` its function. */
-export function dispatcherRig({ queues = [], configMaps = [], answer = () => ({}) } = {}) {
+export function dispatcherRig({ scope, queues = [], configMaps = [], answer = () => ({}) } = {}) {
   const triggers = [];
   let replies = 0;
   const { router, scheduler } = new Dispatcher({
@@ -41,7 +41,7 @@ export function dispatcherRig({ queues = [], configMaps = [], answer = () => ({}
     namespacesAreCurrent: () => true,
     follow: () => {},
     want: () => {},
-    ...{ concurrency: 16, resyncMs: 3_600_000, timing: DEFAULT_TIMING, log: silentLogger },
+    ...{ scope, concurrency: 16, resyncMs: 3_600_000, timing: DEFAULT_TIMING, log: silentLogger },
   });
   const rig = {
     answer,

@@ -15,6 +15,7 @@ import {
   watchOptions,
   webhookOptions,
 } from "../options.ts";
+import { metricsOption, scaleOptions } from "../scale-options.ts";
 import { stopSignal } from "../signals.ts";
 
 export const runCommand = defineCommand({
@@ -30,9 +31,15 @@ export const runCommand = defineCommand({
     ...webhookOptions(),
     ...clusterOptions(),
     ...watchOptions(),
+    ...scaleOptions(),
+    metricsOption(),
     ...logOptions(),
   ],
-  examples: ["unmoor run cluster", "unmoor run cluster ./queue.ts --port 8080 --context staging"],
+  examples: [
+    "unmoor run cluster",
+    "unmoor run cluster ./queue.ts --port 8080 --context staging",
+    "unmoor run cluster --leader-elect -n fleet --metrics-port 9090",
+  ],
 }).action(
   async (
     sources: string[],
@@ -43,10 +50,11 @@ export const runCommand = defineCommand({
     const { loadFunctions } = await import("../load.ts");
     const { connect } = await import("../../../shared/kube/client.ts");
     const { runTogether } = await import("../running.ts");
+    const { withTelemetry } = await import("../telemetry.ts");
     const { withWebhook } = await import("../webhook.ts");
 
     const functions = await loadFunctions(sources, flags.set);
     const service = { functions, client: await connect(flags), flags, log, stopping };
-    await withWebhook(service, () => runTogether(service));
+    await withTelemetry("run", service, (observed) => withWebhook(observed, () => runTogether(observed)));
   },
 );

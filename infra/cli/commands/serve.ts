@@ -13,7 +13,9 @@ import {
   type WebhookFlags,
   webhookOptions,
 } from "../options.ts";
+import { metricsOption } from "../scale-options.ts";
 import { stopSignal, whenAborted } from "../signals.ts";
+import type { Service } from "../watching.ts";
 
 const DEFAULT_PORT = 8080;
 
@@ -29,6 +31,7 @@ export const serveCommand = defineCommand({
     ...listenOptions(`$PORT, then ${DEFAULT_PORT}`),
     ...webhookOptions(),
     ...clusterOptions(),
+    metricsOption(),
     ...logOptions(),
   ],
   examples: [
@@ -43,12 +46,12 @@ export const serveCommand = defineCommand({
   const { connect } = await import("../../../shared/kube/client.ts");
   const { createFunctionApp } = await import("../../../shared/host/function-app.ts");
   const { openListener } = await import("../listener.ts");
+  const { withTelemetry } = await import("../telemetry.ts");
   const { withWebhook } = await import("../webhook.ts");
 
   const functions = await loadFunctions(sources, flags.set);
-  const client = await connect(flags);
-  const runtime = { reader: client, writer: client, log };
-  await withWebhook({ functions, client, flags, log, stopping }, async () => {
+  const serve = async ({ client, instrument }: Service): Promise<void> => {
+    const runtime = { reader: client, writer: client, log, instrument };
     const listener = await openListener(
       { client, flags, log },
       (defences) => createFunctionApp(functions, runtime, { ...defences, stopping }),
@@ -56,5 +59,7 @@ export const serveCommand = defineCommand({
     );
     await whenAborted(stopping);
     await listener.close();
-  });
+  };
+  const service = { functions, client: await connect(flags), flags, log, stopping };
+  await withTelemetry("serve", service, (observed) => withWebhook(observed, () => serve(observed)));
 });

@@ -15,6 +15,7 @@ import {
   type WatchFlags,
   watchOptions,
 } from "../options.ts";
+import { metricsOption, scaleOptions } from "../scale-options.ts";
 import { stopSignal } from "../signals.ts";
 import { keepHeapSmall } from "../tuning.ts";
 
@@ -43,6 +44,8 @@ export const watchCommand = defineCommand({
     ...clusterOptions(),
     ...watchOptions(),
     replyTimeoutOption(),
+    ...scaleOptions(),
+    metricsOption(),
     ...logOptions(),
   ],
   examples: [
@@ -57,11 +60,13 @@ export const watchCommand = defineCommand({
   const { loadFunctions } = await import("../load.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
   const { watchAlone } = await import("../watching.ts");
+  const { withTelemetry } = await import("../telemetry.ts");
   const { readSinkBinding } = await import("../../watcher/sink-binding.ts");
 
   const binding = readSinkBinding(process.env, flags.sinkTokenFile);
   const functions = await loadFunctions(sources);
-  await watchAlone({ functions, client: await connect(flags), flags, log, stopping }, flags.sink, binding);
+  const service = { functions, client: await connect(flags), flags, log, stopping };
+  await withTelemetry("watch", service, (observed) => watchAlone(observed, flags.sink, binding));
 });
 
 /** It stays text, because a parsed URL would escape the braces. */

@@ -1,18 +1,16 @@
-import type { Kind } from "../definition/kinds.ts";
-import type { ChildFailure, LiveChildren, Observation, Outcome } from "../definition/outcome.ts";
 import { EventType } from "../events/protocol.ts";
-import { digest, isRecord } from "../json.ts";
-import { type KubeObject, kindKey, kindOf, objectKey, refTo } from "../kube/objects.ts";
+import { digest } from "../json.ts";
+import { type KubeObject, objectKey, refTo } from "../kube/objects.ts";
 import { applyActions } from "./actions.ts";
-import { applyChildren, type LiveMap, observeChildren, prune } from "./children.ts";
-import { type Report, summary } from "./conditions.ts";
-import { readContext, withTimeout } from "./context.ts";
+import { ask, observation } from "./ask.ts";
+import { applyChildren, observeChildren, prune } from "./children.ts";
+import { summary } from "./conditions.ts";
 import { applyGuards, findGuards, guardEntry, mayLackGuards } from "./guards.ts";
 import { type Entry, inventoryOf, seal } from "./inventory.ts";
 import { recordKey } from "./marks.ts";
 import { isChildOf, isWitness } from "./ownership.ts";
 import type { View } from "./parent.ts";
-import { type Pass, StaleError, type Verdict } from "./pass.ts";
+import type { Pass, Verdict } from "./pass.ts";
 import type { Fingerprints } from "./plan-child.ts";
 import { type Problem, problemFrom, Reason } from "./problem.ts";
 import { entryFor, type Known, loadInventory, uniqueEntries } from "./rebuild.ts";
@@ -30,8 +28,6 @@ import {
 } from "./stages.ts";
 import { resolveChildren } from "./wanted.ts";
 import { ensureWitness, needsWitness } from "./witness.ts";
-
-const RECONCILE_TIMEOUT_S = 30;
 
 /** A pass over a live object with a valid spec. A paused one gets its finalizer, and keeps the guards that it has. */
 export async function reconcile(pass: Pass, view: View, paused?: string, warnings?: string[]): Promise<Verdict> {
@@ -83,46 +79,6 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
   return verdict(problems, mayLackGuards(pass, plan) ? 0 : outcome.requeueAfterSeconds);
 }
 
-/** Runs the function. What it throws becomes an outcome that leaves everything as it is. */
-async function ask(
-  pass: Pass,
-  { stored }: View,
-  seen: KubeObject[],
-  protect: () => Promise<void>,
-): Promise<Outcome<unknown>> {
-  const { rawSpec: _, ...parent } = stored;
-  let protecting: Promise<void> | undefined;
-  try {
-    const outcome = await withTimeout("reconcile", RECONCILE_TIMEOUT_S, (signal) =>
-      pass.fn.reconcile(parent, {
-        ...readContext(pass, seen),
-        signal,
-        async call(description, effect) {
-          signal.throwIfAborted();
-          protecting ??= protect();
-          await protecting;
-          pass.journal.writes.push({ verb: "call", target: description });
-          return pass.runtime.writer && effect(signal);
-        },
-      }),
-    );
-    if (outcome !== undefined && (!isRecord(outcome) || "kind" in outcome)) {
-      throw new Error("reconcile must return an object such as { children, status }");
-    }
-    const unknown = Object.keys(outcome ?? {}).find((key) => !OUTCOME_FIELDS.has(key));
-    if (unknown) throw new Error(`reconcile returned "${unknown}", which is not part of an outcome`);
-    return outcome ?? {};
-  } catch (error) {
-    if (error instanceof StaleError) throw error;
-    return { error: error ?? new Error("reconcile threw nothing") };
-  }
-}
-
-const OUTCOME_FIELDS = new Set<string>([
-  ...(["children", "inherited", "keep", "actions", "status", "conditions"] satisfies (keyof Outcome<unknown>)[]),
-  ...(["unsupported", "error", "requeueAfterSeconds"] satisfies (keyof Outcome<unknown>)[]),
-]);
-
 /** Writes the inventory, and with it the finalizer, which is there exactly while teardown has work. */
 async function record(pass: Pass, { stages }: TeardownPlan, all: Known["children"], guarded: Entry[]): Promise<void> {
   const { fn } = pass;
@@ -152,27 +108,6 @@ function fingerprints(pass: Pass, { stored }: View, seen: KubeObject[]): Fingerp
   return {
     all: of(seen, { ...stored.status, conditions: undefined, observedGeneration: undefined }),
     foreign: of(foreign),
-  };
-}
-
-/** The function's status and conditions, given the children as they are now. */
-export function observation(
-  pass: Pass,
-  { status, conditions }: Observation<unknown>,
-  live: LiveMap,
-  failures: ChildFailure[] = [],
-): Report {
-  const find: LiveChildren = <T>(kind: Kind<T>, name: string) => {
-    const matches = [...live.values()].filter(
-      (child) =>
-        child.metadata.name === name && kindKey(kindOf(child)) === kindKey(kind) && isChildOf(child, pass.marker),
-    );
-    const home = matches.find(({ metadata }) => metadata.namespace === pass.observed.metadata.namespace);
-    return structuredClone(home ?? matches[0]) as T | undefined;
-  };
-  return {
-    status: typeof status === "function" ? status(find, structuredClone(failures)) : status,
-    conditions: typeof conditions === "function" ? conditions(find, structuredClone(failures)) : conditions,
   };
 }
 

@@ -21,6 +21,7 @@ function queue(finalizers, { inventory = undefined, setBy = "upstream" } = {}) {
 
 test.each([
   ["our own name is ours, whoever set it", queue(["unmoor.dev/other", "a.example/b"]), [], ["unmoor.dev/other"]],
+  ["a derived function's is ours, whoever set it", queue(["unmoor.dev/plan.a.b"]), [], ["unmoor.dev/plan.a.b"]],
   ["an upstream name on an object that we never touched is not ours", queue([UPSTREAM]), [known], []],
   ["the inventory's is ours", queue([UPSTREAM, "a.example/b"], { inventory: { finalizer: UPSTREAM } }), [], [UPSTREAM]],
   ["an upstream name that came after a release is not ours", queue([UPSTREAM], { inventory: {} }), [known], []],

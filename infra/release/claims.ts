@@ -1,3 +1,4 @@
+import { derivedFinalizer } from "../../shared/definition/derive.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { inventoryOf } from "../../shared/engine/inventory.ts";
 import { isUnmoorKey, recordKey } from "../../shared/engine/marks.ts";
@@ -14,12 +15,12 @@ export interface Claim {
   finalizers: string[];
 }
 
-export type KnownFunction = Pick<FunctionDefinition, "name" | "finalizer"> & {
+export type KnownFunction = Pick<FunctionDefinition, "name" | "finalizer" | "derive"> & {
   resource: { group: string; kind: string };
 };
 
 const RECORD_KEY = /^unmoor\.dev\/(?:inventory|teardown|conditions)\.(.+)$/;
-const OWN_FINALIZER = /^unmoor\.dev\/([a-z0-9-]+)$/;
+const OWN_FINALIZER = /^unmoor\.dev\/([a-z0-9.-]+)$/;
 
 /**
  * Which functions manage an object, and with which finalizers. `grips` are those that it has on others. An upstream
@@ -32,7 +33,7 @@ export function claimsOn(object: KubeObject, functions: readonly KnownFunction[]
   const candidates = [
     ...recorded,
     ...grips.flatMap(({ marker }) => (marker.parent.name ? marker.function : [])),
-    ...finalizers.flatMap((name) => OWN_FINALIZER.exec(name)?.[1] ?? []),
+    ...finalizers.flatMap((name) => (!isMarkKey(name) && OWN_FINALIZER.exec(name)?.[1]) || []),
     ...forKind.map(({ name }) => name),
   ];
   // A record's key may hold a shortened name, so the other sources win.
@@ -46,6 +47,7 @@ export function claimsOn(object: KubeObject, functions: readonly KnownFunction[]
     const ours = finalizers.filter(
       (each) =>
         each === `unmoor.dev/${name}` ||
+        each === derivedFinalizer(name) ||
         each === inventory?.finalizer ||
         (each === declared && (wasSetByUs(object, each) || (!inventory && traces))),
     );

@@ -7,6 +7,7 @@ import type { Write } from "../../shared/engine/writes.ts";
 import type { JsonObject } from "../../shared/json.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey, refTo } from "../../shared/kube/objects.ts";
 import { type Claim, isUpstreamName } from "./claims.ts";
+import { isDerived } from "./derived.ts";
 import type { Grip } from "./grips.ts";
 import { type Leftover, leftoversOf } from "./leftovers.ts";
 import type { Survey } from "./survey.ts";
@@ -46,7 +47,7 @@ const WHY = "released";
 
 /** The finalizer goes after the holds, so that an interrupted release still has its parent to be repeated on. */
 export function planParent({ ref, parent, claims, grips }: Mooring, survey: Survey): Plan {
-  const finalizers = claims.flatMap((claim) => claim.finalizers);
+  const finalizers = [...new Set(claims.flatMap((claim) => claim.finalizers))];
   const steps = grips
     .map(gripStep)
     .sort((a, b) => objectKey(refTo(a.object)).localeCompare(objectKey(refTo(b.object))));
@@ -92,7 +93,8 @@ function planUnclaim(object: KubeObject, claims: Claim[]): Write | undefined {
   const { annotations = {}, finalizers = [] } = object.metadata;
   const records: Record<string, string | undefined> = { ...annotations };
   for (const name of claims.flatMap((claim) => claim.function ?? [])) {
-    const inventory = inventoryOf(object, name);
+    // A derived function has no children to take up again, and its object belongs to something else.
+    const inventory = isDerived(name) ? undefined : inventoryOf(object, name);
     records[recordKey("inventory", name)] = inventory && seal(object, { ...inventory, finalizer: undefined });
     records[recordKey("teardown", name)] = undefined;
     records[recordKey("conditions", name)] = undefined;

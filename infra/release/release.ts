@@ -13,11 +13,13 @@ import {
   refTo,
 } from "../../shared/kube/objects.ts";
 import { claimsOn, type KnownFunction } from "./claims.ts";
+import { definedBy } from "./derived.ts";
 import { execute } from "./execute.ts";
 import type { Grip } from "./grips.ts";
 import { foreignFinalizers, scopeOf } from "./leftovers.ts";
 import type { Operation } from "./operation.ts";
 import { gripStep, type Mooring, type Plan, planParent, witnessSteps } from "./plan.ts";
+import { planAll } from "./plan-all.ts";
 import { describeGaps, Survey } from "./survey.ts";
 
 /** Reads only. `functions` are those whose finalizer names are known without asking the cluster. */
@@ -30,7 +32,9 @@ export async function prepareRelease(
   const survey = new Survey(client);
   if (object) survey.add(object, resource);
   const namespace = scopeOf(ref);
-  await survey.search(({ namespaced }) => (namespaced === Boolean(namespace) ? { namespace } : undefined));
+  // What a policy covers may be anywhere.
+  const derived = definedBy(ref, functions);
+  await survey.search(({ namespaced }) => (derived || namespaced === Boolean(namespace) ? { namespace } : undefined));
   const gaps = [...survey.gaps.values()];
   if (ref.namespace) await addNamespace(client, ref.namespace, survey);
   // Marks beyond the parent's own namespace are found by their key.
@@ -38,7 +42,7 @@ export async function prepareRelease(
     await survey.search(() => ({ selector: { matchExpressions: [{ key, operator: "Exists" }] } }));
   }
 
-  const plans = mooringsOf(ref, object, survey, functions).map((mooring) => {
+  const own = mooringsOf(ref, object, survey, functions).map((mooring) => {
     const plan = planParent(mooring, survey);
     if (mooring.parent) addGripsOn(mooring.parent, plan, survey, resource);
     // One that still has its owner goes with it.
@@ -48,6 +52,8 @@ export async function prepareRelease(
     if (namespace && !ref.namespace) plan.notes.push(...parentsInside(namespace, survey, functions));
     return plan;
   });
+  // The policy goes last, so that an interrupted release leaves it to say what is outstanding.
+  const plans = [...(derived ? planAll(survey, [derived], functions) : []), ...own];
   const missed = gaps.length > 0 ? gaps : [...survey.gaps.values()];
   const where = gaps.length > 0 ? "" : " everywhere";
   const warnings =

@@ -3,14 +3,15 @@ import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { isAmong } from "../../shared/definition/kinds.ts";
 import { marksOn } from "../../shared/engine/marks.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { describeRef, isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { describeRef, type KindRef, refTo } from "../../shared/kube/objects.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
-import { type Claim, claimsOn, isSameFunction, isUpstreamName, wasSetByUs } from "./claims.ts";
+import { claimsOn, isSameFunction } from "./claims.ts";
+import { derivedKinds, withDerived } from "./derived.ts";
 import { execute, reread } from "./execute.ts";
-import { isOfFunction } from "./grips.ts";
 import { findInstalled, installedFor, policyWarnings } from "./installed.ts";
 import type { Operation } from "./operation.ts";
-import { type Mooring, type Plan, planParent, witnessSteps } from "./plan.ts";
+import type { Plan } from "./plan.ts";
+import { isOurDoing, planAll } from "./plan-all.ts";
 import { describeGaps, Survey } from "./survey.ts";
 
 const PARENTS_AT_ONCE = 8;
@@ -27,7 +28,7 @@ export async function prepareUninstall(
   const names = given.map((fn) => (typeof fn === "string" ? fn : fn.name));
   const look = async (): Promise<{ survey: Survey; plans: Plan[] }> => {
     const survey = await new Survey(client).search(() => ({}));
-    requireComplete(survey, functions);
+    requireComplete(survey, functions, await derivedKinds(client, survey, functions));
     return { survey, plans: planAll(survey, names, functions) };
   };
   const { survey, plans } = await look();
@@ -36,7 +37,7 @@ export async function prepareUninstall(
     throw new Error(`unknown function "${unknown}": it is not built in, and the cluster has nothing of that name`);
   }
 
-  const installed = findInstalled(survey, names);
+  const installed = findInstalled(survey, withDerived(survey, names, functions));
   const gaps = survey.gaps.size > 0 ? [`not searched: ${describeGaps(survey.gaps.values())}`] : [];
   return {
     plans,
@@ -54,7 +55,7 @@ export async function prepareUninstall(
       const after = await look();
       const back = after.plans.find(({ steps }) => steps.some((step) => isOurDoing(step.object, step.finalizers)));
       if (back) throw stillRunning(describeRef(back.object));
-      const current = findInstalled(after.survey, names);
+      const current = findInstalled(after.survey, withDerived(after.survey, names, functions));
       for (const item of installed) {
         item.kept ??= current.find(({ object }) => object.uid === item.object.uid)?.kept;
         if (!item.kept) await client.delete(item.object);
@@ -64,56 +65,16 @@ export async function prepareUninstall(
   };
 }
 
-function planAll(survey: Survey, names: string[], functions: FunctionDefinition[]): Plan[] {
-  const parents = new Map<string, Mooring["ref"]>();
-  for (const { metadata } of survey.objects.values()) {
-    for (const { parent } of marksOn(metadata)) parents.set(parent.uid, parent);
-  }
-  for (const [uid, [grip]] of survey.grips) if (grip && !parents.has(uid)) parents.set(uid, grip.marker.parent);
-  for (const [uid, object] of survey.objects) {
-    if (object.metadata.finalizers?.length || parents.has(uid)) parents.set(uid, { ...refTo(object), uid });
-  }
-
-  const plans = [...parents.values()].map((ref) => {
-    const parent = survey.objects.get(ref.uid);
-    const grips = (survey.grips.get(ref.uid) ?? []).filter(({ marker }) => names.some((n) => isOfFunction(marker, n)));
-    const claims = (parent ? claimsOn(parent, functions, grips) : []).filter((claim) =>
-      names.some((name) => claim.function && isSameFunction(claim.function, name)),
-    );
-    const shared = parent ? claims.filter((claim) => mayBeUpstreams(parent, claim, survey)) : [];
-    const plan = planParent({ ref, parent, claims: claims.filter((claim) => !shared.includes(claim)), grips }, survey);
-    for (const name of shared.flatMap((claim) => claim.finalizers)) {
-      plan.notes.push(
-        `${name} stays: unmoor did not set it, and the controller that did may be at work; "unmoor release" removes it`,
-      );
-    }
-    const witnesses = witnessSteps(ref.uid, survey, (mark) => names.includes(mark.function));
-    if (shared.length === 0) plan.steps.push(...witnesses);
-    return plan;
-  });
-  return plans
-    .filter(({ steps, notes }) => steps.length + notes.length > 0)
-    .sort((a, b) => describeRef(a.object).localeCompare(describeRef(b.object)));
-}
-
-/** Upstream's controller puts its finalizer back on a live object. On a deleted one, its teardown would be lost. */
-function mayBeUpstreams(parent: KubeObject, { finalizers }: Claim, survey: Survey): boolean {
-  return (isDeleting(parent) || survey.isDoomed(parent)) && !isOurDoing(parent, finalizers);
-}
-
-function isOurDoing(object: KubeObject, finalizers: string[]): boolean {
-  return finalizers.every((name) => !isUpstreamName(name) || wasSetByUs(object, name));
-}
-
 /** An uninstall that missed a parent would strand it and look complete. */
-function requireComplete({ gaps }: Survey, functions: FunctionDefinition[]): void {
+function requireComplete({ gaps }: Survey, functions: FunctionDefinition[], derived: KindRef[]): void {
   const declared = functions.flatMap((fn) => [fn.resource, ...fn.owns, ...fn.manages, ...(fn.needs ? fn.reads : [])]);
-  const kinds = declared.map(({ group, kind }) => ({ group, kind }));
+  const kinds = [...declared, ...derived].map(({ group, kind }) => ({ group, kind }));
   const missed = [...gaps.values()].filter((gap) => isAmong(kinds, gap) || kinds.some((kind) => isAmong([gap], kind)));
   if (missed.length > 0) throw new Error(`cannot list these in all namespaces: ${describeGaps(missed)}`);
 }
 
 function hasTraces(survey: Survey, name: string): boolean {
+  if (withDerived(survey, [name], []).length > 1) return true;
   return [...survey.objects.values()].some(
     (object) =>
       installedFor(object) === name ||

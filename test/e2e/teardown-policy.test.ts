@@ -45,12 +45,12 @@ async function setUp() {
 }
 
 /** A target with two stages and a need, fully protected. A finalizer keeps the first stage from ending. */
-async function protectedScene() {
+async function protectedScene(suffix = "") {
   const scene = await setUp();
   const { make, labels } = scene;
   const [first, second, needed] = [await make("first", KEPT), await make("second"), await make("needed")];
   const root = await make("root", { labels });
-  const source = await scene.apply({ stages: deleting("first", "second"), needs: [map("needed")] });
+  const source = await scene.apply({ stages: deleting("first", "second"), needs: [map("needed")] }, suffix);
   await Promise.all([rig.held(second), rig.marked(needed)]);
   const witnesses = async () =>
     (await k8s.client.list({ group: "", kind: "ConfigMap" }, scene)).filter(({ metadata }) =>
@@ -381,5 +381,39 @@ describe("with nothing else going on", () => {
     await grant("get", "list", "patch", "delete");
     await expect.poll(look, { timeout: 60_000 }).toEqual(["Reconciled", undefined]);
     client.close();
+  });
+});
+
+describe("giving up while unmoor is down", () => {
+  const unmoor = (...args) => runCli([...args, "--yes", "--kubeconfig", k8s.unmoor.kubeconfig]);
+  const LONG = `-${"long.".repeat(14)}name`;
+  const traces = async (...objects) => (await Promise.all(objects.map((each) => k8s.get(each)))).flatMap(tracesOn);
+
+  test("release frees one target, or all of one policy's, and uninstall all the rest", async ({ expect }) => {
+    await rig.stop();
+    await rig.start();
+    const [one, retired, live, stuck, lost] = await Promise.all(["", LONG, LONG, "", ""].map(protectedScene));
+    await k8s.delete(stuck.root);
+    await k8s.waitFor(stuck.first, isDeleting);
+    await rig.stop();
+
+    await k8s.delete(one.root);
+    expect(await unmoor("release", "cm/root", "-n", one.namespace)).toMatchObject({ code: 0 });
+    await k8s.waitUntilGone(one.root);
+    await one.expectReleased(expect);
+
+    await k8s.delete(retired.source);
+    expect(await unmoor("release", `tdp/${retired.source.metadata.name}`)).toMatchObject({ code: 0 });
+    expect([await k8s.get(retired.source), await traces(retired.root, retired.second)]).toEqual([undefined, []]);
+    await retired.expectReleased(expect);
+    expect(await traces(live.second)).toContain("unmoor.dev/hold");
+
+    await k8s.patch(lost.source, { metadata: { finalizers: null } });
+    await k8s.delete(lost.source);
+    await k8s.patch(lost.second, { metadata: { annotations: null } });
+    const { code, stdout } = await unmoor("uninstall", "teardown-policy");
+    expect([code, stdout]).toEqual([0, expect.stringMatching(/ValidatingAdmissionPolicy \S+ deleted/)]);
+    expect([await k8s.get(stuck.root), await traces(live.root, live.source, lost.root)]).toEqual([undefined, []]);
+    for (const scene of [live, stuck, lost]) await scene.expectReleased(expect);
   });
 });

@@ -193,8 +193,8 @@ export class Dispatcher {
       log[teardown ? "info" : "debug"]("event sent", fieldsOf(trigger));
       onEvent?.(trigger);
       // In a terminating namespace, it is the function that deletes the parent.
-      if (this.router.isTerminating(parent.namespace ?? "")) parent.teardown ??= { since: Date.now() };
-      const reply = await (instrument?.delivery?.(trigger, send, parent.teardown) ?? send(trigger));
+      if (this.router.isTerminating(parent.namespace ?? "")) parent.deletingSince ??= Date.now();
+      const reply = await (instrument?.delivery?.(trigger, send, parent) ?? send(trigger));
       this.#deliveryFailing = false;
       const { reason, message: detail, writes = [] } = reply.data;
       const notable = teardown || writes.length > 0 || reply.type.startsWith("dev.unmoor.teardown.");

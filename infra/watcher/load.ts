@@ -18,7 +18,7 @@ export function loadsOf(dispatcher: Dispatcher, functions: readonly string[]): L
     if (dispatcher.isBraked(parent)) load.braked++;
     if (!parent.live.deleting || !parent.live.hasFinalizer) continue;
     load.teardowns++;
-    load.oldestTeardownMs = Math.max(load.oldestTeardownMs, now - (parent.teardown?.since ?? now));
+    load.oldestTeardownMs = Math.max(load.oldestTeardownMs, now - (parent.deletingSince ?? now));
   }
   return [...loads.values()];
 }

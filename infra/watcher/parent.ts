@@ -4,7 +4,7 @@ import { isUnmoorKey, recordKey } from "../../shared/engine/marks.ts";
 import { digest } from "../../shared/json.ts";
 import type { KindRef, ObjectMeta } from "../../shared/kube/objects.ts";
 import type { LabelSelector } from "../../shared/kube/selector.ts";
-import type { Teardown } from "../../shared/telemetry/instrument.ts";
+import type { Subject } from "../../shared/telemetry/instrument.ts";
 import type { Cause } from "./scheduler.ts";
 
 /** All that the watcher knows of a function. */
@@ -28,7 +28,7 @@ export interface Snapshot {
 }
 
 /** One object of one function, by uid. It is remembered while it exists, or while something is tied to it. */
-export interface Parent {
+export interface Parent extends Subject {
   readonly fn: WatchedFunction;
   readonly uid: string;
   namespace?: string;
@@ -48,7 +48,6 @@ export interface Parent {
   released: boolean;
   /** It exists, but outside this watcher's scope. It is remembered so as not to be taken for gone. */
   foreign?: boolean;
-  teardown?: Teardown;
 }
 
 export function declaredKinds(fn: WatchedFunction): KindRef[] {

@@ -212,7 +212,7 @@ export class Router {
 
   #place(parent: Parent, metadata: ObjectMeta): void {
     const { deletionTimestamp } = metadata;
-    if (deletionTimestamp) parent.teardown ??= { since: Math.min(Date.parse(deletionTimestamp), Date.now()) };
+    if (deletionTimestamp) parent.deletingSince ??= Math.min(Date.parse(deletionTimestamp), Date.now());
     const wasForeign = parent.foreign;
     parent.foreign = !covers(this.#scope, parent.fn, metadata);
     if (!parent.foreign || wasForeign) return;

@@ -1,10 +1,10 @@
 import type { Reply, Trigger } from "../events/protocol.ts";
 import type { Exchanged } from "../kube/transport.ts";
 
-/** A teardown as the watcher sees it. It is the same object for as long as that watcher follows it. */
-export interface Teardown {
-  /** When the deletion began, in milliseconds since 1970. */
-  since: number;
+/** An event's object as the watcher knows it. It is the same value for as long as that watcher follows the object. */
+export interface Subject {
+  /** When its deletion began, in milliseconds since 1970. A pass may learn of it before the watcher does. */
+  deletingSince?: number;
 }
 
 export type Send = (trigger: Trigger) => Promise<Reply>;
@@ -39,7 +39,7 @@ export interface Instrument {
   /** Around a function's pass. */
   pass?(trigger: Trigger, run: Send): Promise<Reply>;
   /** Around the way of a watcher's event, up to its reply. */
-  delivery?(trigger: Trigger, send: Send, teardown?: Teardown): Promise<Reply>;
+  delivery?(trigger: Trigger, send: Send, subject: Subject): Promise<Reply>;
   exchanged?(exchange: Exchanged): void;
   watchRestarted?(kind: string, reason: RestartReason): void;
   /** Hands over the way to read this process's watcher. */
@@ -50,13 +50,13 @@ export interface Instrument {
 export function combine(outer: Instrument, inner: Instrument): Instrument {
   const pass = (one: Instrument, trigger: Trigger, run: Send): Promise<Reply> =>
     one.pass?.(trigger, run) ?? run(trigger);
-  const delivery = (one: Instrument, trigger: Trigger, send: Send, teardown?: Teardown): Promise<Reply> =>
-    one.delivery?.(trigger, send, teardown) ?? send(trigger);
+  const delivery = (one: Instrument, trigger: Trigger, send: Send, subject: Subject): Promise<Reply> =>
+    one.delivery?.(trigger, send, subject) ?? send(trigger);
   const both = (tell: (one: Instrument) => void): void => [outer, inner].forEach(tell);
   return {
     pass: (trigger, run) => pass(outer, trigger, (next) => pass(inner, next, run)),
-    delivery: (trigger, send, teardown) =>
-      delivery(outer, trigger, (next) => delivery(inner, next, send, teardown), teardown),
+    delivery: (trigger, send, subject) =>
+      delivery(outer, trigger, (next) => delivery(inner, next, send, subject), subject),
     exchanged: (exchange) => both((one) => one.exchanged?.(exchange)),
     watchRestarted: (kind, reason) => both((one) => one.watchRestarted?.(kind, reason)),
     watching: (state) => both((one) => one.watching?.(state)),
@@ -68,6 +68,10 @@ export function combine(outer: Instrument, inner: Instrument): Instrument {
 export function familyOf(functionName: string): string {
   const dot = functionName.indexOf(".");
   return dot < 0 ? functionName : functionName.slice(0, dot);
+}
+
+export function isOfTeardown({ type, data }: Reply): boolean {
+  return data.stage !== undefined || type.startsWith("dev.unmoor.teardown.");
 }
 
 /** `reconcile.completed`. */

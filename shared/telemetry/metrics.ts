@@ -1,6 +1,14 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { EventType, REPLY_TYPES, type Reply, type Trigger } from "../events/protocol.ts";
-import { familyOf, type Instrument, type Load, type Send, shortType, type WatcherState } from "./instrument.ts";
+import { REPLY_TYPES, type Reply, type Trigger } from "../events/protocol.ts";
+import {
+  familyOf,
+  type Instrument,
+  isOfTeardown,
+  type Load,
+  type Send,
+  shortType,
+  type WatcherState,
+} from "./instrument.ts";
 import { StageClock } from "./stage-clock.ts";
 
 export interface Metrics extends Instrument {
@@ -88,11 +96,11 @@ export function createMetrics({ functions, serves }: MetricsOptions): Metrics {
       );
       const [stageOf, kindOf] = [capped(), capped()];
       const clock = new StageClock();
-      metrics.delivery = async (trigger, send, teardown) => {
+      metrics.delivery = async (trigger, send, subject) => {
         const sentAt = performance.now();
         const reply = await deliver(trigger, send);
-        if (!teardown || reply.type === EventType.reconcileCompleted) return reply;
-        for (const { stage, ms } of clock.note(teardown, reply, sentAt)) {
+        if (!isOfTeardown(reply)) return reply;
+        for (const { stage, ms } of clock.note(subject, reply, sentAt)) {
           stageTime.observe({ function: functionOf(trigger), stage: stageOf(stage) }, ms / 1000);
         }
         return reply;

@@ -1,12 +1,17 @@
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
 import { afterEach, expect, test, vi } from "vitest";
+import { listen } from "../../test/support/loopback.ts";
+import { until } from "../../test/support/wait.ts";
 import { decodeTrigger, encodeEvent } from "../events/codec.ts";
 import { EventType } from "../events/protocol.ts";
-import { createLogger } from "../log.ts";
+import { createLogger, silentLogger } from "../log.ts";
 import { createMetrics } from "./metrics.ts";
 import { otlpProtocol } from "./otlp.ts";
 import { StageClock } from "./stage-clock.ts";
+import { startTracing } from "./tracing.ts";
 
-afterEach(() => void vi.useRealTimers());
+afterEach(() => void vi.useRealTimers().unstubAllEnvs());
 
 const data = { apiVersion: "v1", kind: "Queue", namespace: "shop", name: "orders" };
 const trigger = { id: "1", source: "/test", type: EventType.resourceChanged, data };
@@ -37,7 +42,7 @@ test("an event carries its traceparent, and is still taken with a bad one", () =
 
 test("a stage's time includes its waits and failures, also if it ends without a reply of its own", () => {
   vi.useFakeTimers();
-  const [clock, teardown] = [new StageClock(), { since: 0 }];
+  const [clock, teardown] = [new StageClock(), {}];
   const ended = [
     [EventType.teardownWaiting, "workers"],
     [EventType.reconcileFailed],
@@ -60,7 +65,7 @@ test("whatever names the events bring, the label values stay few", async () => {
   metrics.watching(() => ({ leads: true, shard: "0/1", loads: [], failingKinds: [] }));
   for (let index = 0; index < 300; index++) {
     const send = async () => ({ type: EventType.stageCompleted, data: { stage: `s${index}` } });
-    await metrics.delivery({ ...trigger, function: `queue.p${index}` }, send, { since: 0 });
+    await metrics.delivery({ ...trigger, function: `queue.p${index}` }, send, {});
     await metrics.pass({ ...trigger, function: `f${index}` }, () => Promise.reject(new Error("no"))).catch(() => {});
     metrics.watchRestarted(`Kind${index}`, "refused");
   }
@@ -70,4 +75,23 @@ test("whatever names the events bring, the label values stay few", async () => {
   expect([...values("function")].sort()).toEqual(["other", "queue"]);
   expect([values("stage").size, values("kind").size]).toEqual([101, 101]);
   expect(text).toContain('unmoor_passes_total{function="other",outcome="error"} 300');
+});
+
+test("a teardown's trace links to the event that its deletion overtook, and takes in the later ones", async () => {
+  const spans = [];
+  const collector = createServer(async (request, response) => {
+    spans.push(...(await json(request)).resourceSpans[0].scopeSpans[0].spans);
+    response.end();
+  });
+  vi.stubEnv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", `http://127.0.0.1:${(await listen(collector)).port}`);
+  const tracing = startTracing("http/json", "test", silentLogger);
+  const [subject, uid] = [{}, "ab".repeat(16)];
+  for (const type of [EventType.stageCompleted, EventType.teardownCompleted]) {
+    await tracing.delivery({ ...trigger, data: { ...data, uid } }, async () => ({ type, data }), subject);
+  }
+  await tracing.close();
+  await until("the spans", () => spans.length === 3);
+  const [overtaken, later, root] = spans;
+  expect(root).toMatchObject({ name: "teardown Queue", traceId: uid, links: [{ spanId: overtaken.spanId }] });
+  expect(later).toMatchObject({ traceId: uid, parentSpanId: root.spanId });
 });

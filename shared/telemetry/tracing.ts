@@ -16,7 +16,7 @@ import { BasicTracerProvider, BatchSpanProcessor, RandomIdGenerator } from "@ope
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { digest } from "../json.ts";
 import type { Logger } from "../log.ts";
-import { type Instrument, type Send, shortType, type Teardown } from "./instrument.ts";
+import { type Instrument, isOfTeardown, type Send, type Subject, shortType } from "./instrument.ts";
 import type { OtlpProtocol } from "./otlp.ts";
 
 const FLUSH_MS = 2_000;
@@ -38,7 +38,7 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
   });
   const tracer = provider.getTracer("unmoor");
   const passing = new AsyncLocalStorage<Context>();
-  const roots = new WeakMap<Teardown, Span>();
+  const roots = new WeakMap<Subject, Span>();
   let quietUntil = 0;
   const complain = (error: unknown): void => {
     const repeated = performance.now() < quietUntil;
@@ -48,16 +48,16 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
   setGlobalErrorHandler(complain);
 
   /** Its ids follow from the object, so a watcher that restarts or takes over carries on the same trace. */
-  function rootOf(teardown: Teardown, trigger: Trigger): Span {
-    const known = roots.get(teardown);
+  function rootOf(subject: Subject, trigger: Trigger): Span {
+    const known = roots.get(subject);
     if (known) return known;
     const { uid = "", kind } = trigger.data;
     const hex = uid.replaceAll("-", "");
     given = { traceId: /^[0-9a-f]{32}$/.test(hex) ? hex : digest(uid, 32), spanId: digest([uid, trigger.function]) };
-    const options = { startTime: new Date(teardown.since), attributes: attributesOf(trigger) };
+    const options = { startTime: new Date(subject.deletingSince ?? Date.now()), attributes: attributesOf(trigger) };
     const root = tracer.startSpan(`teardown ${kind}`, options, ROOT_CONTEXT);
     given = undefined;
-    roots.set(teardown, root);
+    roots.set(subject, root);
     return root;
   }
 
@@ -71,8 +71,8 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
   }
 
   return {
-    async delivery(trigger, send, teardown) {
-      const root = teardown && rootOf(teardown, trigger);
+    async delivery(trigger, send, subject) {
+      let root = subject.deletingSince ? rootOf(subject, trigger) : roots.get(subject);
       const span = start(
         "send",
         SpanKind.CLIENT,
@@ -80,6 +80,8 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
         root ? trace.setSpan(ROOT_CONTEXT, root) : parentOf(trigger),
       );
       const reply = await record(span, { ...trigger, traceparent: traceparentOf(span) }, send);
+      // The deletion overtook this event, whose spans are in a trace of their own by now.
+      if (!root && isOfTeardown(reply)) root = rootOf(subject, trigger).addLink({ context: span.spanContext() });
       if (reply.type === EventType.teardownCompleted && root?.isRecording()) root.end();
       return reply;
     },
@@ -101,7 +103,7 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
     close() {
       return new Promise((resolve) => {
         setTimeout(resolve, FLUSH_MS).unref();
-        provider.shutdown().catch(complain).then(resolve);
+        void provider.shutdown().catch(complain).then(resolve);
       });
     },
   };

@@ -70,6 +70,20 @@ describe("any config", () => {
   });
 });
 
+test.each([
+  ["\tfirst\nsecond", '"\\tfirst\\nsecond"'],
+  ["first\n\tsecond", "|-\n    first\n    \tsecond"],
+  ["0X1F", '"0X1F"'],
+  ["-0o7", '"-0o7"'],
+  ["1_0e3", '"1_0e3"'],
+  ["1.2.3", "1.2.3"],
+  ["a\u2028b\u0085", '"a\\u2028b\\u0085"'],
+])("the string %j is written so that Go's parser reads it back", (value, written) => {
+  const text = yamlOf({ receivers: { value } });
+  expect(text).toContain(`  value: ${written}\n`);
+  expect(parse(text).receivers.value).toBe(value);
+});
+
 test("text may use anchors and merge keys", () => {
   expect(readConfig("a: &x {b: 1}\nc: {<<: *x, d: 2}")).toEqual({ a: { b: 1 }, c: { b: 1, d: 2 } });
 });

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { parse, stringify } from "yaml";
+import { Document, parse, visit } from "yaml";
 import { at, bytewise, isMapping, listAt, type Mapping, mappingAt } from "./values.ts";
 
 /** The keys that reach the collector, in the order in which they are hashed. */
@@ -70,13 +70,16 @@ function canonical(config: Mapping): Map<string, unknown> {
   return inOrder(SECTIONS, { ...sections, service });
 }
 
+function escaped(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
+
 /** As Go's encoding/json writes it. */
 function compactJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(compactJson).join(",")}]`;
   if (value instanceof Map) {
     return `{${[...value].map(([key, item]) => `${compactJson(key)}:${compactJson(item)}`).join(",")}}`;
   }
-  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return JSON.stringify(value).replace(/[<>&\u2028\u2029]/g, escaped);
 }
 
@@ -87,7 +90,23 @@ export function hashOf(config: Mapping): string {
     .digest("hex");
 }
 
+/** Go also takes capital prefixes, a sign before any of them, and underscores anywhere. */
+const GO_NUMBER = /^[-+]?(0[box][\da-f]+|(\.\d+|\d+\.?\d*)(e[-+]?\d+)?)$/i;
+/** The collector's parser takes these for line breaks, or refuses them, unless they are escaped. */
+const UNPRINTABLE = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;
+
+function needsQuotes(text: string): boolean {
+  // It takes a tab at the start of a block's first line for bad indentation.
+  return /^\n*\t/.test(text) || text.search(UNPRINTABLE) >= 0 || GO_NUMBER.test(text.replaceAll("_", ""));
+}
+
 export function yamlOf(config: Mapping): string {
   // The collector's parser still takes some strings for YAML 1.1's numbers and booleans, so those are quoted.
-  return stringify(canonical(config), { compat: "yaml-1.1", lineWidth: 0, aliasDuplicateObjects: false });
+  const document = new Document(canonical(config), { compat: "yaml-1.1", aliasDuplicateObjects: false });
+  visit(document, {
+    Scalar(_key, scalar) {
+      if (typeof scalar.value === "string" && needsQuotes(scalar.value)) scalar.type = "QUOTE_DOUBLE";
+    },
+  });
+  return document.toString({ lineWidth: 0, doubleQuotedAsJSON: true }).replace(UNPRINTABLE, escaped);
 }

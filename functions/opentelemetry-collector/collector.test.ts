@@ -48,6 +48,15 @@ describe("names", () => {
 
 describe("children", () => {
   test.each([
+    ["a-collector", true],
+    ["another", false],
+  ])("with the serviceAccount %s, keeping the generated one is %s", async (serviceAccount, kept) => {
+    const { keep, find } = await outcomeOf({ serviceAccount });
+    expect(find("ServiceAccount")).toBeUndefined();
+    expect(keep({ kind: "ServiceAccount", metadata: { name: "a-collector", namespace: "n" } })).toBe(kept);
+  });
+
+  test.each([
     ["deployment", "Deployment Service Service Service PodDisruptionBudget", "Cluster"],
     ["statefulset", "StatefulSet Service Service Service PodDisruptionBudget", "Cluster"],
     ["daemonset", "DaemonSet Service Service Service", "Local"],

@@ -66,8 +66,11 @@ export async function reconcile(collector: Collector, context: ReadContext<Setti
   return {
     children: manifests.map((manifest) => child(manifest, { adopt, replace: manifest.kind === kind.kind })),
     inherited: live.children,
-    // Cluster RBAC stays until the collector goes, as pods of an earlier config may still need it.
-    keep: ({ kind, metadata }) => !metadata.namespace || (kind === "ConfigMap" && history.includes(metadata.name)),
+    keep: ({ kind, metadata }) =>
+      // Cluster RBAC stays until the collector goes, as pods of an earlier config may still need it.
+      !metadata.namespace ||
+      (kind === "ConfigMap" && history.includes(metadata.name)) ||
+      (kind === "ServiceAccount" && metadata.name === spec.serviceAccount),
     status: (find) => statusOf(collector, find(kind, names.collector)),
     conditions: rbac.conditions,
     unsupported,

@@ -178,6 +178,12 @@ describe("the other children", () => {
     expect(zookeeperCluster(cloudOf(spec), provided).spec).toMatchObject(expected);
   });
 
+  test("a persistent ZooKeeper becomes ephemeral only when the spec says so of ZooKeeper itself", () => {
+    const live = zookeeperCluster(cloudOf(sized("1Gi")), {});
+    const typeFor = (provided) => zookeeperCluster(cloudOf({}), provided, live).spec.storageType;
+    expect([typeFor({}), typeFor({ ephemeral: {} })]).toEqual(["persistence", "ephemeral"]);
+  });
+
   test("the cluster's domain goes into every host name", () => {
     const solrAddressability = { kubeDomain: "k.test", commonServicePort: 81 };
     const cloud = cloudOf({ solrAddressability, zookeeperRef: { provided: { replicas: 1 } } });

@@ -117,9 +117,9 @@ async function zookeeperOf(cloud: SolrCloud, { read }: Context): Promise<Child[]
   const provided = providedOf(cloud.spec);
   if (!provided) return [];
   // Fails while the kind is not served, and wakes the SolrCloud once it is.
-  await read(ZookeeperCluster, nameOf(cloud, "zookeeper"));
+  const live = await read(ZookeeperCluster, nameOf(cloud, "zookeeper"));
   // Its operator adds to lists that we set, such as the ports. Putting them back would never end.
-  return [{ ...adoptable(cloud, zookeeperCluster(cloud, provided)), repair: false }];
+  return [{ ...adoptable(cloud, zookeeperCluster(cloud, provided, live)), repair: false }];
 }
 
 async function planWorkload({ cloud, set, pods, status }: Observed, context: Context): Promise<Plan> {

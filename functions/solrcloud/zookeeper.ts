@@ -1,4 +1,4 @@
-import type { Manifest } from "unmoor";
+import type { KubeObject, Manifest } from "unmoor";
 import { labelsOf, nameOf } from "./cloud.ts";
 import type { SolrCloud, Spec } from "./schema.ts";
 import { field, filled } from "./values.ts";
@@ -36,7 +36,7 @@ export function connectionOf(cloud: SolrCloud): Connection {
 }
 
 /** Only what the spec says: ZooKeeper's operator writes its own defaults beside it. */
-export function zookeeperCluster(cloud: SolrCloud, provided: Provided): Manifest {
+export function zookeeperCluster(cloud: SolrCloud, provided: Provided, live?: KubeObject): Manifest {
   const labels = labelsOf(cloud, {}, { technology: "zookeeper" });
   const { image = {}, zookeeperPodPolicy: policy = {} } = provided;
   const secrets = [policy.imagePullSecrets ?? [], image.imagePullSecret ? { name: image.imagePullSecret } : []].flat();
@@ -58,7 +58,7 @@ export function zookeeperCluster(cloud: SolrCloud, provided: Provided): Manifest
         { name: "leader-election", containerPort: 3888 },
       ],
       pod: filled({ ...policy, ...(secrets.length > 0 && { imagePullSecrets: secrets }) }),
-      ...storageOf(cloud.spec, provided),
+      ...storageOf(cloud.spec, provided, live),
       config: provided.config,
       probes: provided.probes,
       containers: provided.containers,
@@ -74,9 +74,11 @@ export function zookeeperCluster(cloud: SolrCloud, provided: Provided): Manifest
   };
 }
 
-function storageOf({ dataStorage }: Spec, { persistence, ephemeral }: Provided): object {
+function storageOf({ dataStorage }: Spec, { persistence, ephemeral }: Provided, live?: KubeObject): object {
   if (!persistence) {
-    return { storageType: !ephemeral && dataStorage?.persistent ? "persistence" : "ephemeral", ephemeral };
+    // Solr keeps its claims when the spec drops them, and they are of no use without ZooKeeper's data.
+    const persists = dataStorage?.persistent || field(live, "spec.storageType") === "persistence";
+    return { storageType: !ephemeral && persists ? "persistence" : "ephemeral", ephemeral };
   }
   const { reclaimPolicy = "Retain", annotations, spec = {} } = persistence;
   const requests = { storage: "5Gi", ...(field(spec, "resources.requests") as object) };

@@ -61,7 +61,28 @@ describe("the Pod template", () => {
 
   test("stays the same for the same spec, since a change restarts every Pod", async () => {
     const { metadata } = await setOf({});
-    expect(metadata.annotations["solrcloud.unmoor.dev/template"]).toBe("generated:b0f0806ac1d87ddf");
+    expect(metadata.annotations["solrcloud.unmoor.dev/template"]).toBe(
+      '{"v":1,"adopted":false,"digest":"b0f0806ac1d87ddf"}',
+    );
+  });
+
+  async function imageUnder(record) {
+    const live = await setOf({ solrImage: { tag: "old" } });
+    live.metadata.annotations["solrcloud.unmoor.dev/template"] = record;
+    return (await setOf({}, live)).spec.template.spec.containers[0].image;
+  }
+
+  test.each([
+    [undefined, "old"],
+    ['{"v":1,"adopted":true,"digest":"b0f0806ac1d87ddf"}', "old"],
+    ['{"v":1,"adopted":true,"digest":"0000000000000000"}', "9.10.0"],
+    ["generate", "9.10.0"],
+  ])("under the record %s has the tag %s", async (record, tag) => {
+    expect(await imageUnder(record)).toBe(`library/solr:${tag}`);
+  });
+
+  test.each(['{"v":2}', "keep"])("is not replaced on the strength of the record %s", async (record) => {
+    await expect(imageUnder(record)).rejects.toThrow(/damaged or from a later release/);
   });
 
   test("makes a chroot with the options that Solr's tools need", async () => {

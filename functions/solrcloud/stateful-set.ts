@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { Manifest } from "unmoor";
+import { type Manifest, z } from "unmoor";
 import { labelsOf, nameOf, optionsOf, type StatefulSet, selectorOf } from "./cloud.ts";
 import type { Config } from "./config.ts";
 import { podTemplate } from "./pod.ts";
@@ -8,12 +8,16 @@ import { SIZE_ANNOTATION, type Storage } from "./storage.ts";
 import { filled } from "./values.ts";
 import { connectionOf } from "./zookeeper.ts";
 
-/** `generated:DIGEST` or `adopted:DIGEST`: whose the Pod template is, and a digest of the one that the spec gives. */
+/** Holds a `TemplateRecord`, or the word `generate` from a person who wants an adopted template replaced. */
 const TEMPLATE_ANNOTATION = "solrcloud.unmoor.dev/template";
 /** The replica count before a scale-up that upstream would have followed with a rebalance. */
 const UNBALANCED_ANNOTATION = "solrcloud.unmoor.dev/scaled-up-from";
 const RESTART_ANNOTATION = "solr.apache.org/nextScheduledRestart";
 const OPERATION_ANNOTATIONS = ["solr.apache.org/clusterOpsLock", "solr.apache.org/clusterOpsRetryQueue"];
+
+/** Whose the Pod template is, and a digest of the one that the spec gives. */
+const recordSchema = z.object({ v: z.literal(1), adopted: z.boolean(), digest: z.string() });
+type TemplateRecord = z.infer<typeof recordSchema>;
 
 type LiveTemplate = NonNullable<StatefulSet["spec"]>["template"];
 
@@ -32,8 +36,8 @@ export function chooseTemplate(cloud: SolrCloud, config: Config, storage: Storag
   const digest = createHash("sha256").update(JSON.stringify(generated, sortKeys)).digest("hex").slice(0, 16);
   const live = set?.spec?.template;
   const recorded = set?.metadata.annotations?.[TEMPLATE_ANNOTATION];
-  const adopted = live !== undefined && (recorded === undefined || recorded === `adopted:${digest}`);
-  const record = `${adopted ? "adopted" : "generated"}:${digest}`;
+  const adopted = live !== undefined && staysAdopted(recorded, digest);
+  const record = JSON.stringify({ v: 1, adopted, digest } satisfies TemplateRecord);
   const settled = recorded === record && set?.status?.observedGeneration === set?.metadata.generation;
   if (adopted) return { body: withoutRepeatedVariables(live), record, adopted, settled };
   const restart = live?.metadata?.annotations?.[RESTART_ANNOTATION];
@@ -43,6 +47,20 @@ export function chooseTemplate(cloud: SolrCloud, config: Config, storage: Storag
     [SIZE_ANNOTATION]: storage.size,
   };
   return { body: { ...generated, metadata: { ...generated.metadata, annotations } }, record, adopted, settled };
+}
+
+function staysAdopted(recorded: string | undefined, digest: string): boolean {
+  if (recorded === undefined) return true;
+  if (recorded === "generate") return false;
+  try {
+    const record = recordSchema.parse(JSON.parse(recorded));
+    return record.adopted && record.digest === digest;
+  } catch (cause) {
+    throw new Error(
+      `the StatefulSet's annotation ${TEMPLATE_ANNOTATION} is damaged or from a later release. Remove it to keep the Pod template, or set it to generate`,
+      { cause },
+    );
+  }
 }
 
 function sortKeys(_key: string, value: unknown): unknown {

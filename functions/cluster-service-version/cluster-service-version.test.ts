@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { observeWorkloads } from "./deployments.ts";
 import { findMembership } from "./group.ts";
 import { findLineage, ownerConflict } from "./lineage.ts";
 import { hashedName } from "./names.ts";
@@ -181,4 +182,15 @@ test("long names are shortened to fit, and stay distinct", () => {
   const names = ["one", "two"].map((namespace) => hashedName(`${"a".repeat(41)}.${"b".repeat(60)}`, namespace));
   expect(new Set(names).size).toBe(2);
   for (const name of names) expect(name).toMatch(/^a{41}-[0-9a-f]{20}$/);
+});
+
+test("a variable that a container or an init container repeats is listed once, with its last value", async () => {
+  const env = ["first", "last"].map((value) => ({ name: "A", value }));
+  const pod = { containers: [{ env }], initContainers: [{ env }, { name: "plain" }] };
+  const install = { spec: { deployments: [{ name: "w", spec: { template: { spec: pod } } }] } };
+  const [{ manifest }] = await observeWorkloads(csv({ install }), {}, { read: async () => undefined });
+  expect(manifest.spec.template.spec).toEqual({
+    containers: [{ env: [env[1], { name: "OPERATOR_CONDITION_NAME", value: "a" }] }],
+    initContainers: [{ env: [env[1]] }, { name: "plain" }],
+  });
 });

@@ -45,12 +45,12 @@ function deploymentFor(
   const condition = { name: "OPERATOR_CONDITION_NAME", value: csv.metadata.name };
   const containers = pod?.containers?.map(({ env = [], ...container }) => ({
     ...container,
-    // Of two variables with one name the last counts, and an apply takes only one.
-    env: [...new Map([...env, condition].map((variable) => [variable.name, variable])).values()],
+    env: withoutRepeats([...env, condition]),
   }));
+  const initContainers = pod?.initContainers?.map((each) => ({ ...each, env: each.env && withoutRepeats(each.env) }));
   const template = {
     metadata: { ...metadata, annotations: { ...metadata?.annotations, ...annotations } },
-    spec: { ...pod, containers },
+    spec: { ...pod, containers, initContainers },
   };
   // Generated manifests are full of nulls that mean "not set".
   const wanted: unknown = JSON.parse(
@@ -58,6 +58,11 @@ function deploymentFor(
   );
   const labels = { ...label, ...ownerLabels(csv), "olm.managed": "true", [HASH_LABEL]: hashOf([wanted, label ?? {}]) };
   return { apiVersion: "apps/v1", kind: "Deployment", metadata: { name, labels }, spec: wanted };
+}
+
+/** Of two variables with one name the last counts, and an apply takes only one. */
+function withoutRepeats(env: Record<string, unknown>[]): unknown[] {
+  return [...new Map(env.map((variable) => [variable.name, variable])).values()];
 }
 
 export function hasHashOf(live: KubeObject | undefined, manifest: Manifest): boolean {

@@ -19,15 +19,15 @@ const ruleSchema = z.looseObject({
 
 const permissions = z.array(z.looseObject({ serviceAccountName: z.string(), rules: z.array(ruleSchema) })).optional();
 
+const containers = z.array(z.looseObject({ env: z.array(anything).optional() })).optional();
+
 const deploymentSchema = z.looseObject({
   name: z.string(),
   label: labels,
   spec: z.looseObject({
     template: z.looseObject({
       metadata: z.looseObject({ annotations: labels.nullable() }).optional(),
-      spec: z
-        .looseObject({ containers: z.array(z.looseObject({ env: z.array(anything).optional() })).optional() })
-        .optional(),
+      spec: z.looseObject({ containers, initContainers: containers }).optional(),
     }),
   }),
 });

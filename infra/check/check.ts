@@ -1,4 +1,5 @@
 import { kinds } from "../../shared/definition/kinds.ts";
+import { withScope } from "../../shared/engine/derive.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { type KindRef, kindOf } from "../../shared/kube/objects.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
@@ -42,7 +43,8 @@ const AT_ONCE = 8;
 /** Tries the guarantees on one function. It throws if the sample cannot be created, or the control plane fails. */
 export async function check(options: CheckOptions): Promise<Findings> {
   const { seed, only, onResult, sample } = options;
-  const setting = { ...options, patienceMs: options.patienceMs ?? PATIENCE_MS };
+  const fn = options.fn.derived ? await withScope(options.fn, options.bench.client) : options.fn;
+  const setting = { ...options, fn, patienceMs: options.patienceMs ?? PATIENCE_MS };
   const resources = await followKinds(setting);
   const attempt = async ({ name, run }: Scenario): Promise<ScenarioResult> => {
     const trial = new Trial(setting, seededRandom(seed, name));

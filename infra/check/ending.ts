@@ -2,7 +2,7 @@ import type { Cleanup, Waiting } from "../../shared/definition/stages.ts";
 import type { PassResult } from "../../shared/engine/engine.ts";
 import { HOLD_LABEL, markKey } from "../../shared/engine/marks.ts";
 import { isOwnedBy } from "../../shared/engine/ownership.ts";
-import { isDeleting, type KubeObject, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { isDeleting, type KubeObject, type ObjectRef, objectKey, refTo } from "../../shared/kube/objects.ts";
 import { summarize } from "../../shared/text.ts";
 import { type Guarantee, Violation } from "./guarantees.ts";
 import { findDisorder, nameOf } from "./order.ts";
@@ -104,9 +104,12 @@ export class Ending {
 
   #requireSurvivors(objects: KubeObject[]): void {
     const alive = new Set(objects.filter((object) => !isDeleting(object)).map(({ metadata }) => metadata.uid));
-    const lost = this.survey.objects.filter(
-      (object) => !isDeleting(object) && ![...alive, this.#trial.scene.parent.uid].includes(object.metadata.uid),
-    );
+    const { scene } = this.#trial;
+    const members = this.survey.steps.flatMap((step) => step.members.map(({ ref }) => ref.uid));
+    // What another controller gives an owner again, even as it is orphaned, is not the function's to answer for.
+    const lost = this.survey.objects
+      .filter((object) => scene.touched.has(objectKey(refTo(object))) || members.includes(object.metadata.uid))
+      .filter((object) => !isDeleting(object) && ![...alive, scene.parent.uid].includes(object.metadata.uid));
     if (lost.length > 0) throw new Violation("G6", `an orphan deletion took ${summarize(lost.map(refTo).map(nameOf))}`);
   }
 

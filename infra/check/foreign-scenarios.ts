@@ -13,7 +13,6 @@ export function foreignScenarios({ survey, namespace }: Baseline): Scenario[] {
   const local = survey.objects.filter(({ metadata }) => metadata.namespace === namespace);
   const children = local.filter((object) => survey.children.includes(object));
   // A custom object may belong to the parent by its spec alone, and then so would its copy.
-  const isBuiltIn = (object: KubeObject): boolean => /^[^.]*$|\.k8s\.io$/.test(kindOf(object).group);
   const lookalikes = local.filter(
     (each) => children.includes(each) || (members.has(each.metadata.uid) && isBuiltIn(each)),
   );
@@ -41,14 +40,24 @@ export function foreignScenarios({ survey, namespace }: Baseline): Scenario[] {
   ];
 }
 
+function isBuiltIn(object: KubeObject): boolean {
+  return /^[^.]*$|\.k8s\.io$/.test(kindOf(object).group);
+}
+
 function copyOf(object: KubeObject, name: string): Manifest {
   const copy = { ...object, metadata: { name }, status: undefined };
   if (object.kind === "Service") return { ...copy, spec: { ports: [{ port: 80 }] } };
-  if (kindOf(object).group !== "apps") return copy;
+  if (!isBuiltIn(object) || !valueAt(object, ["spec", "selector"])) return copy;
+  // One that selects the same Pods says that it is meant for this object.
   const labels = { bystander: name.slice(0, 63).replace(/\W+$/, "") };
-  const replicas = valueAt(object, ["spec", "replicas"]) === undefined ? undefined : 0;
-  const bare = mergePatch(copy, { spec: { selector: null, template: { metadata: null } } });
-  const spec = { replicas, selector: { matchLabels: labels }, template: { metadata: { labels } } };
+  const has = (field: string): boolean => valueAt(object, ["spec", field]) !== undefined;
+  const bare = mergePatch(copy, { spec: { selector: null, ...(has("template") && { template: { metadata: null } }) } });
+  const spec = {
+    // A Job gets its selector from the server.
+    ...(object.kind !== "Job" && { selector: { matchLabels: labels } }),
+    ...(has("replicas") && { replicas: 0 }),
+    ...(has("template") && { template: { metadata: { labels } } }),
+  };
   return mergePatch(bare, { spec }) as Manifest;
 }
 

@@ -2,7 +2,7 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { kindKey, type ObjectMeta, type ObjectRef } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
-import { Reflector } from "../watcher/reflector.ts";
+import { type KindObserver, Reflector } from "../watcher/reflector.ts";
 import { DEFAULT_TIMING } from "../watcher/timing.ts";
 
 /** One object, with the resource versions at which its deletion began and ended. One etcd counts them for all kinds. */
@@ -11,6 +11,8 @@ export interface Life {
   metadata: ObjectMeta;
   began?: number;
   gone?: number;
+  /** A watch broke off, so `began` is the latest that it can have been, and `gone` the earliest. */
+  blurred?: boolean;
 }
 
 /**
@@ -30,11 +32,11 @@ export class History {
   async follow(resources: readonly ApiResource[]): Promise<void> {
     for (const resource of resources) {
       if (this.#reflectors.has(kindKey(resource))) continue;
-      const changed = (metadata: ObjectMeta, gone = false): void => this.#record(resource, metadata, gone);
+      const changed = (metadata: ObjectMeta, gone: boolean): unknown => this.#record(resource, metadata, gone);
       const reflector = new Reflector({
         transport: this.#client.transport,
         resource,
-        observer: { listing: () => ({ add: changed, complete() {} }), changed },
+        observer: { listing: () => this.#listing(resource), changed },
         onNotFound() {},
         timing: DEFAULT_TIMING,
         log: silentLogger,
@@ -61,7 +63,22 @@ export class History {
     await Promise.all([...this.#reflectors.values()].map((reflector) => reflector.stop()));
   }
 
-  #record({ apiVersion, kind }: ApiResource, metadata: ObjectMeta, gone: boolean): void {
+  #listing(resource: ApiResource): ReturnType<KindObserver["listing"]> {
+    const isOfKind = ({ ref }: Life): boolean => ref.kind === resource.kind && ref.apiVersion === resource.apiVersion;
+    const unseen = new Set(this.present().filter(isOfKind));
+    return {
+      add: (metadata) => unseen.delete(this.#record(resource, metadata, false)),
+      complete() {
+        for (const life of unseen) {
+          life.blurred = true;
+          life.began ??= Number.MAX_SAFE_INTEGER;
+          life.gone = Number(life.metadata.resourceVersion);
+        }
+      },
+    };
+  }
+
+  #record({ apiVersion, kind }: ApiResource, metadata: ObjectMeta, gone: boolean): Life {
     const { namespace, name, uid, resourceVersion, deletionTimestamp } = metadata;
     const life = this.#lives.get(uid) ?? { ref: { apiVersion, kind, namespace, name, uid }, metadata };
     life.metadata = { ...metadata, managedFields: undefined };
@@ -69,5 +86,6 @@ export class History {
     if (gone) life.gone = Number(resourceVersion);
     this.#lives.set(uid, life);
     this.#changes.set(namespace, this.changesIn(namespace) + 1);
+    return life;
   }
 }

@@ -1,6 +1,8 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { deriveFromManifests } from "../../shared/engine/derive.ts";
 import { isRecord, mergePatch } from "../../shared/json.ts";
 import { describeRef, kindKey, kindOf, type Manifest, objectKey, refTo } from "../../shared/kube/objects.ts";
+import { matchesSelector } from "../../shared/kube/selector.ts";
 
 export interface Sample {
   object: Manifest;
@@ -15,11 +17,29 @@ export interface Sample {
 
 const LABEL = "example.com/checked";
 
+/** A function that derives others is tried through the one that the sample defines, such as a policy's. */
+export async function subjectOf(
+  loaded: FunctionDefinition,
+  manifests: readonly Manifest[],
+  source: string,
+): Promise<{ fn: FunctionDefinition; sample: Sample }> {
+  if (!loaded.derive) return { fn: loaded, sample: sampleFrom(loaded, manifests, source) };
+  const { group, kind } = loaded.resource;
+  const sources = manifests.filter((each) => kindKey(kindOf(each)) === kindKey({ group, kind }));
+  const [fn, another] = await deriveFromManifests([loaded], sources);
+  if (!fn || another) throw new Error(`${source} must hold exactly one ${kind}, and an object that it covers`);
+  const rest = manifests.filter((each) => !sources.includes(each));
+  return { fn, sample: sampleFrom(fn, rest, source) };
+}
+
 /** Sorts the documents of a sample file. `source` names it in errors. */
-export function sampleFrom(fn: FunctionDefinition, manifests: readonly Manifest[], source: string): Sample {
+function sampleFrom(fn: FunctionDefinition, manifests: readonly Manifest[], source: string): Sample {
   const wanted = kindKey({ group: fn.resource.group, kind: fn.resource.kind });
-  const found = manifests.find((each) => kindKey(kindOf(each)) === wanted);
-  if (!found) throw new Error(`${source} holds no ${wanted}, which is what ${fn.name} reconciles`);
+  const isCovered = ({ metadata }: Manifest): boolean =>
+    !fn.derived || matchesSelector(fn.derived.selector ?? {}, metadata.labels);
+  const found = manifests.find((each) => kindKey(kindOf(each)) === wanted && isCovered(each));
+  if (!found) throw new Error(`${source} holds no ${wanted} that ${fn.name} would work on`);
+  if (wanted === "Namespace") throw new Error("a Namespace cannot be the object, as each scenario makes its own");
   const namespace = found.metadata.namespace ?? "default";
   const keyOf = (each: Manifest): string => objectKey({ namespace, ...refTo(each) });
   const [, second, third] = manifests.filter((each) => keyOf(each) === keyOf(found));

@@ -48,16 +48,16 @@ export const checkCommand = defineCommand({
   const stopping = stopSignal(log);
   const { loadFunctions } = await import("../load.ts");
   const { readManifests } = await import("../../../shared/kube/manifests.ts");
-  const { sampleFrom } = await import("../../check/sample.ts");
+  const { subjectOf } = await import("../../check/sample.ts");
   const { startBench } = await import("../../check/bench.ts");
   const { check } = await import("../../check/check.ts");
   const { renderReport, reportOn } = await import("../../check/report.ts");
 
-  const [fn] = await loadFunctions([source], set);
-  if (!fn) return;
-  const sample = sampleFrom(fn, await readManifests([file]), file);
+  const [loaded] = await loadFunctions([source], set);
+  if (!loaded) return;
+  const { fn, sample } = await subjectOf(loaded, await readManifests([file]), file);
   printWarning("the cluster is a throwaway, but what the function calls outside it is really called, many times");
-  const bench = await startBench([fn], {
+  const bench = await startBench([loaded], {
     crds: sample.crds,
     provider: source === "cluster",
     signal: stopping,

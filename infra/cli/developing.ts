@@ -6,6 +6,7 @@ import { install } from "../deploy/install.ts";
 import { forShell } from "../deploy/shell.ts";
 import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
 import { startControlPlane } from "../local/control-plane.ts";
+import { standInChildCrds } from "../local/stand-in-kinds.ts";
 import type { StandIn } from "../local/stand-in-loop.ts";
 import { startStandInNode } from "../local/stand-in-node.ts";
 import { loadFunctions } from "./load.ts";
@@ -25,7 +26,11 @@ export async function develop(sources: readonly string[], session: Session): Pro
 
   const needsProvider = sources.includes("cluster");
   const plane = await startControlPlane({
-    crds: [...functions.flatMap(withCompanions).map(generateCrd), ...(needsProvider ? standInCrds : [])],
+    crds: [
+      ...functions.flatMap(withCompanions).map(generateCrd),
+      ...standInChildCrds(functions),
+      ...(needsProvider ? standInCrds : []),
+    ],
     onProgress: (step) => log.info("starting the control plane", { step }),
     signal: stopping,
   });

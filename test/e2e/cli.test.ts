@@ -177,7 +177,7 @@ describe("against a cluster", () => {
 });
 
 test("dev runs functions on a control plane of its own, and removes it on Ctrl-C", async () => {
-  const { child } = await startListening(["dev", "cluster", NOTE_MODULE]);
+  const { child } = await startListening(["dev", "cluster", "solrcloud", NOTE_MODULE]);
   const [, kubeconfig = ""] = await child.waitForLine(/^export KUBECONFIG='?(.*?)'?$/);
   const client = await connect({ kubeconfig });
   onTestFinished(() => client.close());
@@ -192,6 +192,11 @@ test("dev runs functions on a control plane of its own, and removes it on Ctrl-C
   await client.apply(tiny);
   const provisioned = ["status", "initialization", "infrastructureProvisioned"];
   await until("the stand-in provider's work", async () => valueAt(await client.get(refTo(tiny)), provisioned));
+
+  const solr = { apiVersion: "solr.apache.org/v1beta1", kind: "SolrCloud", metadata, spec: {} };
+  await client.apply(solr);
+  const readyPods = async () => valueAt(await client.get(refTo(solr)), ["status", "readyReplicas"]);
+  await until("a default SolrCloud's Pods", async () => (await readyPods()) === 3);
 
   expect((await child.kill("SIGINT")).code).toBe(0);
   expect(existsSync(dirname(kubeconfig))).toBe(false);

@@ -151,7 +151,7 @@ describe.concurrent("taking over from upstream", () => {
     expect(container.ports.map(({ name }) => name)).toEqual(["extra", "metrics", "zipkin"]);
     expect(container.env.map(({ name }) => name)).not.toContain("REGION");
     expect(container.image).toBe(OLD_IMAGE);
-    expect(await names("ConfigMap")).toHaveLength(2);
+    expect((await names("ConfigMap")).filter((name) => name.startsWith("a-collector-"))).toHaveLength(2);
     await k8s.delete(workload);
     expect((await edit({})).image).toBe(OLD_IMAGE);
     expect((await edit({ image: "mine:1" })).image).toBe("mine:1");

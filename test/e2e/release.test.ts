@@ -187,7 +187,8 @@ describe("uninstall", () => {
     const written = await writesOf(async () => {
       output = await succeed(unmoor("uninstall", SHOP, "--yes"));
     });
-    expect(written.filter((line) => line.startsWith("delete"))).toEqual([
+    // The witnesses are unmoor's own.
+    expect(written.filter((line) => line.startsWith("delete") && !line.includes("shop-unmoor-"))).toEqual([
       "delete validatingwebhookconfigurations/shop 200",
     ]);
     expect(await cluster.get(hooks[1])).toBeDefined();

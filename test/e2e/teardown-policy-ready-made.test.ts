@@ -176,4 +176,20 @@ describe.concurrent("LoadBalancer Services before what they depend on", () => {
     if (mode === "namespace") await k8s.waitUntilGone(namespaceRef(namespace));
     else expect(await rig.touched(inner)).toEqual([]);
   });
+
+  test("it deletes no Pod that a controller would make again", async ({ expect }) => {
+    const namespace = await k8s.namespace();
+    const labels = { "app.kubernetes.io/instance": "site" };
+    const release = await core("ConfigMap", namespace, "site", {
+      labels: { ...labels, "teardown.unmoor.dev/load-balancers": "true" },
+    });
+    const database = await k8s.create(workload("StatefulSet", namespace, "db", labels));
+    const widget = await k8s.create({ apiVersion: "example.com/v1", kind: "Widget", metadata: { namespace, name: "w" } });
+    const { spec } = database.spec.template;
+    const theirs = await core("Pod", namespace, "theirs", { labels, ...ownedBy(widget, true) }, { spec });
+    await rig.held(database);
+    await k8s.delete(release);
+    await allGone([database, release]);
+    expect(await rig.touched(theirs)).toEqual([]);
+  });
 });

@@ -26,8 +26,15 @@ spec:
       delete:
         - { apiVersion: apps/v1, kind: Deployment, selector: *release }
         - { apiVersion: apps/v1, kind: DaemonSet, selector: *release }
+        - { apiVersion: apps/v1, kind: StatefulSet, selector: *release }
         - { apiVersion: apps/v1, kind: ReplicaSet, selector: *release }
-        - { apiVersion: v1, kind: Pod, selector: *release }
+        # A controller that is not deleted here would make its Pods again, and the stage would never end.
+        - apiVersion: v1
+          kind: Pod
+          selector: *release
+          where: >-
+            member.metadata.?ownerReferences.orValue([]).all(owner,
+            !owner.?controller.orValue(false) || owner.apiVersion == 'apps/v1')
     - name: credentials
       delete:
         - { apiVersion: v1, kind: Secret, selector: *release }

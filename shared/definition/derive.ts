@@ -83,6 +83,7 @@ export function defineDeriver<Spec extends z.ZodType>(options: DeriverOptions<Sp
         { name: "Protected", type: "integer", jsonPath: ".status.protected" },
         { name: "Ready", type: "string", jsonPath: `${ready}.status` },
         { name: "Reason", type: "string", jsonPath: `${ready}.reason` },
+        { name: "Failing", type: "string", jsonPath: ".status.failing[0]" },
         { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
       ],
     },

@@ -98,7 +98,8 @@ export async function resolveDerived(
   if (object && !isDeleting(object)) {
     const fn = await deriveFunction(deriver, object).catch((error: unknown) => messageOf(error));
     if (typeof fn === "string") standing = { fault: fn };
-    else if (!kind || kindKey(kind) === kindKey(bare(fn.resource))) return withScope(fn, reader);
+    else if (!kind || kindKey(kind) === kindKey(bare(fn.resource)))
+      return withScope(await inServedVersion(fn, reader), reader);
   }
   const last = kind ?? status.targetKinds?.[0];
   if (!last) return undefined;
@@ -108,6 +109,16 @@ export async function resolveDerived(
   const target = bare(last);
   const manages = [...(status.memberKinds ?? []), ...kinds];
   return withScope(derivedFunction(deriver, source, { target, manages, teardown }, standing), reader);
+}
+
+/** Objects outlive a version. They are then read in another, only to be told that their stages cannot be worked out. */
+async function inServedVersion(fn: FunctionDefinition, reader: ClusterReader): Promise<FunctionDefinition> {
+  const kind = { ...bare(fn.resource), version: fn.versions[0] };
+  if (!kind.version || (await reader.resource(kind)) || !(await reader.resource(bare(kind)))) return fn;
+  const teardown = (): never => {
+    throw new KindNotServedError(kind);
+  };
+  return { ...fn, versions: [""], paused: undefined, needs: undefined, teardown };
 }
 
 /** Completes a derived function with what only the cluster knows of its kind. */

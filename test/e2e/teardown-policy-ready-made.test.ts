@@ -184,7 +184,11 @@ describe.concurrent("LoadBalancer Services before what they depend on", () => {
       labels: { ...labels, "teardown.unmoor.dev/load-balancers": "true" },
     });
     const database = await k8s.create(workload("StatefulSet", namespace, "db", labels));
-    const widget = await k8s.create({ apiVersion: "example.com/v1", kind: "Widget", metadata: { namespace, name: "w" } });
+    const widget = await k8s.create({
+      apiVersion: "example.com/v1",
+      kind: "Widget",
+      metadata: { namespace, name: "w" },
+    });
     const { spec } = database.spec.template;
     const theirs = await core("Pod", namespace, "theirs", { labels, ...ownedBy(widget, true) }, { spec });
     await rig.held(database);

@@ -164,6 +164,8 @@ describe.concurrent("stages", () => {
     const selector = "${{'matchLabels': object.?data.orValue({})}}";
     const source = await apply({ stages: [{ name: "all", delete: [map(undefined, { selector })] }] });
     await k8s.waitFor(source, ({ status }) => status?.failing?.[0] === `ConfigMap ${namespace}/root`);
+    const [{ additionalPrinterColumns }] = generateCrd(fn).spec.versions;
+    expect(additionalPrinterColumns.map(({ jsonPath }) => jsonPath)).toContain(".status.failing[0]");
     await k8s.delete(root);
     await rig.reports(root, name, "Deleting", /delete\[0\].selector: an empty selector/);
     expect(await rig.touched(member, bystander)).toEqual([]);
@@ -224,6 +226,17 @@ describe.concurrent("a policy that changes", () => {
     await rig.reports(root, name, "Deleting", /TeardownPolicy .* is invalid/);
     expect(await rig.touched(first, await rig.held(second))).toEqual([]);
     await k8s.patch(source, { spec: { pausedWhen: null, target: { kind: "ConfigMap" } } });
+    await k8s.removeFinalizer(first);
+    await Promise.all([root, first, second].map((object) => k8s.waitUntilGone(object)));
+  });
+
+  test("G8 a target says so when the policy's version of it is not served, and stays protected", async ({ expect }) => {
+    const { source, root, first, second, name } = await protectedScene();
+    await k8s.patch(source, { spec: { target: { apiVersion: "v2" } } });
+    await k8s.delete(root);
+    await rig.reports(root, name, "Deleting", /does not serve.*v2/);
+    expect(await rig.touched(first, await rig.held(second))).toEqual([]);
+    await k8s.patch(source, { spec: { target: { apiVersion: "v1" } } });
     await k8s.removeFinalizer(first);
     await Promise.all([root, first, second].map((object) => k8s.waitUntilGone(object)));
   });

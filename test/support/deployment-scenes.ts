@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { afterAll, beforeAll, describe, test } from "vitest";
 import queue from "../../docs/examples/queue.ts";
 import { builtInFunctions } from "../../functions/index.ts";
@@ -7,9 +8,10 @@ import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import { progressOf } from "../../shared/engine/inventory.ts";
 import { HOLD_LABEL } from "../../shared/engine/marks.ts";
 import { defineFunction, kinds, z } from "../../shared/index.ts";
+import { readManifests } from "../../shared/kube/manifests.ts";
 import { isDeleting, type KubeObject, type Manifest } from "../../shared/kube/objects.ts";
 import type { Target, TestCluster } from "./cluster.ts";
-import { refusals } from "./deployment.ts";
+import { ROOT, refusals } from "./deployment.ts";
 import { startSolrStandIn } from "./solr-stand-in.ts";
 
 /** A settled object. */
@@ -35,6 +37,7 @@ interface Stage {
 }
 
 const ZOOKEEPER = { group: "zookeeper.pravega.io", version: "v1beta1", kind: "ZookeeperCluster" };
+const POLICY = "test/fixtures/deploy/shops.yaml";
 const RBAC = "rbac.authorization.k8s.io/v1";
 
 function pods(app: string) {
@@ -93,6 +96,18 @@ const SCENES: Record<string, (stage: Stage) => Promise<Scene>> = {
     return { parent, first: granting ? binding : undefined, others: [ref("apps/v1", "Deployment", "a-collector")] };
   },
 
+  async "teardown-policy"({ k8s, put }) {
+    for (const policy of await readManifests([join(ROOT, POLICY)])) await k8s.apply(policy);
+    const first = await put("apps/v1", "Deployment", "a", { spec: pods("a") }, { labels: { app: "a" } });
+    const database = await put("apps/v1", "StatefulSet", "a-db", { spec: pods("db") });
+    const secret = await put("v1", "Secret", "a-credentials", {});
+    const parent = await put("v1", "ConfigMap", "a", {}, { labels: { role: "release" } });
+    await k8s.waitFor(secret, ({ metadata }) => metadata.finalizers);
+    const policy = { apiVersion: "unmoor.dev/v1alpha1", kind: "TeardownPolicy", name: "shops" };
+    await k8s.waitFor(policy, ({ status }) => status?.protected && !status.missingRights);
+    return { parent, recordedAs: "teardown-policy.shops", first, later: [database] };
+  },
+
   async solrcloud({ k8s, namespace, put, ref }) {
     const claim = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
     const dataStorage = { persistent: { reclaimPolicy: "Delete", pvcTemplate: { spec: claim } } };
@@ -124,6 +139,7 @@ export function useSceneArguments(k8s: TestCluster, granting: boolean): () => st
   return () => [
     ...Object.keys(SCENES).map((name) => (name === "queue" ? "docs/examples/queue.ts" : name)),
     ...[`solrcloud.url=${solr.url}`, ...(granting ? grants : [])].map((setting) => `--set=${setting}`),
+    `--policy=${POLICY}`,
   ];
 }
 

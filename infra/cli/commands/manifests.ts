@@ -32,6 +32,7 @@ export const manifestsCommand = defineCommand({
     new Option("--image <REF>", "the image, with your own modules under /functions").makeOptionMandatory(),
     namespaceOption("the deployment's own namespace (default: unmoor-system)"),
     setOption(),
+    new Option("--policy <FILE...>", "give teardown-policy the rights that these policies need"),
     new Option("--crds", "add the CRDs of the built-in functions, which stand in for other projects'"),
     new Option("--no-crds", "leave out every CRD, those of your own functions too"),
     repeatable("--plural <KIND.GROUP=PLURAL>", "how the cluster names a kind"),
@@ -43,6 +44,7 @@ export const manifestsCommand = defineCommand({
     outputOption(),
   ],
   examples: [
+    "unmoor manifests teardown-policy --target kubernetes --image example.com/unmoor:1 --policy shops.yaml",
     "unmoor manifests cluster --target knative --image example.com/unmoor:1 | kubectl apply -f -",
     "unmoor manifests ./queue.ts --target kubernetes --image example.com/queue:1 -n queue-system --cert-manager",
   ],

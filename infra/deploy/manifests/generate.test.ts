@@ -149,6 +149,38 @@ test.for(["kubernetes", "knative"])("for %s, only the webhook's port is open to 
   expect(all("Secret")).toEqual([]);
 });
 
+describe("policies", () => {
+  const POLICY = "teardown-policy";
+  const policy = ["test/fixtures/deploy/shops.yaml"];
+
+  test.for([
+    [POLICY, "deployments", "get list patch delete"],
+    [POLICY, "deployments/status", ""],
+    [POLICY, "secrets", "get list patch"],
+    [POLICY, "teardownpolicies", "get list patch"],
+    ["unmoor-watcher", "statefulsets", "list watch"],
+  ])("%s may, on %s: %s", async ([part, resource, verbs]) => {
+    expect((await generate([POLICY], { policy })).may(part, resource)).toBe(verbs);
+  });
+
+  test("a policy for Namespaces gives no right to delete one", async () => {
+    const { may } = await generate([POLICY], {
+      policy: ["infra/deploy/policies/load-balancers.yaml", "infra/deploy/policies/operator.yaml"],
+    });
+    expect(may(POLICY, "namespaces")).toBe("get list patch");
+  });
+
+  test("their CRD is included, and their events reach their function", async () => {
+    const { all, manifests } = await generate([POLICY, "cluster"], { policy, target: "knative" });
+    expect(all("CustomResourceDefinition").map(({ spec }) => spec.names.kind)).toEqual(["TeardownPolicy"]);
+    expect(routesOf(manifests, { type: EventType.reconcileRequested, function: `${POLICY}.shops` })).toEqual([POLICY]);
+  });
+
+  test("they are refused without their function", async () => {
+    await expect(generate(["cluster"], { policy })).rejects.toThrow("needs teardown-policy");
+  });
+});
+
 describe("Knative", () => {
   const knative = (flags = {}) => generate(["cluster", CSV], { target: "knative", ...flags });
 

@@ -9,7 +9,7 @@ import { kubernetesParts } from "./kubernetes.ts";
 import { fromNamespaces, networkPolicy } from "./network.ts";
 import { labelsOf, type Plan, WATCHER } from "./plan.ts";
 import { createNamer, isBuiltInKind, type Namer } from "./plurals.ts";
-import { ACCESS_REVIEWS, functionGrants, kindsOf, TOKEN_REVIEWS, watcherGrants } from "./rights.ts";
+import { ACCESS_REVIEWS, functionGrants, kindsOf, leaseGrants, TOKEN_REVIEWS, watcherGrants } from "./rights.ts";
 
 export interface Generated {
   /** In an order in which one `kubectl apply` can create them. */
@@ -24,13 +24,22 @@ const MAX_APPLIED_BYTES = 250 * 1024;
 export function generateManifests(plan: Plan): Generated {
   const functions = plan.functions.map(({ fn }) => fn);
   const name = createNamer(functions, plan.plurals);
+  const watched = plan.functions.flatMap(({ fn, derived }) => [fn, ...derived]);
   const verifiesReplies = plan.target === "knative" && plan.senders.length > 0;
   const manifests = [
     namespaceOf(plan),
     ...crdsOf(plan),
     ...holdPolicy().map((manifest) => installedFor("unmoor", manifest)),
-    ...functions.flatMap((fn) => account(plan, fn.name, [...functionGrants(fn, name), TOKEN_REVIEWS, ACCESS_REVIEWS])),
-    ...account(plan, WATCHER, [...watcherGrants(functions, name), ...(verifiesReplies ? [TOKEN_REVIEWS] : [])]),
+    ...plan.functions.flatMap(({ fn, derived }) => {
+      const grants = [fn, ...derived].flatMap((each) => functionGrants(each, name));
+      return account(plan, fn.name, [...grants, TOKEN_REVIEWS, ACCESS_REVIEWS]);
+    }),
+    ...account(
+      plan,
+      WATCHER,
+      [...watcherGrants(watched, name), ...(verifiesReplies ? [TOKEN_REVIEWS] : [])],
+      leaseGrants(WATCHER),
+    ),
     networkPolicy(plan, undefined, fromNamespaces(plan.allowedNamespaces)),
     ...(plan.target === "knative" ? knativeParts(plan) : kubernetesParts(plan)),
     ...(plan.webhook ? admissionParts(plan, plan.webhook, name) : []),
@@ -74,7 +83,7 @@ function installedFor(owner: string, manifest: Manifest): Manifest {
 /** The built-in functions' kinds all have regular plurals. */
 function guesses({ functions }: Plan, name: Namer): string[] {
   const guessed = functions
-    .flatMap(({ fn, builtIn }) => (builtIn ? [] : kindsOf(fn)))
+    .flatMap(({ fn, builtIn, derived }) => (builtIn ? derived : [fn, ...derived]).flatMap(kindsOf))
     .filter((kind) => name(kind).guessed)
     .map((kind) => `${kindKey(kind)}=${name(kind).plural}`);
   if (guessed.length === 0) return [];

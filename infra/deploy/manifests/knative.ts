@@ -1,9 +1,10 @@
+import { derivedName } from "../../../shared/definition/derive.ts";
 import { EventType, REPLY_TYPES } from "../../../shared/events/protocol.ts";
 import type { JsonObject } from "../../../shared/json.ts";
 import type { Manifest } from "../../../shared/kube/objects.ts";
 import { fromNamespaces, networkPolicy } from "./network.ts";
 import { audienceOf, type DeployedFunction, labelsOf, objectOf, type Plan, PORT, WATCHER } from "./plan.ts";
-import { deployment, each, podSpec, probes, serveArgs, service, watchArgs } from "./workloads.ts";
+import { deployment, each, podSpec, probes, SCRAPE_ANNOTATIONS, serveArgs, service, watchArgs } from "./workloads.ts";
 
 const EVENTING = "eventing.knative.dev/v1";
 const SERVICE = ["serving.knative.dev/v1", "Service"] as const;
@@ -34,7 +35,7 @@ export function knativeParts(plan: Plan): Manifest[] {
     networkPolicy(plan, WATCHER, fromNamespaces([EVENTING_NAMESPACE])),
     // Before its subject, so that Knative adds K_SINK to the first Pod already.
     objectOf(plan, ["sources.knative.dev/v1", "SinkBinding"], { part: WATCHER }, { spec: binding }),
-    // One replica, because a reply counts only at the one that sent the event.
+    // One replica, because a standby would turn half the replies away. The Lease guards against a second one all the same.
     deployment(plan, { part: WATCHER, args: [...watchArgs(plan), ...gate(plan)], replicas: 1, exclusive: true }),
     // The first replies come before a probe has found it ready.
     service(plan, WATCHER, "http", { publishNotReadyAddresses: true }),
@@ -46,7 +47,10 @@ function functionParts(plan: Plan, deployed: DeployedFunction): Manifest[] {
   const part = deployed.fn.name;
   const args = [...serveArgs([deployed]), ...gate(plan)];
   const template = {
-    metadata: { labels: labelsOf(part), annotations: { "autoscaling.knative.dev/min-scale": "0" } },
+    metadata: {
+      labels: labelsOf(part),
+      annotations: { ...SCRAPE_ANNOTATIONS, "autoscaling.knative.dev/min-scale": "0" },
+    },
     spec: {
       // As long as the watcher waits. Its 16 events at once are then shared among several Pods.
       timeoutSeconds: 120,
@@ -56,14 +60,15 @@ function functionParts(plan: Plan, deployed: DeployedFunction): Manifest[] {
   };
   const serving = objectOf(plan, SERVICE, { part }, { spec: { template } });
   serving.metadata.labels = { ...labelsOf(part), "networking.knative.dev/visibility": "cluster-local" };
+  const byName = { exact: { function: part } };
+  const isAddressed = deployed.fn.derive
+    ? { any: [byName, { prefix: { function: derivedName(deployed.fn, "") } }] }
+    : byName;
   const isWork = { any: [{ exact: STAMP }, { exact: { type: EventType.reconcileRequested } }] };
   return [
     networkPolicy(plan, part, fromNamespaces(SERVING_NAMESPACES)),
     serving,
-    trigger(plan, part, { apiVersion: SERVICE[0], kind: SERVICE[1], name: part }, [
-      { exact: { function: part } },
-      isWork,
-    ]),
+    trigger(plan, part, { apiVersion: SERVICE[0], kind: SERVICE[1], name: part }, [isAddressed, isWork]),
   ];
 }
 

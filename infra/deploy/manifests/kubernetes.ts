@@ -23,8 +23,7 @@ export function kubernetesParts(plan: Plan): Manifest[] {
     deployment(plan, {
       part: WATCHER,
       args: [...watchArgs(plan), `--sink=http://{function}.${plan.namespace}.svc`],
-      replicas: 1,
-      exclusive: true,
+      replicas: 2,
       volume: { mountPath: "/oidc", source: { projected: { sources: [token] } } },
     }),
   ];

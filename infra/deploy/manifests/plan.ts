@@ -5,6 +5,8 @@ import type { Manifest } from "../../../shared/kube/objects.ts";
 export const WATCHER = "unmoor-watcher";
 export const WEBHOOK = "unmoor-webhook";
 export const PORT = 8080;
+/** Clear of those that Knative's sidecar takes. */
+export const METRICS_PORT = 9464;
 export const PART_LABEL = "app.kubernetes.io/component";
 
 export interface DeployedFunction {
@@ -14,6 +16,8 @@ export interface DeployedFunction {
   /** Its `FUNCTION.KEY=VALUE` assignments. */
   settings: readonly string[];
   builtIn: boolean;
+  /** What the policy files make of it. They run in its process, with its account. */
+  derived: readonly FunctionDefinition[];
 }
 
 /** Where the webhook's certificate comes from. All three texts are PEM. */

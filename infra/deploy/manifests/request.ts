@@ -8,6 +8,7 @@ import { ensureCertificates } from "../certificates.ts";
 import { defaultCertDir, hostOf } from "../webhook.ts";
 import { webhookUrlIn } from "./admission.ts";
 import { type DeployedFunction, type Plan, WATCHER, WEBHOOK, type WebhookTls } from "./plan.ts";
+import { readPolicies } from "./policies.ts";
 
 /** The flags of `unmoor manifests`. */
 export interface Request {
@@ -15,6 +16,7 @@ export interface Request {
   image: string;
   namespace?: string;
   set?: string[];
+  policy?: string[];
   plural?: string[];
   allowSender?: string[];
   allowNamespace?: string[];
@@ -45,7 +47,11 @@ export async function planFor(
   const reserved = functions.find(({ name }) => [WATCHER, WEBHOOK, "unmoor", "default"].includes(name));
   if (reserved) throw new Error(`a deployment has another use for the name "${reserved.name}"; rename that function`);
 
-  const deployed = functions.map((fn, index) => deploy(fn, String(sources[index]), request.set ?? [], functions));
+  const derived = await readPolicies(request.policy ?? [], functions, warn);
+  const deployed = functions.map((fn, index) => ({
+    ...deploy(fn, String(sources[index]), request.set ?? [], functions),
+    derived: derived.get(fn) ?? [],
+  }));
   const twin = deployed.find((one) => deployed.some((other) => other !== one && other.source === one.source));
   if (twin)
     throw new Error(`two modules would be at ${twin.source} in the image; run this from a folder that has both`);
@@ -61,7 +67,7 @@ function deploy(
   source: string,
   assignments: readonly string[],
   all: readonly FunctionDefinition[],
-): DeployedFunction {
+): Omit<DeployedFunction, "derived"> {
   const builtIn = builtInFunctions.has(source);
   const settings = all.length === 1 ? assignments : assignments.filter((text) => text.startsWith(`${fn.name}.`));
   return { fn, builtIn, settings, source: builtIn ? source : placeInImage(source) };

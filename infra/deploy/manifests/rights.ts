@@ -1,6 +1,6 @@
 import { hasAdmissionHook } from "../../../shared/admission/app.ts";
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
-import { type Kind, kinds } from "../../../shared/definition/kinds.ts";
+import { isAmong, type Kind, kinds } from "../../../shared/definition/kinds.ts";
 import { kindOf } from "../../../shared/kube/objects.ts";
 import { holdPolicy } from "../hold-policy.ts";
 import { webhookRef } from "../webhook.ts";
@@ -25,18 +25,23 @@ export function functionGrants(fn: FunctionDefinition, name: Namer): Grant[] {
     resource: [name(kind).plural, subresource].filter(Boolean).join("/"),
     verbs,
   });
-  const statusOf = (kind: Kind): Grant[] => (name(kind).hasStatus ? [on(kind, ["patch"], "status")] : []);
+  const statusOf = (kind: Kind): Grant[] =>
+    name(kind).hasStatus && !fn.derived ? [on(kind, ["patch"], "status")] : [];
   const parent = parentOf(fn);
   const { plural, namespaced } = name(parent);
   const grantsRights = fn.grantsRights?.(fn.configured);
   const roles = fn.owns.filter(({ group, kind }) => group === RBAC && !kind.endsWith("Binding"));
   const witnesses = [namespaced !== false && kinds.ConfigMap, !namespaced && kinds.ClusterRole];
 
+  const { derived } = fn;
+  const deletesOwn = namespaced !== false || !(derived || fn.derive);
+  const isKept = (kind: Kind): boolean => (derived ? isAmong(derived.keeps ?? [], kind) : Boolean(fn.needs));
+
   return [
     // It deletes its own object in a terminating namespace, or when the function asks for that.
-    on(parent, [...READ, "patch", "delete"]),
+    on(parent, [...READ, "patch", ...(deletesOwn ? ["delete"] : [])]),
     // The status schema is read from the CRD. A kind without one has its conditions in an annotation.
-    ...(parent.group.includes(".")
+    ...(parent.group.includes(".") && !derived
       ? [...statusOf(parent), { ...on(kinds.CustomResourceDefinition, ["get"]), name: `${plural}.${parent.group}` }]
       : []),
     // OwnerReferencesPermissionEnforcement asks this of whoever sets blockOwnerDeletion.
@@ -50,7 +55,7 @@ export function functionGrants(fn: FunctionDefinition, name: Namer): Grant[] {
     // Changing an object's owner references takes `delete` too.
     ...fn.manages.flatMap((kind) => [on(kind, [...READ, "patch", "delete"]), ...statusOf(kind)]),
     // A needed input gets a finalizer.
-    ...fn.reads.map((kind) => on(kind, fn.needs ? [...READ, "patch"] : READ)),
+    ...fn.reads.map((kind) => on(kind, isKept(kind) ? [...READ, "patch"] : READ)),
     ...witnesses.flatMap((kind) => {
       if (!kind || !(fn.teardown || fn.owns.length > 0)) return [];
       return on(kind, fn.teardown ? ["get", "create", "patch", "delete"] : ["get"]);
@@ -71,6 +76,15 @@ export function watcherGrants(functions: readonly FunctionDefinition[], name: Na
       const kind = kindOf(manifest);
       return { group: kind.group, resource: name(kind).plural, verbs: ["get"], name: manifest.metadata.name };
     }),
+  ];
+}
+
+/** RBAC cannot limit `create` to a name. */
+export function leaseGrants(name: string): Grant[] {
+  const leases = { group: "coordination.k8s.io", resource: "leases" };
+  return [
+    { ...leases, verbs: ["create"] },
+    { ...leases, verbs: ["get", "update"], name },
   ];
 }
 

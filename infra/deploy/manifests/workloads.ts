@@ -1,9 +1,12 @@
 import type { JsonObject } from "../../../shared/json.ts";
 import type { Manifest } from "../../../shared/kube/objects.ts";
-import { type DeployedFunction, labelsOf, objectOf, type Plan, PORT } from "./plan.ts";
+import { type DeployedFunction, labelsOf, METRICS_PORT, objectOf, type Plan, PORT, WATCHER } from "./plan.ts";
 
 /** The image's `node` user. */
 const USER = 1000;
+const LISTENING = ["--host=0.0.0.0", `--metrics-port=${METRICS_PORT}`];
+
+export const SCRAPE_ANNOTATIONS = { "prometheus.io/scrape": "true", "prometheus.io/port": String(METRICS_PORT) };
 
 export interface Workload {
   part: string;
@@ -22,11 +25,12 @@ export function each(flag: string, values: readonly string[]): string[] {
 
 export function serveArgs(functions: readonly DeployedFunction[]): string[] {
   const settings = functions.flatMap((deployed) => deployed.settings);
-  return ["serve", ...functions.map(({ source }) => source), "--host=0.0.0.0", ...each("--set", settings)];
+  return ["serve", ...functions.map(({ source }) => source), ...LISTENING, ...each("--set", settings)];
 }
 
-export function watchArgs({ functions }: Plan): string[] {
-  return ["watch", ...functions.map(({ source }) => source), "--host=0.0.0.0", `--port=${PORT}`];
+export function watchArgs({ functions, namespace }: Plan): string[] {
+  const election = ["--leader-elect", `--lease=${namespace}/${WATCHER}`];
+  return ["watch", ...functions.map(({ source }) => source), ...LISTENING, `--port=${PORT}`, ...election];
 }
 
 /** All of its security context is the container's, since Knative refuses a Pod's by default. */
@@ -68,7 +72,7 @@ export function deployment(plan: Plan, workload: Workload): Manifest {
   const { part, args, replicas, exclusive, volume, port = { name: "http", containerPort: PORT } } = workload;
   const labels = labelsOf(part);
   const container = {
-    ports: [port],
+    ports: [port, { name: "metrics", containerPort: METRICS_PORT }],
     ...probes({ port: port.name, scheme: port.name.toUpperCase() }),
     volumeMounts: volume && [{ name: "credentials", mountPath: volume.mountPath, readOnly: true }],
   };
@@ -82,7 +86,7 @@ export function deployment(plan: Plan, workload: Workload): Manifest {
     replicas,
     strategy: exclusive && { type: "Recreate" },
     selector: { matchLabels: labels },
-    template: { metadata: { labels }, spec: pod },
+    template: { metadata: { labels, annotations: SCRAPE_ANNOTATIONS }, spec: pod },
   };
   return objectOf(plan, ["apps/v1", "Deployment"], { part }, { spec });
 }

@@ -810,6 +810,48 @@ subjects:
     name: unmoor-watcher
     namespace: unmoor-system
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: unmoor-watcher
+  namespace: unmoor-system
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/component: unmoor-watcher
+rules:
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - create
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    resourceNames:
+      - unmoor-watcher
+    verbs:
+      - get
+      - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: unmoor-watcher
+  namespace: unmoor-system
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/component: unmoor-watcher
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: unmoor-watcher
+subjects:
+  - kind: ServiceAccount
+    name: unmoor-watcher
+    namespace: unmoor-system
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -887,6 +929,8 @@ spec:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: cluster
       annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
         autoscaling.knative.dev/min-scale: "0"
     spec:
       timeoutSeconds: 120
@@ -900,6 +944,7 @@ spec:
             - serve
             - cluster
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --allow-unauthenticated-events
           ports:
             - containerPort: 8080
@@ -996,6 +1041,8 @@ spec:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: cluster-service-version
       annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
         autoscaling.knative.dev/min-scale: "0"
     spec:
       timeoutSeconds: 120
@@ -1009,6 +1056,7 @@ spec:
             - serve
             - cluster-service-version
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --allow-unauthenticated-events
           ports:
             - containerPort: 8080
@@ -1105,6 +1153,8 @@ spec:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: opentelemetry-collector
       annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
         autoscaling.knative.dev/min-scale: "0"
     spec:
       timeoutSeconds: 120
@@ -1118,6 +1168,7 @@ spec:
             - serve
             - opentelemetry-collector
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --allow-unauthenticated-events
           ports:
             - containerPort: 8080
@@ -1214,6 +1265,8 @@ spec:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: solrcloud
       annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
         autoscaling.knative.dev/min-scale: "0"
     spec:
       timeoutSeconds: 120
@@ -1227,6 +1280,7 @@ spec:
             - serve
             - solrcloud
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --allow-unauthenticated-events
           ports:
             - containerPort: 8080
@@ -1347,6 +1401,9 @@ spec:
       labels:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: unmoor-watcher
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
     spec:
       serviceAccountName: unmoor-watcher
       enableServiceLinks: false
@@ -1360,11 +1417,16 @@ spec:
             - opentelemetry-collector
             - solrcloud
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --port=8080
+            - --leader-elect
+            - --lease=unmoor-system/unmoor-watcher
             - --allow-unauthenticated-events
           ports:
             - name: http
               containerPort: 8080
+            - name: metrics
+              containerPort: 9464
           readinessProbe:
             httpGet:
               path: /readyz

@@ -810,6 +810,48 @@ subjects:
     name: unmoor-watcher
     namespace: unmoor-system
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: unmoor-watcher
+  namespace: unmoor-system
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/component: unmoor-watcher
+rules:
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - create
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    resourceNames:
+      - unmoor-watcher
+    verbs:
+      - get
+      - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: unmoor-watcher
+  namespace: unmoor-system
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/component: unmoor-watcher
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: unmoor-watcher
+subjects:
+  - kind: ServiceAccount
+    name: unmoor-watcher
+    namespace: unmoor-system
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -868,6 +910,9 @@ spec:
       labels:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: cluster
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
     spec:
       serviceAccountName: cluster
       enableServiceLinks: false
@@ -878,12 +923,15 @@ spec:
             - serve
             - cluster
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --port=8080
             - --audience=unmoor.dev/unmoor-system
             - --allow-sender=system:serviceaccount:unmoor-system:unmoor-watcher
           ports:
             - name: http
               containerPort: 8080
+            - name: metrics
+              containerPort: 9464
           readinessProbe:
             httpGet:
               path: /readyz
@@ -982,6 +1030,9 @@ spec:
       labels:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: cluster-service-version
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
     spec:
       serviceAccountName: cluster-service-version
       enableServiceLinks: false
@@ -992,12 +1043,15 @@ spec:
             - serve
             - cluster-service-version
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --port=8080
             - --audience=unmoor.dev/unmoor-system
             - --allow-sender=system:serviceaccount:unmoor-system:unmoor-watcher
           ports:
             - name: http
               containerPort: 8080
+            - name: metrics
+              containerPort: 9464
           readinessProbe:
             httpGet:
               path: /readyz
@@ -1096,6 +1150,9 @@ spec:
       labels:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: opentelemetry-collector
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
     spec:
       serviceAccountName: opentelemetry-collector
       enableServiceLinks: false
@@ -1106,12 +1163,15 @@ spec:
             - serve
             - opentelemetry-collector
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --port=8080
             - --audience=unmoor.dev/unmoor-system
             - --allow-sender=system:serviceaccount:unmoor-system:unmoor-watcher
           ports:
             - name: http
               containerPort: 8080
+            - name: metrics
+              containerPort: 9464
           readinessProbe:
             httpGet:
               path: /readyz
@@ -1210,6 +1270,9 @@ spec:
       labels:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: solrcloud
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
     spec:
       serviceAccountName: solrcloud
       enableServiceLinks: false
@@ -1220,12 +1283,15 @@ spec:
             - serve
             - solrcloud
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --port=8080
             - --audience=unmoor.dev/unmoor-system
             - --allow-sender=system:serviceaccount:unmoor-system:unmoor-watcher
           ports:
             - name: http
               containerPort: 8080
+            - name: metrics
+              containerPort: 9464
           readinessProbe:
             httpGet:
               path: /readyz
@@ -1290,9 +1356,7 @@ metadata:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/component: unmoor-watcher
 spec:
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: unmoor
@@ -1302,6 +1366,9 @@ spec:
       labels:
         app.kubernetes.io/name: unmoor
         app.kubernetes.io/component: unmoor-watcher
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
     spec:
       serviceAccountName: unmoor-watcher
       enableServiceLinks: false
@@ -1315,11 +1382,16 @@ spec:
             - opentelemetry-collector
             - solrcloud
             - --host=0.0.0.0
+            - --metrics-port=9464
             - --port=8080
+            - --leader-elect
+            - --lease=unmoor-system/unmoor-watcher
             - --sink=http://{function}.unmoor-system.svc
           ports:
             - name: http
               containerPort: 8080
+            - name: metrics
+              containerPort: 9464
           readinessProbe:
             httpGet:
               path: /readyz
@@ -1361,3 +1433,11 @@ spec:
                   audience: unmoor.dev/unmoor-system
                   path: token
                   expirationSeconds: 3600
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: unmoor
+              app.kubernetes.io/component: unmoor-watcher

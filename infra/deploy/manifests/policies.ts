@@ -1,0 +1,32 @@
+import type { FunctionDefinition } from "../../../shared/definition/function.ts";
+import { deriveFunction } from "../../../shared/engine/derive.ts";
+import { readManifests } from "../../../shared/kube/manifests.ts";
+import { describeRef, kindOf, refTo } from "../../../shared/kube/objects.ts";
+import { messageOf } from "../../../shared/text.ts";
+
+/** The functions that the objects in `files` define, by the function that derives them. */
+export async function readPolicies(
+  files: readonly string[],
+  functions: readonly FunctionDefinition[],
+  warn: (message: string) => void,
+): Promise<Map<FunctionDefinition, FunctionDefinition[]>> {
+  const derived = new Map(functions.filter(({ derive }) => derive).map((fn) => [fn, [] as FunctionDefinition[]]));
+  if (files.length > 0 && derived.size === 0) throw new Error("--policy needs teardown-policy among the functions");
+  for (const manifest of await readManifests(files)) {
+    const { group, kind } = kindOf(manifest);
+    const what = describeRef(refTo(manifest));
+    const [deriver, list] = [...derived].find(([fn]) => fn.resource.group === group && fn.resource.kind === kind) ?? [];
+    if (!deriver || !list) {
+      warn(`--policy: ${what} is not a policy, and adds no rights`);
+      continue;
+    }
+    const fn = await deriveFunction(deriver, manifest).catch((cause: unknown) => {
+      throw new Error(`--policy: ${what}: ${messageOf(cause)}`, { cause });
+    });
+    list.push(fn);
+  }
+  for (const [{ name, resource }, list] of derived) {
+    if (list.length === 0) warn(`${name} gets no rights for any ${resource.kind}; name their files with --policy`);
+  }
+  return derived;
+}

@@ -3,11 +3,11 @@ import type { ApiResource } from "../kube/discovery.ts";
 import type { KindRef, KubeObject, ObjectMeta } from "../kube/objects.ts";
 import { isLabelKey, type LabelSelector } from "../kube/selector.ts";
 import type { Logger } from "../log.ts";
+import type { Checked } from "./checked.ts";
 import type { Derive, Derived } from "./derive.ts";
 import type { Kind } from "./kinds.ts";
 import type { Observation, Outcome, Unsupported } from "./outcome.ts";
 import type { Need, Stage } from "./stages.ts";
-
 export interface PrinterColumn {
   name: string;
   type: "string" | "integer" | "number" | "boolean" | "date";
@@ -98,6 +98,8 @@ export interface FunctionOptions<
   Status extends z.ZodType = z.ZodType,
   Declared extends Needs = Needs,
   Settings extends z.ZodType = z.ZodType,
+  Owns extends readonly KindRef[] = readonly KindRef[],
+  Result = Outcome<z.input<Status>>,
 > {
   /** Part of every stored mark, so it must never change. The kind in lower case by default. */
   name?: string;
@@ -105,7 +107,7 @@ export interface FunctionOptions<
   /** Kinds that its users write and that nothing reconciles. Their CRDs are installed along with its own. */
   companions?: readonly Resource[];
   /** The kinds of its children. */
-  owns?: readonly KindRef[];
+  owns?: Owns;
   /** The kinds that it edits, links or deletes although something else made them. */
   manages?: readonly KindRef[];
   /** The kinds that it only reads or needs. */
@@ -143,7 +145,7 @@ export interface FunctionOptions<
   reconcile(
     object: Parent<z.output<Spec>, z.output<Status>>,
     context: ReconcileContext<z.output<Settings>>,
-  ): Outcome<z.input<Status>> | Promise<Outcome<z.input<Status>>>;
+  ): Result | Promise<Result>;
   needs?(object: Stored<Spec, Status>): Declared;
   /** The stages, in order. It is also called for live objects, so it must only describe. */
   teardown?(object: Stored<Spec, Status>, inputs: Inputs<Declared>): Stage[];
@@ -176,11 +178,16 @@ export function defineFunction<
   Status extends z.ZodType = z.ZodNever,
   Declared extends Needs = Record<never, never>,
   Settings extends z.ZodType = z.ZodUndefined,
->(options: FunctionOptions<Spec, Status, Declared, Settings>): FunctionDefinition {
+  const Owns extends readonly KindRef[] = [],
+  const Result extends Outcome<z.input<Status>> = Outcome<z.input<Status>>,
+>(
+  options: FunctionOptions<Spec, Status, Declared, Settings, Owns, Result> &
+    NoInfer<Checked<Result, Owns[number], z.input<Status>>>,
+): FunctionDefinition {
   const { resource, owns = [], manages = [], reads = [] } = options;
   const { name = resource.kind.toLowerCase(), finalizer = `unmoor.dev/${name}` } = options;
   const versions = [resource.version].flat();
-  const fault = findFault({ ...options, name, finalizer }, versions);
+  const fault = findFault({ ...(options as FunctionOptions), name, finalizer }, versions);
   if (fault) throw new Error(`function ${JSON.stringify(name)}: ${fault}`);
   const filled = { name, versions, owns, manages, reads, finalizer, configured: options.settings?.parse({}) };
   return { ...(options as FunctionOptions), unmoor: "function", ...filled };

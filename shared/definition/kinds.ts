@@ -2,7 +2,8 @@ import type * as k8s from "@kubernetes/client-node";
 import { type KindRef, type KubeObject, kindOf } from "../kube/objects.ts";
 
 /** A kind, which also carries the type of its objects. */
-export interface Kind<T = KubeObject> extends KindRef {
+export interface Kind<T = KubeObject, Name extends string = string> extends KindRef {
+  kind: Name;
   /** For RBAC, which is written without a cluster to ask. */
   readonly plural?: string;
   /** Never set; it exists for type inference. */
@@ -19,8 +20,12 @@ export type Wire<T> = T extends Date
       : T;
 
 /** Names a kind: `kind("apps/v1", "Deployment")`. `Body` types the fields beside `metadata`. */
-export function kind<Body = unknown>(apiVersion: string, name: string, plural?: string): Kind<KubeObject & Body> {
-  return { ...kindOf({ apiVersion, kind: name }), ...(plural && { plural }) };
+export function kind<Body = unknown, Name extends string = string>(
+  apiVersion: string,
+  name: Name,
+  plural?: string,
+): Kind<KubeObject & Body, Name> {
+  return { ...kindOf({ apiVersion, kind: name }), kind: name, ...(plural && { plural }) };
 }
 
 /** Declares every kind of an API group, for functions that learn the kind from a reference. */
@@ -36,8 +41,11 @@ function builtIn<Model>(apiVersion: string, name: string): BuiltIn<Model> {
 
 const RBAC = "rbac.authorization.k8s.io/v1";
 
-/** The common built-in kinds, typed. */
-export const kinds = {
+type ByName<Table> = {
+  readonly [Name in keyof Table & string]: Table[Name] extends Kind<infer T> ? Kind<T, Name> : never;
+};
+
+const table = {
   ClusterRole: builtIn<k8s.V1ClusterRole>(RBAC, "ClusterRole"),
   ClusterRoleBinding: builtIn<k8s.V1ClusterRoleBinding>(RBAC, "ClusterRoleBinding"),
   ConfigMap: builtIn<k8s.V1ConfigMap>("v1", "ConfigMap"),
@@ -62,7 +70,10 @@ export const kinds = {
   Service: builtIn<k8s.V1Service>("v1", "Service"),
   ServiceAccount: builtIn<k8s.V1ServiceAccount>("v1", "ServiceAccount"),
   StatefulSet: builtIn<k8s.V1StatefulSet>("apps/v1", "StatefulSet"),
-} as const;
+};
+
+/** The common built-in kinds, typed. */
+export const kinds = table as ByName<typeof table>;
 
 /** Whether `kind` is one of `declared`, by name or through its group. */
 export function isAmong(declared: readonly KindRef[], { group, kind }: KindRef): boolean {

@@ -15,12 +15,12 @@ export interface ChildOptions {
   replace?: boolean;
 }
 
-export interface Child extends ChildOptions {
-  manifest: Manifest;
+export interface Child<Given extends Manifest = Manifest> extends ChildOptions {
+  manifest: Given;
 }
 
 /** A child with options. A plain manifest is a child too. */
-export function child(manifest: Manifest, options: ChildOptions): Child {
+export function child<const Given extends Manifest>(manifest: Given, options: ChildOptions): Child<Given> {
   return { ...options, manifest };
 }
 

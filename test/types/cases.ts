@@ -1,0 +1,94 @@
+/** Replaces parts of a function that compiles. */
+interface Case {
+  owns?: string;
+  reconcile?: string;
+  rest?: string;
+  /** Part of the compiler's message. Without it, the case must compile. */
+  error?: string;
+}
+
+const child = (manifest: string) => `() => ({ children: [${manifest}] })`;
+const CONFIG = 'apiVersion: "v1", kind: "ConfigMap", metadata: { name: "a" }';
+const WEB = 'apiVersion: "apps/v1", kind: "Deployment", metadata: { name: "a" }';
+const NEEDS = 'needs: () => ({ key: need(kinds.Secret, "key") }),';
+const WIDGET = '[kind<{ spec: { size: number } }, "Widget">("example.dev/v1", "Widget")]';
+const widget = (spec: string) =>
+  child(`{ apiVersion: "example.dev/v1", kind: "Widget", metadata: { name: "a" }, spec: ${spec} }`);
+
+export const cases: Record<string, Case> = {
+  "typed-children": {
+    reconcile: `async (app, { read }) => {
+      const config = await read(kinds.ConfigMap, app.spec.image);
+      if (!config) return { requeueAfterSeconds: 5 };
+      return {
+        children: [
+          { ${CONFIG}, data: config.data },
+          ...(app.spec.size > 0 ? [child({ ${WEB}, spec: { strategy: { rollingUpdate: { maxSurge: "10%" } } } }, { replace: true })] : []),
+        ],
+        status: (live) => ({ ready: live(kinds.Deployment, "a")?.status?.readyReplicas ?? 0 }),
+        conditions: (_, failures) => [{ type: "Fine", status: failures.length ? "False" : "True", reason: "Seen" }],
+        keep: (old) => old.metadata.name === "b",
+      };
+    }`,
+  },
+  "generic-manifests": { reconcile: child("anyManifest, child(anyManifest, {}), ...[anyManifest]") },
+  "untyped-kind": { owns: '[kind("example.dev/v1", "Widget")]', reconcile: widget("{ anything: 1 }") },
+  "whole-group": { owns: '[apiGroup("example.dev")]', reconcile: widget("{}") },
+  "typed-kind": { owns: WIDGET, reconcile: widget("{ size: 1 }") },
+  namesake: {
+    owns: '[kinds.Service, kind("serving.knative.dev/v1", "Service")]',
+    reconcile: child(
+      '{ apiVersion: "serving.knative.dev/v1", kind: "Service", metadata: { name: "a" }, spec: { template: {} } }',
+    ),
+  },
+  "declared-input": { rest: `${NEEDS} teardown: (_, { key }) => [stage("a", () => key?.data?.token)]` },
+
+  "misspelt-spec": { reconcile: "(app) => ({ requeueAfterSeconds: app.spec.sise })", error: "'sise' does not exist" },
+  "mistyped-status": { reconcile: '() => ({ status: { ready: "yes" } })', error: "not assignable to type 'number'" },
+  "misspelt-status": {
+    reconcile: "() => ({ status: () => ({ ready: 1, extra: 2 }) })",
+    error: "status.extra is not a known field",
+  },
+  "misspelt-outcome": { reconcile: "() => ({ status: { ready: 1 }, childs: [] })", error: "childs is not a field" },
+  "misspelt-child": {
+    reconcile: child(`{ ${WEB}, spec: { replica: 1 } }`),
+    error: "Deployment.spec.replica is not a known field",
+  },
+  "mistyped-child": {
+    reconcile: `async (app) => ({ children: [anyManifest, { ${WEB}, spec: { replicas: app.spec.image } }], status: (live) => ({ ready: live(kinds.Deployment, "a") ? 1 : 0 }) })`,
+    error: "Deployment.spec.replicas has the wrong type",
+  },
+  "misspelt-deep": {
+    reconcile: child(`child({ ${WEB}, spec: { template: { spec: { containers: [{ name: "a", imag: "b" }] } } } }, {})`),
+    error: "containers[].imag is not a known field",
+  },
+  "misspelt-after-early-return": {
+    reconcile: `(app) => { if (app.spec.size) return {}; return { children: [{ ${CONFIG}, date: {} }] }; }`,
+    error: "ConfigMap.date is not a known field",
+  },
+  "mistyped-map": { reconcile: child(`{ ${CONFIG}, data: { a: 1 } }`), error: "ConfigMap.data.a has the wrong type" },
+  "mistyped-custom": { owns: WIDGET, reconcile: widget('{ size: "1" }'), error: "Widget.spec.size has the wrong type" },
+  "undeclared-kind": { owns: "[kinds.Secret]", reconcile: child(`{ ${CONFIG} }`), error: "ConfigMap is not in owns" },
+  "undeclared-input": {
+    rest: `${NEEDS} teardown: (_, { other }) => [stage("a", () => other)]`,
+    error: "'other' does not exist",
+  },
+  "input-without-needs": { rest: 'teardown: (_, { key }) => [stage("a", () => key)]', error: "'key' does not exist" },
+  "spec-assumed-valid": { rest: 'teardown: (app) => [stage("a", () => app.spec.size)]', error: "possibly 'undefined'" },
+};
+
+export function sourceOf({ owns = "[kinds.ConfigMap, kinds.Deployment]", reconcile = "() => ({})", rest = "" }: Case) {
+  return `import { apiGroup, child, defineFunction, kind, kinds, type Manifest, need, stage, z } from "unmoor";
+declare const anyManifest: Manifest;
+export default defineFunction({
+  resource: {
+    group: "example.dev", version: "v1", kind: "App",
+    spec: z.object({ image: z.string(), size: z.int().default(1) }),
+    status: z.object({ ready: z.int() }),
+  },
+  owns: ${owns},
+  reconcile: ${reconcile},
+  ${rest}
+});
+`;
+}

@@ -1,10 +1,11 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
+const source = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 const globalSetup = ["test/support/global-setup.ts"];
 
 export default defineConfig({
-  resolve: { alias: { unmoor: fileURLToPath(new URL("shared/index.ts", import.meta.url)) } },
+  resolve: { alias: { "unmoor/testing": source("infra/testing/index.ts"), unmoor: source("shared/index.ts") } },
   test: {
     // No test may fall back to the cluster of whoever runs it.
     env: { KUBECONFIG: "/nonexistent/kubeconfig" },
@@ -15,6 +16,16 @@ export default defineConfig({
     projects: [
       { extends: true, test: { name: "unit", include: ["{functions,infra,shared}/**/*.test.ts", "test/*.test.ts"] } },
       { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], globalSetup } },
+      {
+        extends: true,
+        test: {
+          name: "package",
+          include: ["test/package/*.test.ts"],
+          globalSetup,
+          testTimeout: 600_000,
+          hookTimeout: 600_000,
+        },
+      },
       { extends: true, test: { name: "upstream", include: ["test/upstream/**/*.test.ts"], globalSetup } },
     ],
   },

@@ -11,6 +11,7 @@ await build({
   entryPoints: {
     cli: "infra/cli/main.ts",
     index: "shared/index.ts",
+    testing: "infra/testing/index.ts",
     fetch: "infra/platform/fetch.ts",
     lambda: "infra/platform/lambda.ts",
   },
@@ -25,7 +26,7 @@ await build({
   minifySyntax: true,
   lineLimit: 500,
   // jiti finds its compiler by a path relative to its own files.
-  external: ["jiti"],
+  external: ["jiti", "vitest"],
   // Its build for Node is CommonJS, whose named exports a bundled `import()` cannot see. This one is ES modules.
   alias: { yaml: "./node_modules/yaml/browser/index.js" },
   // Bundled CommonJS code still requires Node's own modules.

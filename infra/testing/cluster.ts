@@ -1,0 +1,199 @@
+import { randomBytes } from "node:crypto";
+import { afterAll, beforeAll } from "vitest";
+import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { configure } from "../../shared/definition/settings.ts";
+import { valueAt } from "../../shared/json.ts";
+import { connect, type KubeClient, type Propagation } from "../../shared/kube/client.ts";
+import { hasStatus } from "../../shared/kube/errors.ts";
+import { describeRef, type KubeObject, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { install } from "../deploy/install.ts";
+import type { AuditEntry } from "../local/audit.ts";
+import { type ControlPlane, startControlPlane } from "../local/control-plane.ts";
+import type { StandIn } from "../local/stand-in-loop.ts";
+import { startStandInNode } from "../local/stand-in-node.ts";
+import { type AuditFilter, deleteOrder, describeRequest, mark, requests, writes } from "./audit.ts";
+import { type Running, startFunctions } from "./running.ts";
+import { type UntilOptions, until } from "./wait.ts";
+
+export interface ClusterOptions {
+  /** Installed, with their CRDs and the hold policy, and running until the tests end. */
+  functions?: readonly FunctionDefinition[];
+  /** As for `--set`: `FUNCTION.KEY=VALUE`. */
+  settings?: readonly string[];
+  /** Other CustomResourceDefinitions. One for a function's own kind replaces the generated one. */
+  crds?: readonly Manifest[] | (() => readonly Manifest[] | Promise<readonly Manifest[]>);
+  /** Runs the stand-in node, so that workloads become available. */
+  node?: boolean;
+}
+
+/** An object, its manifest, or a reference. It stands for a name: its uid is ignored. */
+export type Target = ObjectRef | KubeObject | Manifest;
+
+export const FOREIGN_FINALIZER = "example.com/keep";
+const AS_TEST = { fieldManager: "test" };
+/** The first start on a machine installs etcd and Kubernetes. */
+const START_MS = 600_000;
+const STOP_MS = 120_000;
+
+/** One control plane for the file or suite that calls this. Its members can be used from `beforeAll` hooks on. */
+export function useCluster(options: ClusterOptions = {}): TestCluster {
+  const cluster = new TestCluster();
+  beforeAll(() => cluster.start(options), START_MS);
+  afterAll(() => cluster.stop(), STOP_MS);
+  return cluster;
+}
+
+/** The helpers act as the user `admin` and the field manager `test`, so nothing they do looks like unmoor's work. */
+export class TestCluster {
+  plane!: ControlPlane;
+  /** The administrator's. */
+  client!: KubeClient;
+  /** For the code under test: full rights, as the user `unmoor`. */
+  unmoor!: { client: KubeClient; kubeconfig: string };
+  #node?: StandIn;
+  #running?: Running;
+
+  async start({ crds = [], node, ...options }: ClusterOptions): Promise<void> {
+    const functions = configure(options.functions ?? [], options.settings ?? []);
+    const generated = functions.flatMap(withCompanions).map(generateCrd);
+    const all = [...generated, ...(typeof crds === "function" ? await crds() : crds)];
+    this.plane = await startControlPlane({ crds: [...new Map(all.map((crd) => [crd.metadata.name, crd])).values()] });
+    void this.plane.crashed.then((error) => console.error(error.message));
+    this.client = this.plane.client;
+    const kubeconfig = await this.plane.kubeconfigFor("unmoor");
+    this.unmoor = { kubeconfig, client: await connect({ kubeconfig }) };
+    if (node) this.#node = await startStandInNode(this.client);
+    if (functions.length === 0) return;
+    for (const { warning } of await install(this.client, functions)) if (warning) console.warn(warning);
+    this.#running = await startFunctions(functions, this.unmoor.client);
+  }
+
+  async stop(): Promise<void> {
+    await this.#running?.stop();
+    await this.#node?.stop();
+    this.unmoor?.client.close();
+    await this.plane?.stop();
+  }
+
+  /** The name of a new namespace that is ready for Pods. */
+  async namespace(prefix = "test"): Promise<string> {
+    const name = `${prefix}-${randomBytes(4).toString("hex")}`;
+    await this.create({ apiVersion: "v1", kind: "Namespace", metadata: { name } });
+    await this.waitFor({ apiVersion: "v1", kind: "ServiceAccount", namespace: name, name: "default" });
+    return name;
+  }
+
+  create(manifest: Manifest): Promise<KubeObject> {
+    return this.client.create(manifest, AS_TEST);
+  }
+
+  apply(manifest: Manifest): Promise<KubeObject> {
+    return this.client.apply(manifest, AS_TEST);
+  }
+
+  get(target: Target): Promise<KubeObject | undefined> {
+    return this.client.get(nameOf(target));
+  }
+
+  /** A JSON merge patch. */
+  patch(target: Target, patch: unknown): Promise<KubeObject> {
+    return this.client.patch(nameOf(target), patch, AS_TEST);
+  }
+
+  patchStatus(target: Target, status: unknown): Promise<KubeObject> {
+    return this.client.patch(nameOf(target), { status }, { ...AS_TEST, subresource: "status" });
+  }
+
+  /** Does not wait for it to go. */
+  delete(target: Target, propagation: Propagation = "Background"): Promise<KubeObject | undefined> {
+    return this.client.delete(nameOf(target), { propagation });
+  }
+
+  /** The object, once it exists and passes `check`. A timeout shows its last state. */
+  waitFor(target: Target, check?: (object: KubeObject) => unknown, options?: UntilOptions): Promise<KubeObject> {
+    const probe = async () => {
+      const object = await this.get(target);
+      return object && (!check || check(object)) ? object : undefined;
+    };
+    const description = `${describeRef(nameOf(target))} to ${check ? `pass ${check}` : "exist"}`;
+    return until(description, probe, { context: () => this.#state(target), ...options });
+  }
+
+  /** The object, once `status.conditions` has this condition for its current generation. */
+  waitForCondition(target: Target, type: string, status = "True", options?: UntilOptions): Promise<KubeObject> {
+    const probe = async () => {
+      const object = await this.get(target);
+      const conditions = (valueAt(object, ["status", "conditions"]) ?? []) as Record<string, unknown>[];
+      const found = conditions.find((condition) => condition.type === type);
+      const generation = object?.metadata.generation;
+      return found?.status === status && (found.observedGeneration ?? generation) === generation && object;
+    };
+    const description = `${describeRef(nameOf(target))} to have ${type}=${status}`;
+    return until(description, probe, { context: () => this.#state(target), ...options });
+  }
+
+  async waitUntilGone(target: Target, options?: UntilOptions): Promise<void> {
+    const probe = async () => !(await this.get(target));
+    await until(`${describeRef(nameOf(target))} to go`, probe, { context: () => this.#state(target), ...options });
+  }
+
+  /** One more pass over the object, now. It rejects if the pass fails. */
+  async reconcile(target: Target): Promise<void> {
+    if (!this.#running) throw new Error("there is nothing to reconcile with; give useCluster some functions");
+    await this.#running.reconcile(nameOf(target));
+  }
+
+  /** The functions' write requests from the start of `action` until they are idle again: `patch queues/a 200`. */
+  async writesDuring(action: () => unknown, filter?: AuditFilter): Promise<string[]> {
+    await this.#running?.idle();
+    const since = await mark(this.plane);
+    await action();
+    await this.#running?.idle();
+    return (await writes(this.plane, { since, ...filter })).map(describeRequest);
+  }
+
+  /** `deployments/web` for each object, in the order in which a delete of it was first accepted, from anybody. */
+  deleteOrder(filter?: AuditFilter): Promise<string[]> {
+    return deleteOrder(this.plane, filter);
+  }
+
+  /** Everybody's requests, from the API server's audit log. */
+  requests(filter?: AuditFilter): Promise<AuditEntry[]> {
+    return requests(this.plane, filter);
+  }
+
+  /** Keeps the object from going, as another controller would. */
+  async addFinalizer(target: Target, finalizer = FOREIGN_FINALIZER): Promise<void> {
+    const found = await this.#editFinalizers(target, (finalizers) => [...new Set([...finalizers, finalizer])]);
+    if (!found) throw new Error(`cannot add a finalizer to ${describeRef(nameOf(target))}: it does not exist`);
+  }
+
+  async removeFinalizer(target: Target, finalizer = FOREIGN_FINALIZER): Promise<void> {
+    await this.#editFinalizers(target, (finalizers) => finalizers.filter((name) => name !== finalizer));
+  }
+
+  /** Guarded by the resource version, so that nobody else's finalizer is lost or brought back. */
+  async #editFinalizers(target: Target, edit: (finalizers: string[]) => string[]): Promise<boolean> {
+    for (;;) {
+      const object = await this.get(target);
+      if (!object) return false;
+      const { resourceVersion, finalizers = [] } = object.metadata;
+      try {
+        await this.patch(target, { metadata: { resourceVersion, finalizers: edit(finalizers) } });
+        return true;
+      } catch (error) {
+        if (!hasStatus(error, 404, 409)) throw error;
+      }
+    }
+  }
+
+  async #state(target: Target): Promise<unknown> {
+    const object = await this.get(target);
+    return object ? { metadata: { ...object.metadata, managedFields: undefined }, status: object.status } : "absent";
+  }
+}
+
+function nameOf(target: Target): ObjectRef {
+  return { ...("metadata" in target ? refTo(target) : target), uid: undefined };
+}

@@ -6,6 +6,7 @@ import { explainCommand } from "./commands/explain.ts";
 import { installCommand } from "./commands/install.ts";
 import { invokeCommand } from "./commands/invoke.ts";
 import { manifestsCommand } from "./commands/manifests.ts";
+import { newCommand } from "./commands/new.ts";
 import { reconcileCommand } from "./commands/reconcile.ts";
 import { releaseCommand } from "./commands/release.ts";
 import { runCommand } from "./commands/run.ts";
@@ -28,5 +29,6 @@ await runProgram([
   releaseCommand,
   uninstallCommand,
   manifestsCommand,
+  newCommand,
   checkCommand,
 ]);

@@ -1,17 +1,18 @@
 import { resolve } from "node:path";
 import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { connect } from "../../shared/kube/client.ts";
-import { describeRef } from "../../shared/kube/objects.ts";
-import { install } from "../deploy/install.ts";
+import { describeRef, type Manifest } from "../../shared/kube/objects.ts";
+import { FIELD_MANAGER, INSTALLED_LABEL, install } from "../deploy/install.ts";
 import { forShell } from "../deploy/shell.ts";
 import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
 import { startControlPlane } from "../local/control-plane.ts";
 import { standInChildCrds } from "../local/stand-in-kinds.ts";
 import type { StandIn } from "../local/stand-in-loop.ts";
 import { startStandInNode } from "../local/stand-in-node.ts";
-import { loadFunctions } from "./load.ts";
 import type { ClusterFlags, SettingFlags } from "./options.ts";
 import { printLines } from "./output.ts";
+import { Reloader } from "./reloading.ts";
 import { runTogether } from "./running.ts";
 import type { Service } from "./watching.ts";
 
@@ -20,17 +21,17 @@ type Session = Pick<Service, "flags" | "log" | "stopping"> & { flags: ClusterFla
 /** Installs and runs on a local control plane, or on the cluster of an explicit `--kubeconfig`, until stopped. */
 export async function develop(sources: readonly string[], session: Session): Promise<void> {
   const { flags, log, stopping } = session;
-  const functions = await loadFunctions(sources, flags.set);
+  const reloader = new Reloader(sources, flags.set);
+  const functions = await reloader.load();
   // No stand-ins there: they would take over the Pods and machines of a real cluster.
-  if (flags.kubeconfig) return installAndRun({ ...session, functions, client: await connect(flags) }, flags.kubeconfig);
+  if (flags.kubeconfig) {
+    return installAndRun({ ...session, functions, client: await connect(flags) }, reloader, flags.kubeconfig);
+  }
 
   const needsProvider = sources.includes("cluster");
   const plane = await startControlPlane({
-    crds: [
-      ...functions.flatMap(withCompanions).map(generateCrd),
-      ...standInChildCrds(functions),
-      ...(needsProvider ? standInCrds : []),
-    ],
+    crds: [...crdsOf(functions), ...standInChildCrds(functions), ...(needsProvider ? standInCrds : [])],
+    crdManager: FIELD_MANAGER,
     onProgress: (step) => log.info("starting the control plane", { step }),
     signal: stopping,
   });
@@ -43,7 +44,7 @@ export async function develop(sources: readonly string[], session: Session): Pro
     if (needsProvider) standIns.push(startStandInProvider(plane.client, { onError }));
     const client = await connect({ kubeconfig: await plane.kubeconfigFor("unmoor") });
     const ended = AbortSignal.any([stopping, crash.signal]);
-    await installAndRun({ ...session, functions, client, stopping: ended }, plane.kubeconfig);
+    await installAndRun({ ...session, functions, client, stopping: ended }, reloader, plane.kubeconfig);
     crash.signal.throwIfAborted();
   } finally {
     await Promise.allSettled(standIns.map((standIn) => standIn.stop()));
@@ -51,9 +52,58 @@ export async function develop(sources: readonly string[], session: Session): Pro
   }
 }
 
-async function installAndRun(service: Service, kubeconfig: string): Promise<void> {
-  const { client, functions, log, stopping } = service;
+/** Labelled as `install` would have, so that it may update them after a save. */
+function crdsOf(functions: readonly FunctionDefinition[]): Manifest[] {
+  return functions.flatMap(withCompanions).map((fn) => {
+    const crd = generateCrd(fn);
+    return { ...crd, metadata: { ...crd.metadata, labels: { ...crd.metadata.labels, [INSTALLED_LABEL]: fn.name } } };
+  });
+}
+
+/** Runs one version of the functions after another. Each keeps the port of the first. */
+async function installAndRun(service: Service, reloader: Reloader, kubeconfig: string): Promise<void> {
+  const { log, stopping } = service;
   if (stopping.aborted) return;
+  await installAndLog(service);
+  let { flags } = service;
+  let announce = (): void => printLines([`export KUBECONFIG=${forShell(resolve(kubeconfig))}`]);
+  const onListening = (url: string): void => {
+    flags = { ...flags, port: Number(new URL(url).port || 80) };
+  };
+  const onReady = (): void => {
+    announce();
+    announce = () => log.info("reloaded");
+  };
+  let functions: Service["functions"] | undefined = service.functions;
+  while (functions && !stopping.aborted) {
+    const replaced = new AbortController();
+    const ended = AbortSignal.any([stopping, replaced.signal]);
+    const next: Promise<FunctionDefinition[] | undefined> = nextVersion({ ...service, stopping: ended }, reloader);
+    const end = (): void => replaced.abort();
+    void next.then(end, end);
+    await runTogether({ ...service, functions, flags, stopping: ended, onListening, onReady }).finally(end);
+    functions = await next;
+  }
+}
+
+/** The first saved version that loads and installs. Undefined when stopped. */
+async function nextVersion(service: Service, reloader: Reloader): Promise<FunctionDefinition[] | undefined> {
+  const { log, stopping } = service;
+  for (;;) {
+    const files = await reloader.changed(stopping);
+    if (stopping.aborted) return undefined;
+    log.info("reloading", { files });
+    try {
+      const functions = await reloader.load();
+      await installAndLog({ ...service, functions });
+      return functions;
+    } catch (error) {
+      log.error("cannot reload, so the previous version keeps running", { error });
+    }
+  }
+}
+
+async function installAndLog({ client, functions, log }: Service): Promise<void> {
   for (const { object, outcome, warning, commands } of await install(client, functions)) {
     const written = outcome === "created" || outcome === "updated";
     log[warning ? "warn" : written ? "info" : "debug"]("installing", {
@@ -63,5 +113,4 @@ async function installAndRun(service: Service, kubeconfig: string): Promise<void
       commands,
     });
   }
-  await runTogether({ ...service, onReady: () => printLines([`export KUBECONFIG=${forShell(resolve(kubeconfig))}`]) });
 }

@@ -23,6 +23,7 @@ export interface Service {
   instrument?: Instrument;
   /** Called once the watcher has listed what exists. */
   onReady?(): void;
+  onListening?(url: string): void;
 }
 
 type AppFor = (shift: Shift, defences: Defences) => Hono;
@@ -47,6 +48,7 @@ export async function watchUntilStopped(
   const shift = new Shift(service, deliverWith);
   const listener = appFor && (await openListener(service, (defences) => appFor(shift, defences), 0));
   try {
+    if (listener) service.onListening?.(listener.url);
     void warnOfUnpacedCascades(service);
     await shift.run();
   } finally {

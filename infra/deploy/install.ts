@@ -40,7 +40,7 @@ export interface InstallOptions {
 /** Marks what `install` made. The value is the function's name, or `unmoor` for what all of them share. */
 export const INSTALLED_LABEL = "unmoor.dev/installed-for";
 const DIGEST_ANNOTATION = "unmoor.dev/installed-digest";
-const FIELD_MANAGER = "unmoor-install";
+export const FIELD_MANAGER = "unmoor-install";
 const NOT_OURS = "unmoor did not install it";
 const MAX_ATTEMPTS = 5;
 const PATIENCE_MS = 60_000;

@@ -18,6 +18,8 @@ import { type LocalUser, writeCredentials, writeKubeconfig } from "./users.ts";
 export interface ControlPlaneOptions {
   /** Installed before the controller manager starts, so that its garbage collector knows them from the start. */
   crds?: readonly Manifest[];
+  /** The field manager that applies them. */
+  crdManager?: string;
   /** Found or installed when absent. */
   binaries?: Binaries;
   onProgress?: (message: string) => void;
@@ -118,7 +120,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     client = admin;
 
     if (crds.length > 0) onProgress(`installing ${crds.length} CustomResourceDefinition${crds.length > 1 ? "s" : ""}`);
-    await installCrds(admin, crds, { programs: [...needed], signal });
+    await installCrds(admin, crds, { programs: [...needed], signal }, options.crdManager);
 
     onProgress("starting kube-controller-manager");
     const flags = controllerManagerFlags(writeKubeconfig(folder, server, tokens["system:kube-controller-manager"]));

@@ -38,8 +38,13 @@ interface Definition extends KubeObject {
 }
 
 /** Returns once discovery lists them, which is where the garbage collector looks. */
-export async function installCrds(client: KubeClient, crds: readonly Manifest[], waiting: Waiting): Promise<void> {
-  for (const crd of crds) await client.apply(crd);
+export async function installCrds(
+  client: KubeClient,
+  crds: readonly Manifest[],
+  waiting: Waiting,
+  fieldManager?: string,
+): Promise<void> {
+  for (const crd of crds) await client.apply(crd, { fieldManager });
   for (const crd of crds) {
     let conflict: string | undefined;
     await waitUntil(`serve ${crd.metadata.name}`, waiting, async () => {

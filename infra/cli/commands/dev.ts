@@ -20,6 +20,7 @@ export const devCommand = defineCommand({
   summary: "run functions on a throwaway local control plane",
   description:
     "Start a local control plane with a stand-in node, install the functions, and run them until interrupted. " +
+    "It reloads a module when it, or a file that it imports, is saved. " +
     "It prints the kubeconfig to use, and removes everything at the end. It never uses $KUBECONFIG or ~/.kube/config.",
   arguments: [functionArgument()],
   options: [

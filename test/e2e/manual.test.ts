@@ -1,0 +1,114 @@
+import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, posix } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { blocksOf, ROOT, readPage } from "../support/manual.ts";
+import { runCli } from "../support/process.ts";
+
+const pages = [
+  "README.md",
+  ...readdirSync(join(ROOT, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
+];
+const commands = Object.values(import.meta.glob("../../infra/cli/commands/*.ts", { eager: true })).flatMap(
+  Object.values,
+);
+
+/** The arguments of each `unmoor` in a page's shell blocks. */
+function commandLinesOf(page) {
+  return blocksOf(page)
+    .filter(({ language }) => ["sh", "console"].includes(language))
+    .flatMap(({ language, code }) =>
+      code
+        .replaceAll("\\\n", " ")
+        .split("\n")
+        .filter((line) => language === "sh" || line.startsWith("$ ")),
+    )
+    .flatMap((line) => [...line.matchAll(/(?:^\$?|\||&&)\s*(?:\w+=\S+ )*(?:npx )?unmoor (.*?)(?= [#|&<>]|$)/g)])
+    .map(([, text]) => ({
+      ...{ page, text: text.trim() },
+      args: text.match(/(?:'[^']*'|"[^"]*"|\S)+/g).map((word) => word.replace(/(['"])(.*?)\1/g, "$2")),
+    }));
+}
+
+const shown = pages.flatMap(commandLinesOf);
+
+async function parse([name, ...args]) {
+  const command = commands.find((candidate) => candidate.name?.() === name);
+  if (!command) throw new Error(`there is no command ${name}`);
+  command.exitOverride().configureOutput({ writeErr: () => {} });
+  await command.action(() => {}).parseAsync(args, { from: "user" });
+}
+
+test("every command line in the manual parses", async () => {
+  const faults = [];
+  for (const { page, text, args } of shown)
+    await parse(args).catch(({ message }) => faults.push(`${page}: ${text}: ${message}`));
+  expect(faults).toEqual([]);
+  expect(shown.length).toBeGreaterThan(20);
+  await expect(parse(["run", "cluster", "--prot", "1"])).rejects.toThrow("unknown option");
+});
+
+test("the reference lists every command", () => {
+  const names = commands.flatMap((command) => (command.summary?.() ? command.name() : []));
+  expect(names.filter((name) => !readPage("docs/commands.md").includes(`| \`unmoor ${name}`))).toEqual([]);
+});
+
+const proseOf = (page) => readPage(page).replace(/^ *```.*?^ *```$/gms, "");
+const anchorsOf = (page) =>
+  [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w\- ]/g, "")
+      .replaceAll(" ", "-"),
+  );
+
+test("every relative link leads to a file, and to a heading in it", () => {
+  const links = pages.flatMap((page) =>
+    [
+      ...proseOf(page)
+        .replace(/`[^`\n]*`/g, "")
+        .matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g),
+    ].map(([, path, anchor]) => ({
+      ...{ page, anchor },
+      file: path ? posix.join(posix.dirname(page), path) : page,
+    })),
+  );
+  expect(links.length).toBeGreaterThan(20);
+  expect(
+    links.filter(({ file, anchor }) => !existsSync(join(ROOT, file)) || (anchor && !anchorsOf(file).includes(anchor))),
+  ).toEqual([]);
+});
+
+test("the README shows exactly the queue example, which takes at most 40 lines", () => {
+  const example = readPage("docs/examples/queue.ts");
+  expect(blocksOf("README.md").map(({ code }) => code)).toContain(example);
+  expect(example.trimEnd().split("\n").length).toBeLessThanOrEqual(40);
+});
+
+/** Holds the checkout's folders, and the files that the examples take to be the reader's own. */
+const cwd = mkdtempSync(join(tmpdir(), "unmoor-manual-"));
+afterAll(() => rmSync(cwd, { recursive: true }));
+beforeAll(() => {
+  for (const folder of ["docs", "test"]) symlinkSync(join(ROOT, folder), join(cwd, folder));
+  const own = {
+    "event.json": "test/samples/cluster/new/event.json",
+    "state.yaml": "test/samples/cluster/new/state.yaml",
+    "cluster.yaml": "test/samples/cluster/new/state.yaml",
+    "queue.ts": "docs/examples/queue.ts",
+    "operators/queue.ts": "docs/examples/queue.ts",
+  };
+  for (const [file, source] of Object.entries(own)) cpSync(join(ROOT, source), join(cwd, file));
+  writeFileSync(join(cwd, "machines.yaml"), "apiVersion: v1\nkind: List\nitems: []\n");
+});
+
+// The tutorial's commands need its project, so `npm run test:package` runs those.
+const offline = shown.filter(
+  ({ page, args }) =>
+    page !== "docs/tutorial.md" && (args[0] === "manifests" || (args[0] === "invoke" && args.includes("--state"))),
+);
+
+test.for(offline)("$page: unmoor $text runs without a cluster", async ({ args }) => {
+  const { code, stdout, stderr } = await runCli(args, { cwd });
+  expect(code, stderr).toBe(0);
+  expect(stdout).toMatch(args[0] === "manifests" ? /ServiceAccount/ : /dev\.unmoor\./);
+});

@@ -1,0 +1,163 @@
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, test } from "vitest";
+import { blocksOf, ROOT } from "../support/manual.ts";
+import { TestProcess } from "../support/process.ts";
+import { cases, sourceOf } from "../types/cases.ts";
+import { kubectlFolder, nodeFolder, shellWith } from "./tools.ts";
+
+const scratch = mkdtempSync(join(tmpdir(), "unmoor-package-"));
+afterAll(() => rmSync(scratch, { recursive: true, force: true }));
+
+const start = (command, options) => new TestProcess("bash", ["--norc", "-eo", "pipefail", "-c", command], options);
+
+async function sh(command, options) {
+  const { code, stdout, stderr } = await start(command, options).finished;
+  if (code !== 0) throw new Error(`${command} ended with ${code}\n${stdout}${stderr}`);
+  return stdout;
+}
+
+const sources = {
+  async tarball(env) {
+    const packed = await sh(`npm pack --silent --pack-destination '${scratch}'`, { cwd: ROOT, env });
+    return join(scratch, packed.trim().split("\n").at(-1));
+  },
+  /** A repository of the working tree as it is now, committed or not, with nothing built. */
+  async git() {
+    const repository = join(scratch, "repository");
+    const files = (await sh("git ls-files -z --cached --others --exclude-standard", { cwd: ROOT })).split("\0");
+    for (const file of files)
+      if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(repository, file));
+    const git = "git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false";
+    await sh(`git init -q && git add -A && ${git} commit -qm snapshot`, { cwd: repository });
+    return `git+file://${repository}`;
+  },
+};
+
+// The suites run side by side, and the tests of each in turn.
+const IN_TURN = { concurrent: false };
+
+describe.concurrent.for([
+  { node: 20, source: "tarball", withProject: true },
+  { node: 24, source: "git" },
+])("on Node $node, installed from $source", ({ node, source, withProject }) => {
+  const user = { cwd: join(scratch, source), env: {} };
+  beforeAll(async () => {
+    user.env = shellWith(nodeFolder(node), kubectlFolder());
+    mkdirSync(user.cwd);
+    writeFileSync(join(user.cwd, "package.json"), '{ "private": true }');
+    await sh(`npm install '${await sources[source](user.env)}'`, user);
+  });
+
+  test("the demo runs to its end", IN_TURN, async ({ expect }) => {
+    expect(await sh("node --version", user)).toMatch(`v${node}.`);
+    expect(await sh("npx unmoor demo", user)).toMatch(/workers/);
+  });
+
+  test("a user's own TypeScript function runs", IN_TURN, async ({ expect }) => {
+    cpSync(join(ROOT, "docs/examples/queue.ts"), join(user.cwd, "queue.ts"));
+    const type = { apiVersion: "example.dev/v1", kind: "Queue" };
+    const metadata = { namespace: "default", name: "a" };
+    writeFileSync(join(user.cwd, "queue.json"), JSON.stringify({ ...type, metadata, spec: { image: "worker:1" } }));
+    const event = { specversion: "1.0", id: "1", source: "/test", type: "dev.unmoor.resource.changed" };
+    const input = JSON.stringify({ ...event, data: { ...type, ...metadata } });
+    const plan = await sh("npx unmoor invoke queue.ts - --state queue.json", { ...user, input });
+    expect(plan).toContain("create Deployment default/a-workers");
+  });
+
+  test("every entry has its types, and all but the test kit load without vitest", IN_TURN, async ({ expect }) => {
+    const installed = join(user.cwd, "node_modules/unmoor");
+    const { exports } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
+    expect(Object.values(exports).filter(({ types }) => !existsSync(join(installed, types)))).toEqual([]);
+    expect(existsSync(join(user.cwd, "node_modules/vitest"))).toBe(false);
+    const names = Object.keys(exports).flatMap((entry) => (entry === "./testing" ? [] : `unmoor${entry.slice(1)}`));
+    await sh("node --input-type=module", { ...user, input: names.map((name) => `import "${name}";`).join("") });
+  });
+
+  if (withProject) describe("the tutorial's project", IN_TURN, () => projectTests(user));
+});
+
+/** These go on from one another. */
+function projectTests(user) {
+  test("every step of the tutorial works", async ({ expect, onTestFinished }) => {
+    /** Without npx, which would not pass the signal on. */
+    async function startDev(command) {
+      const dev = start(command.replace("npx ", "exec node_modules/.bin/"), user);
+      onTestFinished(() => dev.kill("SIGINT"));
+      return (await dev.waitForLine(/^export KUBECONFIG=(.*)/))[1];
+    }
+    let output = "";
+    for (const { language, code } of blocksOf("docs/tutorial.md")) {
+      const lines = code.trimEnd().split("\n");
+      if (language === "text") for (const line of lines) expect(output).toContain(line);
+      if (language === "diff") {
+        const file = join(user.cwd, "src/website.ts");
+        const without = (sign) => lines.flatMap((line) => (line[0] === sign ? [] : line.slice(1))).join("\n");
+        const text = readFileSync(file, "utf8");
+        expect(text).toContain(without("+"));
+        writeFileSync(file, text.replace(without("+"), without("-")));
+      }
+      if (language !== "sh") continue;
+      output = "";
+      for (const command of lines.map((line) => line.replace(/ +#.*/, ""))) {
+        if (command.startsWith("cd ")) user.cwd = join(user.cwd, command.slice(3));
+        else if (command.includes("unmoor dev")) user.env.KUBECONFIG = await startDev(command);
+        else output += await sh(command, user);
+      }
+    }
+    expect(user.env.KUBECONFIG).toBeDefined();
+  });
+
+  test("the code on the page about testing compiles and passes", async ({ expect }) => {
+    const [{ code }] = blocksOf("docs/testing.md").filter(({ language }) => language === "ts");
+    writeFileSync(join(user.cwd, "src/page.test.ts"), code);
+    await sh("npm run typecheck", user);
+    expect(await sh("npm test -- page", user)).toMatch(/Tests +1 passed/);
+  });
+
+  test.for([
+    { module: "nodenext", moduleResolution: "nodenext" },
+    { module: "esnext", moduleResolution: "bundler" },
+  ])(
+    "with $moduleResolution resolution, right functions compile and wrong ones do not",
+    async (options, { expect }) => {
+      const folder = join(user.cwd, options.moduleResolution);
+      cpSync(join(ROOT, "docs/examples"), folder, { recursive: true });
+      for (const [name, given] of Object.entries(cases)) writeFileSync(join(folder, `${name}.ts`), sourceOf(given));
+      const compilerOptions = {
+        ...options,
+        target: "es2022",
+        strict: true,
+        noEmit: true,
+        skipLibCheck: true,
+        types: ["node"],
+      };
+      writeFileSync(join(folder, "tsconfig.json"), JSON.stringify({ compilerOptions }));
+      const { stdout } = await start("npx tsc --pretty false", { ...user, cwd: folder }).finished;
+      const found = {};
+      for (const error of stdout.split(/^(?=\S)/m)) {
+        const name = error.split(".ts(")[0];
+        found[name] = (found[name] ?? "") + error;
+      }
+      const wanted = Object.entries(cases).flatMap(([name, { error }]) =>
+        error ? [[name, expect.stringContaining(error)]] : [],
+      );
+      expect(found).toEqual(Object.fromEntries(wanted));
+    },
+  );
+
+  test("the container file's steps give a folder from which the function runs", async ({ expect }) => {
+    const image = join(scratch, "functions");
+    const steps = readFileSync(join(user.cwd, "Containerfile"), "utf8").replaceAll("/functions", image);
+    mkdirSync(image);
+    for (const [, step, rest] of steps.matchAll(/^(COPY|RUN) (.*)/gm)) {
+      await sh(step === "RUN" ? rest : `cp -R '${user.cwd}'/${rest}`, { ...user, cwd: image });
+    }
+    const entry = JSON.parse(steps.match(/^ENTRYPOINT (.*)/m)[1]).join(" ");
+    const deployment = await sh("npx unmoor manifests src/website.ts --target kubernetes --image a:1", user);
+    const module = deployment.match(/\/functions\/\S+\.ts/)[0].replace("/functions", image);
+    const plan = await sh(`${entry} invoke ${module} samples/event.json --state samples/website.yaml`, user);
+    expect(plan).toContain("create Deployment default/hello-web");
+  });
+}

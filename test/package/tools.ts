@@ -1,0 +1,60 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+
+const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "unmoor");
+const onPath = (process.env.PATH ?? "").split(delimiter);
+
+/** The first folder whose `program` passes `fits`. Failing that, conda-forge's build is installed in the cache. */
+function folderOf(program: string, spec: string, folders: string[], fits: (file: string) => boolean): string {
+  const prefix = join(CACHE, spec.replace("=", "-"));
+  const found = [...folders, join(prefix, "bin")].find(
+    (folder) => existsSync(join(folder, program)) && fits(join(folder, program)),
+  );
+  if (found) return found;
+  try {
+    execFileSync("micromamba", [
+      "create",
+      "--yes",
+      "--prefix",
+      prefix,
+      "--override-channels",
+      "-c",
+      "conda-forge",
+      spec,
+    ]);
+  } catch (cause) {
+    throw new Error(`this test needs ${spec}, which is not on PATH, and micromamba could not install it`, { cause });
+  }
+  return join(prefix, "bin");
+}
+
+export function nodeFolder(major: number): string {
+  const fits = (file: string) => spawnSync(file, ["--version"], { encoding: "utf8" }).stdout?.startsWith(`v${major}.`);
+  return folderOf("node", `nodejs=${major}`, [dirname(process.execPath), ...onPath], fits);
+}
+
+export function kubectlFolder(): string {
+  return folderOf("kubectl", "kubernetes-client=1.34", [process.env.UNMOOR_KUBE_BIN ?? [], onPath].flat(), () => true);
+}
+
+/** A user's shell with these folders first on PATH: nothing of this checkout, and no variable of this npm run or vitest. */
+export function shellWith(...folders: string[]): NodeJS.ProcessEnv {
+  const ours = Object.keys(process.env).filter((name) =>
+    /^(npm_(package|lifecycle|config_local_prefix|config_prefix|execpath|node_execpath)|VITEST|NODE_(ENV|PATH)$|NODE$|INIT_CWD)/.test(
+      name,
+    ),
+  );
+  const path = [...folders, ...onPath.filter((folder) => !folder.includes("node_modules"))];
+  return {
+    ...Object.fromEntries(ours.map((name) => [name, undefined])),
+    PATH: path.join(delimiter),
+    NO_COLOR: "1",
+    npm_config_audit: "false",
+    npm_config_fund: "false",
+    npm_config_prefer_offline: "true",
+    // Were the installation broken, npx would otherwise fetch whatever has this name in the registry.
+    npm_config_yes: "false",
+  };
+}

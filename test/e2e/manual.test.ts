@@ -1,6 +1,7 @@
 import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, posix } from "node:path";
+import { Command } from "commander";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { blocksOf, ROOT, readPage } from "../support/manual.ts";
 import { runCli } from "../support/process.ts";
@@ -9,9 +10,9 @@ const pages = [
   "README.md",
   ...readdirSync(join(ROOT, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
 ];
-const commands = Object.values(import.meta.glob("../../infra/cli/commands/*.ts", { eager: true })).flatMap(
-  Object.values,
-);
+const commands = Object.values(import.meta.glob("../../infra/cli/commands/*.ts", { eager: true }))
+  .flatMap(Object.values)
+  .filter((value) => value instanceof Command);
 
 /** The arguments of each `unmoor` in a page's shell blocks. */
 function commandLinesOf(page) {
@@ -33,7 +34,7 @@ function commandLinesOf(page) {
 const shown = pages.flatMap(commandLinesOf);
 
 async function parse([name, ...args]) {
-  const command = commands.find((candidate) => candidate.name?.() === name);
+  const command = commands.find((candidate) => candidate.name() === name);
   if (!command) throw new Error(`there is no command ${name}`);
   command.exitOverride().configureOutput({ writeErr: () => {} });
   await command.action(() => {}).parseAsync(args, { from: "user" });
@@ -49,7 +50,7 @@ test("every command line in the manual parses", async () => {
 });
 
 test("the reference lists every command", () => {
-  const names = commands.flatMap((command) => (command.summary?.() ? command.name() : []));
+  const names = commands.map((command) => command.name());
   expect(names.filter((name) => !readPage("docs/commands.md").includes(`| \`unmoor ${name}`))).toEqual([]);
 });
 

@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { until } from "../../test/support/wait.ts";
+import { until } from "../testing/wait.ts";
 import { findBinaries } from "./binaries.ts";
 import { officialReleases } from "./binaries-download.ts";
 

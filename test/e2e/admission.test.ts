@@ -19,17 +19,17 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { parse } from "yaml";
 import { ensureCertificates } from "../../infra/deploy/certificates.ts";
 import { webhookRef } from "../../infra/deploy/webhook.ts";
+import { writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { asConditions } from "../../shared/engine/conditions.ts";
 import { valueAt } from "../../shared/json.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";
 import { membersIn, POOL_MODULE, poolIn } from "../fixtures/admission/objects.ts";
 import pool from "../fixtures/admission/pool.ts";
-import { writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { folderWith, listen } from "../support/loopback.ts";
 import { runCli, startCli, type TestProcess } from "../support/process.ts";
-import { until } from "../support/wait.ts";
 
 const cluster = useCluster({ crds: [generateCrd(pool)] });
 const state = mkdtempSync(join(tmpdir(), "unmoor-test-"));

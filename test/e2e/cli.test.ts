@@ -5,17 +5,17 @@ import type { AddressInfo } from "node:net";
 import { dirname } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
+import { writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { valueAt } from "../../shared/json.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { refTo } from "../../shared/kube/objects.ts";
 import note from "../fixtures/cli/note.ts";
 import { eventFor, NOTE_MODULE, noteIn, partIn, SHELF_MODULE } from "../fixtures/cli/objects.ts";
-import { writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { runCli, startCli } from "../support/process.ts";
 import { startProxy } from "../support/proxy.ts";
-import { until } from "../support/wait.ts";
 
 async function startListening(args: string[], env = {}) {
   const child = startCli(args, { env: { PORT: "", ...env } });

@@ -1,4 +1,6 @@
 import { describe, expect, onTestFinished, test } from "vitest";
+import { FOREIGN_FINALIZER, useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { defineFunction, kinds, z } from "../../shared/index.ts";
 import { builtInKinds } from "../../shared/kube/built-in.ts";
@@ -7,9 +9,7 @@ import { KindNotServedError } from "../../shared/kube/errors.ts";
 import { refTo } from "../../shared/kube/objects.ts";
 import { OfflineCluster } from "../../shared/kube/offline.ts";
 import { matchesSelector } from "../../shared/kube/selector.ts";
-import { FOREIGN_FINALIZER, useCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
-import { until } from "../support/wait.ts";
 
 const group = "example.dev";
 const crdOf = (kind, version = "v1") =>

@@ -4,15 +4,15 @@ import { covers, heldRules } from "../../functions/cluster-service-version/acces
 import fn from "../../functions/cluster-service-version/index.ts";
 import { install } from "../../infra/deploy/install.ts";
 import { UNREADY_ANNOTATION } from "../../infra/local/stand-in-node.ts";
+import { describeRequest, mark, requests, writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { jsonLines } from "../../infra/watcher/lines.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { defineFunction, z } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";
-import { describeRequest, mark, requests, writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { historyOf, OLM, ownersOf, stateOf, useOlm } from "../support/olm.ts";
 import { startProxy } from "../support/proxy.ts";
-import { until } from "../support/wait.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 const SUCCEEDED = "Succeeded InstallSucceeded";

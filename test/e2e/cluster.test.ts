@@ -2,12 +2,12 @@ import { describe, expect, test } from "vitest";
 import fn from "../../functions/cluster/index.ts";
 import { standInCrds } from "../../infra/local/cluster-api/index.ts";
 import { sampleCluster } from "../../infra/local/cluster-api/sample.ts";
+import { writes } from "../../infra/testing/audit.ts";
+import { FOREIGN_FINALIZER, useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { EventType } from "../../shared/events/protocol.ts";
-import { writes } from "../support/audit.ts";
-import { FOREIGN_FINALIZER, useCluster } from "../support/cluster.ts";
 import { CAPI, clusterOwners, conditionOf, useClusterApi } from "../support/cluster-api.ts";
-import { until } from "../support/wait.ts";
 
 const INFRASTRUCTURE = `infrastructure.${CAPI}`;
 const CONTROL_PLANE = `controlplane.${CAPI}`;

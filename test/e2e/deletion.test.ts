@@ -1,6 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { beforeAll, describe, it } from "vitest";
 import { install } from "../../infra/deploy/install.ts";
+import { deleteOrder, NAMESPACE_CONTROLLER, requests } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { HOLD_LABEL } from "../../shared/engine/marks.ts";
 import { witnessFor } from "../../shared/engine/ownership.ts";
@@ -8,10 +11,7 @@ import { EventType } from "../../shared/events/protocol.ts";
 import { children, defineFunction, kind, kinds, matching, named, need, stage, z } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { appCrd, appResource, conditionOf, configMap, marksOf, service, setUpApp, workload } from "../support/app.ts";
-import { deleteOrder, NAMESPACE_CONTROLLER, requests } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
-import { until } from "../support/wait.ts";
 
 const crdFor = (name) =>
   generateCrd(defineFunction({ resource: { ...appResource, kind: name, spec: z.object({}) }, reconcile: () => ({}) }));

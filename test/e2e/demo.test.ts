@@ -4,8 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { standInCrds } from "../../infra/local/cluster-api/index.ts";
-import { mark, writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
+import { mark, writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
 import { runCli, startCli } from "../support/process.ts";
 
 /** The pids of everything below a process, whatever its process group. */

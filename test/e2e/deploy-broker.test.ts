@@ -1,12 +1,12 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { isHoldPolicyInForce } from "../../infra/deploy/hold-policy.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { EventType, TRIGGER_TYPES } from "../../shared/events/protocol.ts";
 import type { Manifest } from "../../shared/kube/objects.ts";
 import { seeded, startBroker } from "../support/broker.ts";
-import { useCluster } from "../support/cluster.ts";
 import { type Pod, printManifests, refusals, startPod, tokenOf } from "../support/deployment.ts";
 import { describeScenes, sceneCrds, useSceneArguments } from "../support/deployment-scenes.ts";
-import { until } from "../support/wait.ts";
 
 const WATCHER = "unmoor-watcher";
 const REPLICAS = 3;

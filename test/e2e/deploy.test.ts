@@ -4,13 +4,13 @@ import { request as httpsRequest } from "node:https";
 import { json } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { isHoldPolicyInForce } from "../../infra/deploy/hold-policy.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { parseManifests } from "../../shared/kube/manifests.ts";
 import type { Manifest } from "../../shared/kube/objects.ts";
-import { useCluster } from "../support/cluster.ts";
 import { findKubectl, HOME, type Pod, printManifests, refusals, startPod, templateOf } from "../support/deployment.ts";
 import { describeScenes, SCENE_FUNCTIONS, sceneCrds, useSceneArguments } from "../support/deployment-scenes.ts";
 import { TestProcess } from "../support/process.ts";
-import { until } from "../support/wait.ts";
 
 const WATCHER = "unmoor-watcher";
 

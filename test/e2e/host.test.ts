@@ -1,4 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { deleteOrder, mark, writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { decodeReply } from "../../shared/events/codec.ts";
 import { EventType } from "../../shared/events/protocol.ts";
@@ -8,8 +10,6 @@ import { connect } from "../../shared/kube/client.ts";
 import { silentLogger as log } from "../../shared/log.ts";
 import note from "../fixtures/cli/note.ts";
 import { eventFor, noteIn, partIn } from "../fixtures/cli/objects.ts";
-import { deleteOrder, mark, writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
 
 const cluster = useCluster({ crds: [generateCrd(note)] });

@@ -1,17 +1,17 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { holdPolicy, holdPolicyWarning, isHoldPolicyInForce } from "../../infra/deploy/hold-policy.ts";
 import { install } from "../../infra/deploy/install.ts";
+import { GARBAGE_COLLECTOR, mark, NAMESPACE_CONTROLLER, requests, writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { HOLD_LABEL } from "../../shared/engine/marks.ts";
 import { defineFunction, z } from "../../shared/index.ts";
 import { connect, KubeClient } from "../../shared/kube/client.ts";
 import { findConnection } from "../../shared/kube/kubeconfig.ts";
 import { refTo } from "../../shared/kube/objects.ts";
-import { GARBAGE_COLLECTOR, mark, NAMESPACE_CONTROLLER, requests, writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
 import { SCHEMAS } from "../support/schemas.ts";
-import { until } from "../support/wait.ts";
 
 const cluster = useCluster();
 const group = "example.dev";

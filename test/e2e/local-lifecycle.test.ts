@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { startControlPlane } from "../../infra/local/control-plane.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { TestProcess } from "../support/process.ts";
-import { until } from "../support/wait.ts";
 
 describe("starting and ending", () => {
   /** The real programs behind scripts that note their process, their supervisor and their folder, and run `before`. */

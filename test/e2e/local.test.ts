@@ -4,12 +4,12 @@ import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { STAND_IN_LABEL } from "../../infra/local/stand-in-loop.ts";
 import { STAND_IN_NODE, UNREADY_ANNOTATION } from "../../infra/local/stand-in-node.ts";
+import { deleteOrder, describeRequest, GARBAGE_COLLECTOR, mark, requests, writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { refTo } from "../../shared/kube/objects.ts";
-import { deleteOrder, describeRequest, GARBAGE_COLLECTOR, mark, requests, writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
-import { until } from "../support/wait.ts";
 
 const WIDGETS = {
   apiVersion: "apiextensions.k8s.io/v1",

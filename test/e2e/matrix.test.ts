@@ -2,6 +2,9 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import clusterFunction from "../../functions/cluster/index.ts";
 import { holdPolicy, isHoldPolicyInForce } from "../../infra/deploy/hold-policy.ts";
 import { standInCrds, startStandInProvider } from "../../infra/local/cluster-api/index.ts";
+import { describeRequest, GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, requests } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { progressOf } from "../../shared/engine/inventory.ts";
 import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
@@ -11,10 +14,7 @@ import { clusterScene, type Scene, SHOP, shopScene } from "../fixtures/matrix/sc
 import shop from "../fixtures/matrix/shop.ts";
 import { startRecordStore } from "../fixtures/matrix/store.ts";
 import { marksOf } from "../support/app.ts";
-import { describeRequest, GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, requests } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { runCli, startCli, type TestProcess } from "../support/process.ts";
-import { until } from "../support/wait.ts";
 
 const CASES = ["running", "stopped at the start", "killed midway", "without the hold policy"] as const;
 const MODES = ["background", "foreground", "orphan", "namespace"] as const;

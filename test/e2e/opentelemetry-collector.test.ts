@@ -2,15 +2,15 @@ import { createServer } from "node:net";
 import { describe, test } from "vitest";
 import fn from "../../functions/opentelemetry-collector/index.ts";
 import { install } from "../../infra/deploy/install.ts";
+import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { kinds } from "../../shared/index.ts";
 import { FINALIZER, leftByUpstream, OLD_IMAGE } from "../fixtures/collector/upstream.ts";
 import { conditionOf } from "../support/app.ts";
-import { describeRequest, mark, writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { useCollectors, withClusterRbac } from "../support/collector.ts";
 import { listen } from "../support/loopback.ts";
-import { until } from "../support/wait.ts";
 
 const k8s = useCluster({ crds: [generateCrd(fn)], node: true });
 const granting = withClusterRbac(fn, true);

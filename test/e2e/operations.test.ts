@@ -4,19 +4,19 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
+import { describeRequest, mark, requests, writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { shardOf } from "../../infra/watcher/scope.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { encodeEvent } from "../../shared/events/codec.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import note from "../fixtures/cli/note.ts";
 import { eventFor, NOTE_MODULE, noteIn, partIn } from "../fixtures/cli/objects.ts";
-import { describeRequest, mark, requests, writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { folderWith, listen } from "../support/loopback.ts";
 import { startCli } from "../support/process.ts";
 import { faultsOf, scrape, total } from "../support/promql.ts";
 import { startProxy } from "../support/proxy.ts";
-import { until } from "../support/wait.ts";
 
 const cluster = useCluster({ crds: [generateCrd(note)] });
 

@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { describe, it } from "vitest";
+import { describeRequest, requests } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { annotatedConditions } from "../../shared/engine/conditions.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { child, children, defineFunction, edit, kinds, stage } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { appCrd, appResource, conditionOf, configMap, marksOf, service, setUpApp, workload } from "../support/app.ts";
-import { describeRequest, requests } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
-import { until } from "../support/wait.ts";
 
 /** Another project's CRD, whose status cannot be written without one of the function's fields. */
 const strictResource = { ...appResource, kind: "Strict" };

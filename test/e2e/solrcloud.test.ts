@@ -1,17 +1,17 @@
 import { describe, test, vi } from "vitest";
 import fn from "../../functions/solrcloud/index.ts";
 import { UNREADY_ANNOTATION } from "../../infra/local/stand-in-node.ts";
+import { deleteOrder, mark, writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { defineFunction, kinds, z } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { marksOf } from "../support/app.ts";
-import { deleteOrder, mark, writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
 import { solrNode } from "../support/solr-stand-in.ts";
 import { conditionOf, FINALIZER, useSolrCloud, ZOOKEEPER } from "../support/solrcloud.ts";
-import { until } from "../support/wait.ts";
 
 const zookeeperCrd = generateCrd(
   defineFunction({ resource: { ...ZOOKEEPER, spec: z.looseObject({}) }, reconcile: () => ({}) }),

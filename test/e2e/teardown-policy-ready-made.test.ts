@@ -3,13 +3,13 @@ import clusterFunction from "../../functions/cluster/index.ts";
 import fn from "../../functions/teardown-policy/index.ts";
 import { standInCrds, startStandInProvider } from "../../infra/local/cluster-api/index.ts";
 import { sampleCluster } from "../../infra/local/cluster-api/sample.ts";
+import { FOREIGN_FINALIZER, useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { readManifests } from "../../shared/kube/manifests.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
-import { FOREIGN_FINALIZER, useCluster } from "../support/cluster.ts";
 import { exampleCrd, MODES, namespaceRef, ownedBy, usePolicies, workload } from "../support/policy.ts";
 import { startStandInClusterController } from "../support/stand-in-cluster.ts";
-import { until } from "../support/wait.ts";
 
 const CAPI = "cluster.x-k8s.io";
 const KEPT = { finalizers: [FOREIGN_FINALIZER] };

@@ -1,6 +1,9 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: policies write CEL this way
 import { describe, test } from "vitest";
 import fn from "../../functions/teardown-policy/index.ts";
+import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
+import { FOREIGN_FINALIZER, useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
@@ -8,8 +11,6 @@ import { reconcileByHand } from "../../shared/host/manual.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { readManifests } from "../../shared/kube/manifests.ts";
 import { isDeleting, refTo } from "../../shared/kube/objects.ts";
-import { describeRequest, mark, writes } from "../support/audit.ts";
-import { FOREIGN_FINALIZER, useCluster } from "../support/cluster.ts";
 import {
   exampleCrd,
   MODES,
@@ -21,7 +22,6 @@ import {
   workload,
 } from "../support/policy.ts";
 import { runCli } from "../support/process.ts";
-import { until } from "../support/wait.ts";
 
 const k8s = useCluster({ crds: [generateCrd(fn), exampleCrd("Widget")], node: true });
 const rig = usePolicies(k8s);

@@ -1,12 +1,12 @@
 import { describe, it } from "vitest";
+import { deleteOrder } from "../../infra/testing/audit.ts";
+import { FOREIGN_FINALIZER, useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { children, kinds, stage, waiting } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { appCrd, conditionOf, configMap, setUpApp } from "../support/app.ts";
-import { deleteOrder } from "../support/audit.ts";
-import { FOREIGN_FINALIZER, useCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
-import { until } from "../support/wait.ts";
 
 const cluster = useCluster({ crds: [appCrd] });
 const { ConfigMap } = kinds;

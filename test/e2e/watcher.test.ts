@@ -2,11 +2,11 @@ import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { apiGroup, kind, kinds } from "unmoor";
 import { describe, test } from "vitest";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { httpSink } from "../../infra/watcher/http-sink.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { createFunctionApp } from "../../shared/host/function-app.ts";
-import { useCluster } from "../support/cluster.ts";
-import { until } from "../support/wait.ts";
 import { configMap, noteFunction, watcherScene } from "../support/watcher-scene.ts";
 
 const plain = ["echo", "silent", "gone", "expired", "paged", "cold", "broker", "fight", "left", "restart", "stop"];

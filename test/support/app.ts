@@ -1,4 +1,7 @@
 import { randomUUID } from "node:crypto";
+import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
+import type { TestCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { type Deliver, startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { runPass } from "../../shared/engine/engine.ts";
@@ -7,9 +10,6 @@ import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { defineFunction, type FunctionOptions, kinds, z } from "../../shared/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { createLogger } from "../../shared/log.ts";
-import { describeRequest, mark, writes } from "./audit.ts";
-import type { TestCluster } from "./cluster.ts";
-import { until } from "./wait.ts";
 
 /** One kind for all engine tests. Each test gives it a behaviour of its own, in a namespace of its own. */
 export const appResource = {

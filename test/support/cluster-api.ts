@@ -3,15 +3,15 @@ import fn from "../../functions/cluster/index.ts";
 import { checkOrder, endingInAudit } from "../../infra/cli/demo/order.ts";
 import { install } from "../../infra/deploy/install.ts";
 import { startStandInProvider } from "../../infra/local/cluster-api/index.ts";
+import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
+import type { TestCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
 import { runPass } from "../../shared/engine/engine.ts";
 import type { Reply, Trigger } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { type KubeObject, kindOf, refTo } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
-import { describeRequest, mark, writes } from "./audit.ts";
-import type { TestCluster } from "./cluster.ts";
-import { until } from "./wait.ts";
 
 export const CAPI = "cluster.x-k8s.io";
 

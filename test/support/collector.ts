@@ -1,14 +1,14 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { install } from "../../infra/deploy/install.ts";
+import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
+import type { TestCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
 import { runPass } from "../../shared/engine/engine.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import type { FunctionDefinition } from "../../shared/index.ts";
 import { silentLogger } from "../../shared/log.ts";
 import { conditionOf } from "./app.ts";
-import { describeRequest, mark, writes } from "./audit.ts";
-import type { TestCluster } from "./cluster.ts";
-import { until } from "./wait.ts";
 
 export function withClusterRbac(fn: FunctionDefinition, clusterRBAC: unknown): FunctionDefinition {
   return { ...fn, configured: fn.settings?.parse({ clusterRBAC }) };

@@ -4,13 +4,13 @@ import queue from "../../docs/examples/queue.ts";
 import { builtInFunctions } from "../../functions/index.ts";
 import { standInCrds, startStandInProvider } from "../../infra/local/cluster-api/index.ts";
 import { sampleCluster } from "../../infra/local/cluster-api/sample.ts";
+import type { Target, TestCluster } from "../../infra/testing/cluster.ts";
 import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import { progressOf } from "../../shared/engine/inventory.ts";
 import { HOLD_LABEL } from "../../shared/engine/marks.ts";
 import { defineFunction, kinds, z } from "../../shared/index.ts";
 import { readManifests } from "../../shared/kube/manifests.ts";
 import { isDeleting, type KubeObject, type Manifest } from "../../shared/kube/objects.ts";
-import type { Target, TestCluster } from "./cluster.ts";
 import { ROOT, refusals } from "./deployment.ts";
 import { startSolrStandIn } from "./solr-stand-in.ts";
 

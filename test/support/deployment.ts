@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, inject } from "vitest";
+import { requests } from "../../infra/testing/audit.ts";
+import type { TestCluster } from "../../infra/testing/cluster.ts";
 import type { Manifest } from "../../shared/kube/objects.ts";
-import { requests } from "./audit.ts";
-import type { TestCluster } from "./cluster.ts";
 import { runCli, startCli, type TestProcess } from "./process.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));

@@ -1,13 +1,13 @@
 import { afterAll, beforeAll } from "vitest";
 import off from "../../functions/cluster-service-version/index.ts";
+import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
+import type { TestCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
 import { runPass } from "../../shared/engine/engine.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { kinds } from "../../shared/index.ts";
 import { silentLogger } from "../../shared/log.ts";
-import { describeRequest, mark, writes } from "./audit.ts";
-import type { TestCluster } from "./cluster.ts";
-import { until } from "./wait.ts";
 
 export const OLM = "operators.coreos.com";
 const on = { ...off, configured: { createRbac: true } };

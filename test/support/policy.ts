@@ -1,14 +1,14 @@
 import { afterAll, beforeAll } from "vitest";
 import fn from "../../functions/teardown-policy/index.ts";
 import { install } from "../../infra/deploy/install.ts";
+import { GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, requests } from "../../infra/testing/audit.ts";
+import type { TestCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
 import { annotatedConditions } from "../../shared/engine/conditions.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { isDeleting, type KubeObject, kindOf } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
-import { GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, requests } from "./audit.ts";
-import type { TestCluster } from "./cluster.ts";
-import { until } from "./wait.ts";
 
 export const MODES = ["Background", "Foreground", "namespace"] as const;
 

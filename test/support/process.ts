@@ -2,8 +2,8 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { isDeepStrictEqual } from "node:util";
 import { afterAll } from "vitest";
+import { type UntilOptions, until } from "../../infra/testing/wait.ts";
 import { isRecord, type JsonObject, tryParseJson } from "../../shared/json.ts";
-import { type UntilOptions, until } from "./wait.ts";
 
 export interface ProcessOptions {
   /** Added to this process's environment. */

@@ -1,10 +1,10 @@
 import { children, defineFunction, kinds, stage, z } from "unmoor";
+import { until } from "../../infra/testing/wait.ts";
 import { startWatcher } from "../../infra/watcher/watcher.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { createLogger, silentLogger } from "../../shared/log.ts";
 import { startProxy } from "./proxy.ts";
-import { until } from "./wait.ts";
 
 export function configMap(namespace, name, message = "", labels = undefined) {
   return { apiVersion: "v1", kind: "ConfigMap", metadata: { namespace, name, labels }, data: { message } };

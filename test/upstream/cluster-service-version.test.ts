@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
 import fn from "../../functions/cluster-service-version/index.ts";
 import { install } from "../../infra/deploy/install.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { kinds } from "../../shared/index.ts";
-import { useCluster } from "../support/cluster.ts";
 import { historyOf, OLM, ownersOf, useOlm } from "../support/olm.ts";
-import { until } from "../support/wait.ts";
 import { upstreamCrds, upstreamSample } from "./load.ts";
 
 const PROJECT = "olm";

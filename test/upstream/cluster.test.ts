@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { useCluster } from "../support/cluster.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
 import { CAPI, clusterOwners, conditionOf, useClusterApi } from "../support/cluster-api.ts";
 import { upstreamCrds, upstreamSample, withLabels, withOnlyVersion } from "./load.ts";
 

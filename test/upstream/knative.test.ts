@@ -2,10 +2,10 @@ import { beforeAll, expect, test } from "vitest";
 import { builtInFunctions } from "../../functions/index.ts";
 import { createNamer } from "../../infra/deploy/manifests/plurals.ts";
 import { kindsOf } from "../../infra/deploy/manifests/rights.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
 import { isRecord } from "../../shared/json.ts";
 import { parseManifests } from "../../shared/kube/manifests.ts";
 import { kindKey, kindOf, type Manifest } from "../../shared/kube/objects.ts";
-import { useCluster } from "../support/cluster.ts";
 import { printManifests } from "../support/deployment.ts";
 import { upstreamCrds } from "./load.ts";
 

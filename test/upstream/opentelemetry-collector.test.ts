@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import fn from "../../functions/opentelemetry-collector/index.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { kindOf } from "../../shared/kube/objects.ts";
 import { conditionOf } from "../support/app.ts";
-import { useCluster } from "../support/cluster.ts";
 import { useCollectors, withClusterRbac } from "../support/collector.ts";
-import { until } from "../support/wait.ts";
 import { mismatches } from "./assertions.ts";
 import { upstreamCrds, upstreamPath } from "./load.ts";
 

@@ -1,11 +1,11 @@
 import { describe, test } from "vitest";
 import fn from "../../functions/solrcloud/index.ts";
+import { writes } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { kinds } from "../../shared/index.ts";
-import { writes } from "../support/audit.ts";
-import { useCluster } from "../support/cluster.ts";
 import { conditionOf, FINALIZER, useSolrCloud, ZOOKEEPER } from "../support/solrcloud.ts";
-import { until } from "../support/wait.ts";
 import { upstreamCrds, upstreamSample } from "./load.ts";
 
 const crds = await upstreamCrds("solr");

@@ -1,10 +1,10 @@
 import { hasStatus } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
 import { messageOf, summarize, truncate } from "../../shared/text.ts";
+import { quote } from "../shell.ts";
 import { known, typeName } from "./facts.ts";
 import type { Step, TreeNode } from "./model.ts";
 import { conditionsOf, listAt, nameOf, node, textAt } from "./objects.ts";
-import { quote } from "./shell.ts";
 import { teardownsOf } from "./teardowns.ts";
 import { controllersTurn, PODS_FIRST } from "./undeleted.ts";
 import type { Walk } from "./walk.ts";

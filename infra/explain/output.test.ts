@@ -2,9 +2,9 @@ import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { printable } from "../../shared/text.ts";
+import { quote } from "../shell.ts";
 import { duration } from "./labels.ts";
 import { renderMermaid } from "./mermaid.ts";
-import { quote } from "./shell.ts";
 import { renderText } from "./text.ts";
 
 const awkward = fc.string({ unit: fc.constantFrom(..."a7 '\"\\$`!;&|<>()[]{}*?~#=%-é\n\t\u001b\u009b\u202e😀") });

@@ -1,18 +1,7 @@
 import { type KubeObject, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
-import { printable } from "../../shared/text.ts";
+import { forShell } from "../shell.ts";
 import { type Facts, typeName } from "./facts.ts";
 import type { Step } from "./model.ts";
-
-/** One word for a shell. What a terminal must not be sent is spelled as bytes, so that the word is still exact. */
-export function quote(word: string): string {
-  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
-  if (printable(word) === word) return `'${word.replaceAll("'", "'\\''")}'`;
-  const spell = (byte: number): string => {
-    const character = String.fromCharCode(byte);
-    return /[\w ./-]/.test(character) ? character : `\\${byte.toString(8).padStart(3, "0")}`;
-  };
-  return `$'${[...Buffer.from(word)].map(spell).join("")}'`;
-}
 
 type Target = KubeObject | ObjectRef;
 
@@ -27,7 +16,7 @@ export class Shell {
   }
 
   run(...words: string[]): string {
-    return [...words, ...this.#flags].map(quote).join(" ");
+    return forShell(...words, ...this.#flags);
   }
 
   kubectl(verb: string, target: Target, ...rest: string[]): string {

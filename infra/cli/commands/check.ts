@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { Argument, InvalidArgumentError, Option } from "commander";
 import { FAMILIES } from "../../check/guarantees.ts";
-import { forShell } from "../../deploy/shell.ts";
+import { forShell } from "../../shell.ts";
 import {
   defineCommand,
   functionArgument,

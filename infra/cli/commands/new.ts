@@ -12,7 +12,7 @@ export const newCommand = defineCommand({
   examples: ["unmoor new website", "unmoor new ../operators/message-queue"],
 }).action(async (folder: string) => {
   const { createProject } = await import("../../scaffold/project.ts");
-  const { forShell } = await import("../../deploy/shell.ts");
+  const { forShell } = await import("../../shell.ts");
   const files = await createProject(folder);
   const next = [forShell("cd", folder), "npm install", "npm test", "npm run dev"];
   const indent = (line: string): string => `  ${line}`;

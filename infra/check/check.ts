@@ -27,7 +27,6 @@ export interface CheckOptions extends Omit<Setting, "patienceMs"> {
   seed: number;
   /** Names of scenarios, or their beginnings up to a slash. The clean run is always made. */
   only?: readonly string[];
-  patienceMs?: number;
   onResult?: (result: ScenarioResult) => void;
 }
 
@@ -44,7 +43,7 @@ const AT_ONCE = 8;
 export async function check(options: CheckOptions): Promise<Findings> {
   const { seed, only, onResult, sample } = options;
   const fn = options.fn.derived ? await withScope(options.fn, options.bench.client) : options.fn;
-  const setting = { ...options, fn, patienceMs: options.patienceMs ?? PATIENCE_MS };
+  const setting = { ...options, fn, patienceMs: PATIENCE_MS };
   const resources = await followKinds(setting);
   const attempt = async ({ name, run }: Scenario): Promise<ScenarioResult> => {
     const trial = new Trial(setting, seededRandom(seed, name));

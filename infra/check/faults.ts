@@ -37,26 +37,31 @@ function describeCall({ verb, ref }: Call): string {
   return ref ? `${verb} ${describeRef({ kind: ref.kind, name: ref.name })}` : verb;
 }
 
-/** A client for one invocation. */
-export function intercepted(client: KubeClient, intercept: Interceptor): KubeClient {
-  let crashed = false;
-  const crash = (): void => {
-    crashed = true;
-  };
-  return new Proxy(client, {
-    get(target, name) {
-      const member: unknown = Reflect.get(target, name);
-      if (typeof member !== "function") return member;
-      return async (...args: unknown[]) => {
-        if (crashed) throw new UnreachableError("the invocation has crashed");
-        const send = async (): Promise<unknown> => member.apply(target, args);
-        if (!VERBS.has(String(name))) return send();
-        const subject = args[0] as ObjectRef | Manifest | KubeObject;
-        const ref = name === "list" ? undefined : "metadata" in subject ? refTo(subject) : subject;
-        return intercept({ verb: name as Call["verb"], ref, crash }, send);
-      };
-    },
-  });
+/** Stands for one process that serves the function. */
+export class Instance {
+  readonly client: KubeClient;
+  crashed = false;
+  intercept: Interceptor = (_call, send) => send();
+
+  constructor(real: KubeClient) {
+    const crash = (): void => {
+      this.crashed = true;
+    };
+    this.client = new Proxy(real, {
+      get: (target, name) => {
+        const member: unknown = Reflect.get(target, name);
+        if (typeof member !== "function") return member;
+        return async (...args: unknown[]) => {
+          if (this.crashed) throw new UnreachableError("the invocation has crashed");
+          const send = async (): Promise<unknown> => member.apply(target, args);
+          if (!VERBS.has(String(name))) return send();
+          const subject = args[0] as ObjectRef | Manifest | KubeObject;
+          const ref = name === "list" ? undefined : "metadata" in subject ? refTo(subject) : subject;
+          return this.intercept({ verb: name as Call["verb"], ref, crash }, send);
+        };
+      },
+    });
+  }
 }
 
 /** The write succeeds, and the function never hears of it. It dies there, or else carries on. */

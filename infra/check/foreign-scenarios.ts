@@ -1,4 +1,5 @@
 import { mergePatch, valueAt } from "../../shared/json.ts";
+import { hasStatus } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, kindOf, type Manifest, objectKey, refTo } from "../../shared/kube/objects.ts";
 import { Ending } from "./ending.ts";
 import { NotApplicable, Violation } from "./guarantees.ts";
@@ -65,7 +66,10 @@ async function liveAmong(trial: Trial, manifests: Manifest[]): Promise<void> {
   const { scene } = trial;
   await scene.prepare();
   const foreign: KubeObject[] = [];
-  for (const manifest of manifests) foreign.push(await scene.put(manifest));
+  const refused = (error: unknown): never => {
+    throw hasStatus(error, 400, 403, 422) ? new NotApplicable(`a lookalike cannot be made: ${error.said}`) : error;
+  };
+  for (const manifest of manifests) foreign.push(await scene.put(manifest).catch(refused));
   const requireUntouched = async (): Promise<undefined> => {
     for (const ref of foreign.map(refTo)) {
       const live = await scene.admin.get(ref, { metadataOnly: true });

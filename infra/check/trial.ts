@@ -7,7 +7,7 @@ import { isUnavailable } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey } from "../../shared/kube/objects.ts";
 import { type Logger, silentLogger } from "../../shared/log.ts";
 import type { Bench } from "./bench.ts";
-import { type Fault, type FaultMaker, type Interceptor, intercepted, isWrite } from "./faults.ts";
+import { type Fault, type FaultMaker, Instance, type Interceptor, isWrite } from "./faults.ts";
 import { type Guarantee, Violation } from "./guarantees.ts";
 import type { Random } from "./random.ts";
 import type { Sample } from "./sample.ts";
@@ -47,6 +47,8 @@ export class Trial {
   phase: Phase = "create";
   makeFault?: FaultMaker;
   #fault: Fault = {};
+  /** The engine remembers things for each client, so one serves until it crashes, as a warm process would. */
+  readonly #idle: Instance[] = [];
   #rewrites = new Map<string, number>();
 
   constructor(setting: Setting, random: Random) {
@@ -76,12 +78,16 @@ export class Trial {
     const event = { namespace, name, uid, hints: { marked, namespaceActive: !this.scene.terminating } };
     let last: PassResult | undefined;
     const invoke = async (target: Target): Promise<void> => {
-      const client = intercepted(bench.client, this.#interceptor());
-      last = await runPass(this.fn, target, { reader: client, writer: client, log }).catch((error: unknown) => {
+      const instance = this.#idle.pop() ?? new Instance(bench.client);
+      instance.intercept = this.#interceptor();
+      const { client } = instance;
+      const result = await runPass(this.fn, target, { reader: client, writer: client, log }).catch((error: unknown) => {
         if (!isUnavailable(error)) throw error;
         return undefined;
       });
-      if (last) this.#countRewrites(last);
+      last = result;
+      if (result) this.#countRewrites(result);
+      if (!instance.crashed) this.#idle.push(instance);
     };
     await (this.#fault.deliver ? this.#fault.deliver(event, invoke) : invoke(event));
     if (this.violation) throw this.violation;

@@ -1,0 +1,159 @@
+import { afterAll, beforeAll, describe, inject, test, vi } from "vitest";
+import { type Bench, startBench } from "../../infra/check/bench.ts";
+import { check } from "../../infra/check/check.ts";
+import { subjectOf } from "../../infra/check/sample.ts";
+import { broken, MANIFESTS, parcel } from "../fixtures/check/functions.ts";
+import { runCli } from "../support/process.ts";
+
+// A safeguard is taken out for the function that is named after it, so that all can run at once.
+vi.mock("../../shared/engine/wanted.ts", async (original) => {
+  const real = await original();
+  const resolveChildren = async (pass, ...rest) => {
+    const { wanted, problems } = await real.resolveChildren(pass, ...rest);
+    return {
+      problems,
+      wanted: wanted.map((child) => (pass.fn.name === "no-holds" ? { ...child, hold: undefined } : child)),
+    };
+  };
+  return { ...real, resolveChildren };
+});
+vi.mock("../../shared/engine/lifecycle.ts", async (original) => {
+  const real = await original();
+  const decide = async (pass) => {
+    const { fn, parent, runtime } = pass;
+    if (fn.name === "no-deletion-test" && parent.metadata.deletionTimestamp) {
+      const metadata = { namespace: parent.metadata.namespace, name: "front" };
+      await runtime.writer.apply({ apiVersion: "v1", kind: "ConfigMap", metadata });
+    }
+    return real.decide(pass);
+  };
+  return { ...real, decide };
+});
+vi.mock("../../shared/engine/release.ts", async (original) => {
+  const real = await original();
+  return {
+    ...real,
+    // A delete that was accepted passes for one that has finished.
+    readEntries: async (pass, entries) =>
+      (await real.readEntries(pass, entries)).filter(
+        ({ metadata }) => pass.fn.name !== "no-waiting" || !metadata.deletionTimestamp,
+      ),
+    isOrphanDeletion: (pass, children) => pass.fn.name !== "no-orphan-test" && real.isOrphanDeletion(pass, children),
+  };
+});
+vi.mock("../../shared/engine/guards.ts", async (original) => {
+  const real = await original();
+  return {
+    ...real,
+    findGuards: async (pass, plan) => (pass.fn.name === "no-guards" ? [] : real.findGuards(pass, plan)),
+  };
+});
+vi.mock("../../shared/engine/waiting.ts", async (original) => {
+  const real = await original();
+  const describeWait = (pass, ...rest) => ({
+    ...real.describeWait(pass, ...rest),
+    ...(pass.fn.name === "no-explaining" && { report: {} }),
+  });
+  return { ...real, describeWait };
+});
+vi.mock("../../shared/engine/stages.ts", async (original) => {
+  const real = await original();
+  return { ...real, hasStandingWork: (stages) => stages[0]?.name === "always-busy" || real.hasStandingWork(stages) };
+});
+vi.mock("../../shared/engine/plan-child.ts", async (original) => {
+  const real = await original();
+  const planChild = (wanted, live, at) =>
+    real.planChild(at.marker.function === "no-ownership-test" ? { ...wanted, adopt: () => true } : wanted, live, at);
+  return { ...real, planChild };
+});
+
+vi.setConfig({ testTimeout: 300_000, maxConcurrency: 20 });
+
+describe("on one control plane", () => {
+  let bench: Bench;
+  beforeAll(async () => {
+    bench = await startBench([parcel()], { binaries: inject("binaries") });
+  });
+  afterAll(() => bench?.stop());
+
+  async function run(loaded, only: string[]) {
+    const subject = await subjectOf(loaded, MANIFESTS, "the sample");
+    const { scenarios } = await check({ bench, ...subject, seed: 1, only });
+    return scenarios.map(({ name, outcome, guarantees, message }) =>
+      outcome === "passed" ? `${name} passed` : `${name} ${outcome} ${guarantees}: ${message}`,
+    );
+  }
+
+  test.concurrent("a sound function passes a scenario of every family", async ({ expect }) => {
+    const only = [
+      ...["delete/foreground", "delete/orphan", "lingering/foreground", "input-removed/secret.key/namespace"],
+      ...["foreign/same-name", "foreign/same-kind", "crash/3", "lost-response/2", "events/repeated"],
+      ...["events/reordered", "events/dropped", "two-at-once", "api-error/409", "api-error/429", "api-error/500"],
+      "early-delete/3",
+    ];
+    expect(await run(parcel(), only)).toEqual(["clean", ...only].map((name) => `${name} passed`));
+  });
+
+  test.concurrent("a scenario with nothing to try is not counted as passed", async ({ expect }) => {
+    const idle = parcel({ reconcile: () => ({}), needs: undefined, teardown: undefined });
+    expect(await run(idle, ["foreign/same-name"])).toEqual([
+      "clean passed",
+      "foreign/same-name not applicable : the object has no children in its namespace",
+    ]);
+  });
+
+  test.concurrent.for([
+    ["restless", "clean", /G4: it does not settle: .* status Parcel .*status\.count/],
+    ["random", "clean", /G4: two plans for the same cluster differ in .*create ConfigMap/],
+    ["forgetful", "crash/3", /G7: the create ends unlike the clean run's: .*(is missing|inventory)/],
+    ["grabbing", "foreign/same-name", /G6: somebody else's (ConfigMap front|ServiceAccount back) was changed/],
+    ["greedy", "foreign/same-kind", /G6: somebody else's Secret bystander.* was deleted during the delete/],
+    ["dependent", "input-removed/secret.key/background", /G5: the background deletion is stuck: .*there is no key/],
+  ])("the %s function is caught in %s", async ([name, scenario, message], { expect }) => {
+    const last = (await run(broken[name](), [scenario])).at(-1);
+    expect([last.split(" ", 2), last]).toEqual([[scenario, "failed"], expect.stringMatching(message)]);
+  });
+
+  const withoutWork = { needs: undefined, teardown: () => [{ name: "always-busy", members: [] }] };
+  test.concurrent.for([
+    ["no-deletion-test", "clean", /G1: ConfigMap front was applied by an invocation that had seen the deletion/],
+    ["no-work-test", "clean", /G2: the object has the finalizer .* although its teardown has no work/, withoutWork],
+    ["no-holds", "lingering/foreground", /G3: ServiceAccount back of stage back was deleted while ConfigMap front/],
+    [
+      "no-waiting",
+      "lingering/background",
+      /G3: the cleanup of stage account ran while ConfigMap front .* was still there/,
+    ],
+    [
+      "no-guards",
+      "input-removed/secret.key/background",
+      /G5: the cleanup of stage account ran without its input "key"/,
+    ],
+    ["no-orphan-test", "delete/orphan", /G6: the cleanup of stage account ran in an orphan deletion/],
+    ["no-ownership-test", "foreign/same-name", /G6: somebody else's .* was changed during the create/],
+    ["no-explaining", "lingering/background", /G8: the object waits for ConfigMap front and has no Deleting condition/],
+  ])("an engine with %s is caught in %s", async ([name, scenario, message, changes], { expect }) => {
+    const last = (await run(parcel({ name, ...changes }), [scenario])).at(-1);
+    expect([last.split(" ", 2), last]).toEqual([[scenario, "failed"], expect.stringMatching(message)]);
+  });
+});
+
+test("the command prints the table, the failure and how to replay it, and exits with 1", async ({ expect }) => {
+  const files = ["test/fixtures/check/careless.ts", "test/fixtures/check/queue.yaml"];
+  const { code, stdout, stderr } = await runCli(["check", ...files, "--seed", "7", "--only", "foreign/same-name"]);
+  expect(stderr).toContain("is really called");
+  expect(stdout).toMatch(/^G4 {2}Quiet at rest +passed/m);
+  expect(stdout).toMatch(/^G6 {2}Only what is ours +FAILED +1 failed/m);
+  expect(stdout).toMatch(/^G8 {2}Stuck is explained +not run$/m);
+  expect(stdout).toContain(`replay: unmoor check ${files.join(" ")} --seed 7 --only foreign/same-name\n`);
+  expect(code).toBe(1);
+});
+
+test.for([
+  [["cluster", "test/fixtures/check/queue.yaml"], "holds no Cluster.cluster.x-k8s.io"],
+  [["teardown-policy", "test/fixtures/check/queue.yaml"], "must hold exactly one TeardownPolicy"],
+  [["cluster", "absent.yaml"], "cannot read absent.yaml"],
+  [["cluster", "absent.yaml", "--only", "crush"], "begins with one of: clean, crash"],
+])("check %j is refused before anything starts", async ([args, message], { expect }) => {
+  expect(await runCli(["check", ...args])).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
+});

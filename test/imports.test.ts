@@ -75,7 +75,7 @@ test.for([
   ["functions/a/a.ts", 'import { z } from "zod";'],
   ["functions/a/a.ts", 'import "../../shared/json.ts";'],
   ["functions/a/a.ts", 'import b from "./../ab/index.ts";'],
-  ["infra/a.ts", 'import { until } from "../infra/testing/wait.ts";'],
+  ["infra/a.ts", 'import { runCli } from "../test/support/process.ts";'],
 ])("in %s, %j is caught", ([file, source]) => {
   expect(faultsIn(file, source, ["cluster", "solrcloud"])).toHaveLength(1);
 });

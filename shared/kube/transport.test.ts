@@ -4,8 +4,8 @@ import { createServer } from "node:https";
 import { connect as connectTcp } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { until } from "../../infra/testing/wait.ts";
 import { folderWith, listen, selfSigned } from "../../test/support/loopback.ts";
+import { until } from "../../test/support/wait.ts";
 import { connect, KubeClient } from "./client.ts";
 import { isUnavailable, UnreachableError } from "./errors.ts";
 

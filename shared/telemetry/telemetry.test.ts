@@ -1,8 +1,8 @@
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { afterEach, expect, test, vi } from "vitest";
-import { until } from "../../infra/testing/wait.ts";
 import { listen } from "../../test/support/loopback.ts";
+import { until } from "../../test/support/wait.ts";
 import { decodeTrigger, encodeEvent } from "../events/codec.ts";
 import { EventType } from "../events/protocol.ts";
 import { createLogger, silentLogger } from "../log.ts";

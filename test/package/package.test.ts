@@ -35,10 +35,7 @@ const sources = {
   },
 };
 
-// The suites run side by side, and the tests of each in turn.
-const IN_TURN = { concurrent: false };
-
-describe.concurrent.for([
+describe.for([
   { node: 20, source: "tarball", withProject: true },
   { node: 24, source: "git" },
 ])("on Node $node, installed from $source", ({ node, source, withProject }) => {
@@ -50,12 +47,12 @@ describe.concurrent.for([
     await sh(`npm install '${await sources[source](user.env)}'`, user);
   });
 
-  test("the demo runs to its end", IN_TURN, async ({ expect }) => {
+  test("the demo runs to its end", async ({ expect }) => {
     expect(await sh("node --version", user)).toMatch(`v${node}.`);
     expect(await sh("npx unmoor demo", user)).toMatch(/workers/);
   });
 
-  test("a user's own TypeScript function runs", IN_TURN, async ({ expect }) => {
+  test("a user's own TypeScript function runs", async ({ expect }) => {
     cpSync(join(ROOT, "docs/examples/queue.ts"), join(user.cwd, "queue.ts"));
     const type = { apiVersion: "example.dev/v1", kind: "Queue" };
     const metadata = { namespace: "default", name: "a" };
@@ -66,7 +63,7 @@ describe.concurrent.for([
     expect(plan).toContain("create Deployment default/a-workers");
   });
 
-  test("every entry has its types, and all but the test kit load without vitest", IN_TURN, async ({ expect }) => {
+  test("every entry has its types, and all but the test kit load without vitest", async ({ expect }) => {
     const installed = join(user.cwd, "node_modules/unmoor");
     const { exports } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
     expect(Object.values(exports).filter(({ types }) => !existsSync(join(installed, types)))).toEqual([]);
@@ -75,7 +72,7 @@ describe.concurrent.for([
     await sh("node --input-type=module", { ...user, input: names.map((name) => `import "${name}";`).join("") });
   });
 
-  if (withProject) describe("the tutorial's project", IN_TURN, () => projectTests(user));
+  if (withProject) describe("the tutorial's project", () => projectTests(user));
 });
 
 /** These go on from one another. */

@@ -57,7 +57,8 @@ export async function scale(
   const { labels, annotations, spec } = template;
   for (const path of REFERENCES) {
     const source = String(at(spec, `${path}.kind`)).endsWith("Template") && (await step.follow(owner, at(spec, path)));
-    if (source) await step.addOwner(source, ownerTo(cluster, false));
+    // Or it would undo an orphan deletion.
+    if (source && !isDeleting(cluster)) await step.addOwner(source, ownerTo(cluster, false));
   }
   const length = Number(at(owner, "spec.replicas") ?? 1);
   const wanted = Array.from({ length }, (_, index) => childName(owner, String(index)));

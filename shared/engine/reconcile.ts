@@ -6,26 +6,18 @@ import { ask, observation } from "./ask.ts";
 import { applyChildren, observeChildren, prune } from "./children.ts";
 import { summary } from "./conditions.ts";
 import { applyGuards, findGuards, guardEntry, mayLackGuards } from "./guards.ts";
-import { type Entry, inventoryOf, seal } from "./inventory.ts";
-import { recordKey } from "./marks.ts";
+import type { Entry } from "./inventory.ts";
 import { isChildOf, isWitness } from "./ownership.ts";
 import type { View } from "./parent.ts";
 import type { Pass, Verdict } from "./pass.ts";
 import type { Fingerprints } from "./plan-child.ts";
 import { type Problem, problemFrom, Reason } from "./problem.ts";
-import { entryFor, type Known, loadInventory, uniqueEntries } from "./rebuild.ts";
+import { entryFor, loadInventory } from "./rebuild.ts";
 import { rememberChildren } from "./recall.ts";
+import { record } from "./record.ts";
 import { releaseUndeclared } from "./release.ts";
 import { writeReport } from "./report.ts";
-import {
-  describeTeardown,
-  hasStandingWork,
-  REMAINING,
-  recordStages,
-  stageOfChild,
-  type TeardownPlan,
-  withoutIdleMembers,
-} from "./stages.ts";
+import { describeTeardown, withoutIdleMembers } from "./stages.ts";
 import { resolveChildren } from "./wanted.ts";
 import { ensureWitness, needsWitness } from "./witness.ts";
 
@@ -77,23 +69,6 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
     [...live.values()].map((child) => pass.latest(child)),
   );
   return verdict(problems, mayLackGuards(pass, plan) ? 0 : outcome.requeueAfterSeconds);
-}
-
-/** Writes the inventory, and with it the finalizer, which is there exactly while teardown has work. */
-async function record(pass: Pass, { stages }: TeardownPlan, all: Known["children"], guarded: Entry[]): Promise<void> {
-  const { fn } = pass;
-  const children = uniqueEntries(all).map((entry) => ({ ...entry, stage: stageOfChild(pass, stages, entry)?.name }));
-  const finalizer = hasStandingWork(stages) || children.some(({ stage }) => stage) || guarded.length > 0;
-  const inventory = {
-    finalizer: finalizer ? fn.finalizer : undefined,
-    stages: recordStages(children.some(({ stage }) => stage === REMAINING.name) ? [...stages, REMAINING] : stages),
-    children,
-    guarded: uniqueEntries(guarded),
-  };
-  // Even an empty one is worth keeping where there could be children, as it saves looking for them.
-  const worthKeeping = finalizer || fn.owns.length > 0 || inventoryOf(pass.parent, fn.name);
-  const annotations = { [recordKey("inventory", fn.name)]: worthKeeping ? seal(pass.parent, inventory) : undefined };
-  await pass.writeMetadata({ finalizer, annotations }, "inventory");
 }
 
 function fingerprints(pass: Pass, { stored }: View, seen: KubeObject[]): Fingerprints {

@@ -15,6 +15,7 @@ import { type Pass, StaleError, type Verdict } from "./pass.ts";
 import { problemFrom } from "./problem.ts";
 import { type Known, loadInventory } from "./rebuild.ts";
 import { recallChildren, rememberChildren } from "./recall.ts";
+import { record } from "./record.ts";
 import { isOrphanDeletion, orphan, readEntries, releaseUndeclared, unguard } from "./release.ts";
 import { writeReport } from "./report.ts";
 import { childMember, present, runStage } from "./run-stage.ts";
@@ -39,7 +40,10 @@ export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
     return { type: EventType.teardownCompleted };
   }
 
-  const { stages } = await describeTeardown(pass, view, known.guarded);
+  const plan = await describeTeardown(pass, view, known.guarded);
+  const { stages } = plan;
+  // Once some children have gone, the watcher's count no longer shows that the stored inventory is short.
+  if (known.rebuilt) await record(pass, plan, known.children, known.guarded);
   if (recalled && hasStandingWork(stages)) throw new StaleError("these stages need the children as they are now");
   const report = await observeDeleting(pass, view, known);
   const progress = progressOf(pass.observed, pass.fn.name);

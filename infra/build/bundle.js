@@ -27,8 +27,12 @@ await build({
   lineLimit: 500,
   // jiti finds its compiler by a path relative to its own files.
   external: ["jiti", "vitest"],
-  // Its build for Node is CommonJS, whose named exports a bundled `import()` cannot see. This one is ES modules.
-  alias: { yaml: "./node_modules/yaml/browser/index.js" },
+  alias: {
+    // Its build for Node is CommonJS, whose named exports a bundled `import()` cannot see. This one is ES modules.
+    yaml: "./node_modules/yaml/browser/index.js",
+    // KubeConfig reaches Node's own module of this name, which prints a deprecation warning from Node 22 on.
+    punycode: "./node_modules/punycode/punycode.js",
+  },
   // Bundled CommonJS code still requires Node's own modules.
   banner: {
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',

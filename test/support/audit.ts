@@ -1,1 +1,0 @@
-export * from "../../infra/testing/audit.ts";

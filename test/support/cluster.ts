@@ -1,1 +1,0 @@
-export * from "../../infra/testing/cluster.ts";

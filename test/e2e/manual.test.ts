@@ -96,6 +96,7 @@ beforeAll(() => {
     "state.yaml": "test/samples/cluster/new/state.yaml",
     "cluster.yaml": "test/samples/cluster/new/state.yaml",
     "queue.ts": "docs/examples/queue.ts",
+    "policies.yaml": "infra/deploy/policies/load-balancers.yaml",
     "operators/queue.ts": "docs/examples/queue.ts",
   };
   for (const [file, source] of Object.entries(own)) cpSync(join(ROOT, source), join(cwd, file));

@@ -1,5 +1,3 @@
-import { createApp, route } from "../../shared/host/http.ts";
-import { listen } from "../../shared/host/listen.ts";
 import { valueAt } from "../../shared/json.ts";
 import { combine, type Instrument } from "../../shared/telemetry/instrument.ts";
 import { otlpProtocol } from "../../shared/telemetry/otlp.ts";
@@ -38,6 +36,8 @@ async function openMetrics(command: Command, { functions, flags, log }: Service,
   const { host = "127.0.0.1" } = flags;
   const { createMetrics } = await import("../../shared/telemetry/metrics.ts");
   const metrics = createMetrics({ functions: functions.map(({ name }) => name), serves: command !== "watch" });
+  const { createApp, route } = await import("../../shared/host/http.ts");
+  const { listen } = await import("../../shared/host/listen.ts");
   const app = createApp({ log, ready: () => {} });
   route(app, "GET", "/metrics", async (context) =>
     context.body(await metrics.render(), 200, { "content-type": metrics.contentType }),

@@ -1,7 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Hono } from "hono";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { createReplyApp } from "../../shared/host/reply-app.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import type { Logger } from "../../shared/log.ts";
@@ -9,7 +8,7 @@ import type { Instrument } from "../../shared/telemetry/instrument.ts";
 import { holdPolicyWarning } from "../deploy/hold-policy.ts";
 import { httpSink } from "../watcher/http-sink.ts";
 import type { SinkBinding } from "../watcher/sink-binding.ts";
-import { type Defences, openListener } from "./listener.ts";
+import type { Defences } from "./listener.ts";
 import type { ListenFlags, WatchFlags } from "./options.ts";
 import type { MetricsFlags, ScaleFlags } from "./scale-options.ts";
 import { type DeliverWith, Shift } from "./shift.ts";
@@ -29,15 +28,18 @@ export interface Service {
 type AppFor = (shift: Shift, defences: Defences) => Hono;
 
 /** The watcher, sending its events to `sink`, until it is stopped. */
-export function watchAlone(service: Service, sink: string, binding: SinkBinding): Promise<void> {
+export async function watchAlone(service: Service, sink: string, binding: SinkBinding): Promise<void> {
   const { flags, log, stopping } = service;
+  const deliver = httpSink(sink, binding);
+  // The HTTP host is loaded only where it is used, since it brings Node's whole fetch implementation into memory.
   const listens = flags.port !== undefined || flags.host !== undefined || process.env.PORT;
+  if (!listens) return watchUntilStopped(service, () => deliver, undefined);
+  const { createReplyApp } = await import("../../shared/host/reply-app.ts");
   const appFor: AppFor = (shift, defences) => {
     const state = { ready: () => shift.ready(), standsBy: () => shift.standsBy };
     return createReplyApp((reply) => shift.watcher?.receive(reply), { ...defences, ...state, log, stopping });
   };
-  const deliver = httpSink(sink, binding);
-  return watchUntilStopped(service, () => deliver, listens ? appFor : undefined);
+  return watchUntilStopped(service, () => deliver, appFor);
 }
 
 export async function watchUntilStopped(
@@ -46,7 +48,8 @@ export async function watchUntilStopped(
   appFor: AppFor | undefined,
 ): Promise<void> {
   const shift = new Shift(service, deliverWith);
-  const listener = appFor && (await openListener(service, (defences) => appFor(shift, defences), 0));
+  const listener =
+    appFor && (await (await import("./listener.ts")).openListener(service, (defences) => appFor(shift, defences), 0));
   try {
     if (listener) service.onListening?.(listener.url);
     void warnOfUnpacedCascades(service);

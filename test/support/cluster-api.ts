@@ -1,6 +1,5 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import fn from "../../functions/cluster/index.ts";
-import { checkOrder, endingInAudit } from "../../infra/cli/demo/order.ts";
 import { install } from "../../infra/deploy/install.ts";
 import { startStandInProvider } from "../../infra/local/cluster-api/index.ts";
 import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
@@ -10,8 +9,9 @@ import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
 import { runPass } from "../../shared/engine/engine.ts";
 import type { Reply, Trigger } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
-import { type KubeObject, kindOf, refTo } from "../../shared/kube/objects.ts";
+import type { KubeObject } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { expectOrder } from "./order.ts";
 
 export const CAPI = "cluster.x-k8s.io";
 
@@ -76,17 +76,6 @@ export function useClusterApi(k8s: TestCluster) {
       return (await writes(k8s.plane, { since, namespace: cluster.metadata.namespace })).map(describeRequest);
     },
 
-    /** Throws unless all are gone, and the audit log shows each stage absent before the next one's first delete. */
-    async expectOrder(stages: Record<string, KubeObject[]>): Promise<void> {
-      const member = async (object: KubeObject) => {
-        expect(await k8s.get(object)).toBeUndefined();
-        return { ...refTo(object), plural: (await k8s.client.resource(kindOf(object))).plural };
-      };
-      const expected = await Promise.all(
-        Object.entries(stages).map(async ([name, all]) => ({ name, members: await Promise.all(all.map(member)) })),
-      );
-      const entries = await k8s.plane.audit();
-      checkOrder(expected, (one) => endingInAudit(entries, one));
-    },
+    expectOrder: (stages: Record<string, KubeObject[]>) => expectOrder(k8s, stages),
   };
 }

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { afterAll, beforeAll, expect } from "vitest";
+import { afterAll, beforeAll } from "vitest";
 import builtIn from "../../functions/solrcloud/index.ts";
-import { checkOrder, endingInAudit } from "../../infra/cli/demo/order.ts";
 import { install } from "../../infra/deploy/install.ts";
 import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
@@ -13,8 +12,9 @@ import { runPass } from "../../shared/engine/engine.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { kinds } from "../../shared/index.ts";
-import { type KubeObject, kindOf, refTo } from "../../shared/kube/objects.ts";
+import type { KubeObject } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { expectOrder } from "./order.ts";
 import { startSolrStandIn } from "./solr-stand-in.ts";
 
 export const FINALIZER = "storage.finalizers.solr.apache.org";
@@ -114,17 +114,6 @@ export function useSolrCloud(k8s: TestCluster) {
       return { solr: [...sets, ...pods], claims, zookeeper };
     },
 
-    /** Throws unless all are gone, and the audit log shows each stage absent before the next one's first delete. */
-    async expectOrder(stages: Record<string, KubeObject[]>): Promise<void> {
-      const member = async (object: KubeObject) => {
-        expect(await k8s.get(object)).toBeUndefined();
-        return { ...refTo(object), plural: (await k8s.client.resource(kindOf(object))).plural };
-      };
-      const expected = await Promise.all(
-        Object.entries(stages).map(async ([name, all]) => ({ name, members: await Promise.all(all.map(member)) })),
-      );
-      const entries = await k8s.plane.audit();
-      checkOrder(expected, (one) => endingInAudit(entries, one));
-    },
+    expectOrder: (stages: Record<string, KubeObject[]>) => expectOrder(k8s, stages),
   };
 }

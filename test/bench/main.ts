@@ -1,8 +1,9 @@
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { median } from "./arena.ts";
+import { coldStart } from "./cold.ts";
 import { type ContenderName, contenders } from "./contenders.ts";
-import { coldStart, lifecycle, restart, watcherMemory } from "./measures.ts";
+import { lifecycle, restart, watcherMemory } from "./measures.ts";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

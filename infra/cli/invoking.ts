@@ -1,8 +1,9 @@
 import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import type { Runtime } from "../../shared/engine/engine.ts";
-import { parseTrigger, structuredEvent } from "../../shared/events/codec.ts";
+import { parseTrigger } from "../../shared/events/codec.ts";
 import { EventType, type Trigger } from "../../shared/events/protocol.ts";
+import { structuredEvent } from "../../shared/events/structured.ts";
 import { answerInFull } from "../../shared/host/dispatch.ts";
 import { fitReplyData } from "../../shared/host/fit.ts";
 import { isRecord } from "../../shared/json.ts";

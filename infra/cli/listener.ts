@@ -1,7 +1,6 @@
 import { lookup } from "node:dns/promises";
-import type { Hono } from "hono";
 import { createGate, type Gate } from "../../shared/host/gate.ts";
-import type { AppOptions } from "../../shared/host/http.ts";
+import type { App, AppOptions } from "../../shared/host/http.ts";
 import { type Listener, listen } from "../../shared/host/listen.ts";
 import { valueAt } from "../../shared/json.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
@@ -21,7 +20,7 @@ interface Host {
 /** Listens on `--port`, else on `PORT`, else on `defaultPort`, and logs the URL. */
 export async function openListener(
   service: Host,
-  appFor: (defences: Defences) => Hono,
+  appFor: (defences: Defences) => App,
   defaultPort: number,
 ): Promise<Listener> {
   const { flags, log } = service;

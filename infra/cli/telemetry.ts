@@ -36,12 +36,11 @@ async function openMetrics(command: Command, { functions, flags, log }: Service,
   const { host = "127.0.0.1" } = flags;
   const { createMetrics } = await import("../../shared/telemetry/metrics.ts");
   const metrics = createMetrics({ functions: functions.map(({ name }) => name), serves: command !== "watch" });
-  const { createApp, route } = await import("../../shared/host/http.ts");
+  const { createApp, endpoint } = await import("../../shared/host/http.ts");
   const { listen } = await import("../../shared/host/listen.ts");
   const app = createApp({ log, ready: () => {} });
-  route(app, "GET", "/metrics", async (context) =>
-    context.body(await metrics.render(), 200, { "content-type": metrics.contentType }),
-  );
+  const headers = { "content-type": metrics.contentType };
+  endpoint(app, "GET", "/metrics", async () => ({ status: 200, headers, body: await metrics.render() }));
   const listener = await listen(app, { host, port }).catch((cause: unknown) => {
     const taken = valueAt(cause, ["code"]) === "EADDRINUSE";
     const why = taken ? "it is in use; choose another with --metrics-port" : messageOf(cause);

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Hono } from "hono";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import type { App } from "../../shared/host/http.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import type { Logger } from "../../shared/log.ts";
@@ -25,13 +25,12 @@ export interface Service {
   onListening?(url: string): void;
 }
 
-type AppFor = (shift: Shift, defences: Defences) => Hono;
+type AppFor = (shift: Shift, defences: Defences) => App;
 
 /** The watcher, sending its events to `sink`, until it is stopped. */
 export async function watchAlone(service: Service, sink: string, binding: SinkBinding): Promise<void> {
   const { flags, log, stopping } = service;
   const deliver = httpSink(sink, binding);
-  // The HTTP host is loaded only where it is used, since it brings Node's whole fetch implementation into memory.
   const listens = flags.port !== undefined || flags.host !== undefined || process.env.PORT;
   if (!listens) return watchUntilStopped(service, () => deliver, undefined);
   const { createReplyApp } = await import("../../shared/host/reply-app.ts");

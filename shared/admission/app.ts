@@ -1,7 +1,8 @@
-import type { Handler, Hono } from "hono";
+import type { Handler } from "hono";
 import type { FunctionDefinition } from "../definition/function.ts";
+import { callOf, readBody } from "../host/call.ts";
 import { RequestError } from "../host/errors.ts";
-import { type AppOptions, createApp, readBody, route } from "../host/http.ts";
+import { type App, type AppOptions, createApp, route } from "../host/http.ts";
 import { tryParseJson } from "../json.ts";
 import { truncate } from "../text.ts";
 import { review } from "./review.ts";
@@ -14,7 +15,7 @@ export function hasAdmissionHook(fn: FunctionDefinition): boolean {
 }
 
 /** Answers AdmissionReviews. It has no client, so it is ready at once and can have no side effect in the cluster. */
-export function createAdmissionApp(functions: readonly FunctionDefinition[], options: Omit<AppOptions, "ready">): Hono {
+export function createAdmissionApp(functions: readonly FunctionDefinition[], options: Omit<AppOptions, "ready">): App {
   const app = createApp({ ...options, ready: () => {} });
   const handler: Handler = async (context) => {
     const name = context.req.param("function") ?? "";
@@ -23,7 +24,7 @@ export function createAdmissionApp(functions: readonly FunctionDefinition[], opt
       const served = functions.map((each) => each.name).join(", ");
       throw new RequestError(404, `the function "${truncate(name, 100)}" is not served here, only: ${served}`);
     }
-    const body = tryParseJson(new TextDecoder().decode(await readBody(context, MAX_REVIEW_MIB)));
+    const body = tryParseJson(new TextDecoder().decode(await readBody(callOf(context), MAX_REVIEW_MIB)));
     if (body === undefined) throw new RequestError(400, "the body is not JSON");
     return context.json(review(fn, body, options.log));
   };

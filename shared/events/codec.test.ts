@@ -1,8 +1,9 @@
-import { type CloudEvent, HTTP } from "cloudevents";
+import { CloudEvent, HTTP } from "cloudevents";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { decodeReply, decodeTrigger, EventError, encodeEvent, structuredEvent } from "./codec.ts";
+import { decodeReply, decodeTrigger, EventError, encodeEvent } from "./codec.ts";
 import { EventType, REPLY_TYPES, TRIGGER_TYPES, type Trigger } from "./protocol.ts";
+import { structuredEvent } from "./structured.ts";
 
 const data = { apiVersion: "example.dev/v1", kind: "Queue", namespace: "shop", name: "orders" };
 const trigger: Trigger = { id: "1", source: "/test", type: EventType.resourceChanged, data };
@@ -144,3 +145,16 @@ describe("whatever the text", () => {
     fc.assert(property, { seed: 3, numRuns: 1000 });
   });
 });
+
+test.each([{}, { function: "mail", inreplyto: "7", hops: 0, traceparent: "00-a-b-01" }])(
+  "an event with %j is written as the SDK writes it",
+  (more) => {
+    const encoded = encodeEvent({ ...trigger, ...more });
+    const added = { subject: "shop/orders", time: encoded.headers["ce-time"], datacontenttype: "application/json" };
+    const { headers, body } = HTTP.binary(new CloudEvent({ ...trigger, ...more, ...added }));
+    expect(encoded.body).toBe(body);
+    expect(encoded.headers).toEqual(
+      Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, `${value}`])),
+    );
+  },
+);

@@ -1,6 +1,5 @@
-import { CloudEvent, HTTP } from "cloudevents";
 import { z } from "zod";
-import { isRecord, type JsonObject } from "../json.ts";
+import { isRecord } from "../json.ts";
 import { describeIssues, messageOf, truncate } from "../text.ts";
 import {
   carriesWholeObject,
@@ -43,23 +42,30 @@ export class EventError extends Error {
   }
 }
 
-/** The event in binary mode. */
+/**
+ * The event in binary mode, exactly as the SDK's `HTTP.binary` writes it but percent-encoded. Loading the SDK for
+ * this would cost every start, and its event object every event.
+ */
 export function encodeEvent(
   envelope: Trigger | Reply,
   extensions: Record<string, string> = {},
 ): { headers: Record<string, string>; body: string } {
-  const { headers, body } = HTTP.binary(toCloudEvent(envelope));
-  const added = Object.entries(extensions).map(([name, value]) => [`ce-${name}`, value] as const);
-  const encoded = [...added, ...Object.entries(headers)]
-    .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => [name, name.startsWith("ce-") ? percentEncode(String(value)) : String(value)]);
-  return { headers: Object.fromEntries(encoded), body: String(body) };
+  const headers: Record<string, string> = { "content-type": "application/json" };
+  for (const attributes of [extensions, attributesOf(envelope)]) {
+    for (const [name, value] of Object.entries(attributes)) {
+      if (value !== undefined) headers[`ce-${name}`] = percentEncode(String(value));
+    }
+  }
+  return { headers, body: JSON.stringify(envelope.data) };
 }
 
-/** The event in structured mode, as people save and read it. */
-export function structuredEvent(envelope: Trigger | Reply): JsonObject {
-  const { specversion, id, source, type, data, ...others } = JSON.parse(toCloudEvent(envelope).toString());
-  return { specversion, id, source, type, ...others, data };
+/** All but the data and its type. */
+export function attributesOf(envelope: Trigger | Reply) {
+  const { id, source, type, function: name, inreplyto, hops, traceparent, data } = envelope;
+  // Few brokers decode headers, so the subject keeps to characters that need no encoding. Identity is in the data.
+  const subject = `${data.namespace ? `${data.namespace}/` : ""}${data.name}`.replace(/[^\w./:-]/g, "_");
+  const time = new Date().toISOString();
+  return { id, time, type, source, specversion: "1.0", subject, function: name, inreplyto, hops, traceparent };
 }
 
 export function decodeTrigger(headers: EventHeaders, body: EventBody): Trigger {
@@ -91,32 +97,6 @@ export function asNotice(event: ReceivedEvent): Notice {
 /** An attribute that CloudEvents or unmoor gives a meaning to. */
 export function isOwnAttribute(name: string): boolean {
   return Object.hasOwn(attributesSchema.shape, name) || ["data", "dataschema", "subject"].includes(name);
-}
-
-function toCloudEvent({
-  id,
-  source,
-  type,
-  function: name,
-  inreplyto,
-  hops,
-  traceparent,
-  data,
-}: Trigger | Reply): CloudEvent<unknown> {
-  const attributes = {
-    id,
-    source,
-    type,
-    // Few brokers decode headers, so the subject keeps to characters that need no encoding. Identity is in the data.
-    subject: `${data.namespace ? `${data.namespace}/` : ""}${data.name}`.replace(/[^\w./:-]/g, "_"),
-    datacontenttype: "application/json",
-    ...(name === undefined ? {} : { function: name }),
-    ...(inreplyto === undefined ? {} : { inreplyto }),
-    ...(hops === undefined ? {} : { hops }),
-    ...(traceparent === undefined ? {} : { traceparent }),
-    data,
-  };
-  return new CloudEvent<unknown>(attributes, false);
 }
 
 const missingOr =
@@ -201,10 +181,11 @@ const NO_BATCHES = "batches are not accepted; send one event per request";
 
 /** Either mode as a structured event. Binary data stays in bytes until the type is known to be ours. */
 function readMessage(given: EventHeaders, body: EventBody): unknown {
-  const entries = given instanceof Headers ? [...given] : Object.entries(given);
-  const headers = entries.flatMap(([name, value]) =>
-    value === undefined ? [] : [[name.toLowerCase(), [value].flat().join(", ")] as const],
-  );
+  const headers: [name: string, value: string][] = [];
+  // Not `instanceof Headers`: to name that class is to load Node's whole fetch implementation.
+  for (const [name, value] of Symbol.iterator in given ? given : Object.entries(given)) {
+    if (value !== undefined) headers.push([name.toLowerCase(), Array.isArray(value) ? value.join(", ") : value]);
+  }
   const contentType = headers.find(([name]) => name === "content-type")?.[1] || undefined;
   const media = mediaType(contentType ?? "");
   const bytes = typeof body === "string" ? Buffer.from(body) : body;
@@ -245,6 +226,7 @@ function percentEncode(value: string): string {
 
 /** A percent sign that starts no escape stays as it is, because most senders do not encode. */
 function decodeHeader(name: string, value: string): string {
+  if (!/["%]/.test(value)) return value;
   const unquoted = /^".*"$/s.test(value) ? value.slice(1, -1).replace(/\\(.)/gs, "$1") : value;
   try {
     return unquoted.replace(/(%[0-9a-f]{2})+/gi, (run) => decodeURIComponent(run));

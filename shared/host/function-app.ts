@@ -1,12 +1,13 @@
-import type { Context, Hono } from "hono";
+import type { Context } from "hono";
 import type { FunctionDefinition } from "../definition/function.ts";
 import type { Runtime } from "../engine/engine.ts";
 import { carriesWholeObject, NOTICE_TYPES } from "../events/api-server-source.ts";
 import { asNotice, asTrigger, encodeEvent, type ReceivedEvent, readEvent } from "../events/codec.ts";
 import { EventType, REPLY_TYPES, type Reply } from "../events/protocol.ts";
+import { callOf, readBody } from "./call.ts";
 import { handleTrigger } from "./dispatch.ts";
 import { isNotOurs, RequestError } from "./errors.ts";
-import { type AppOptions, createApp, readBody, route } from "./http.ts";
+import { type App, type AppOptions, createApp, endpoint, route } from "./http.ts";
 import { limitRequests } from "./load.ts";
 import { reconcileByHand } from "./manual.ts";
 import { handleNotice } from "./notices.ts";
@@ -20,34 +21,34 @@ export function createFunctionApp(
   functions: readonly FunctionDefinition[],
   runtime: Runtime,
   options: Partial<Omit<AppOptions, "log">> = {},
-): Hono {
+): App {
   const app = createApp({ log: runtime.log, ready: () => runtime.reader.ready(), ...options });
   const { gate } = options;
   // Inside the gate, so that strangers take no place from those who may call.
   const limited = limitRequests(options.maxRequests);
 
-  route(app, "POST", "/", async (context) => {
-    const { headers } = context.req.raw;
+  endpoint(app, "POST", "/", async (call) => {
+    const { headers } = call;
     await gate?.admitSender(headers);
-    if (new URL(context.req.url).searchParams.has("dryRun")) {
+    if (call.query?.has("dryRun")) {
       throw new RequestError(400, "an event cannot be a dry run; use POST /reconcile/{function}/{namespace}/{name}");
     }
     const reply = await limited(async () => {
-      const body = await readBody(context, carriesWholeObject(context.req.header("ce-type")) ? MAX_OBJECT_MIB : 1);
+      const body = await readBody(call, carriesWholeObject(headers["ce-type"]) ? MAX_OBJECT_MIB : 1);
       return answer(functions, readEvent(headers, body), runtime);
     });
-    if (!reply) return context.body(null, 204);
+    if (!reply) return { status: 204 };
     // A failed pass is a 200 too: an error would make a broker retry, and retries belong to the watcher.
-    const encoded = encodeEvent(reply);
-    return context.body(encoded.body, 200, encoded.headers);
+    return { status: 200, ...encodeEvent(reply) };
   });
 
   const manual = async (context: Context): Promise<Response> => {
-    const authorize = await gate?.admitPerson(context.req.raw.headers);
+    const call = callOf(context);
+    const authorize = await gate?.admitPerson(call.headers);
     const dryRun = readDryRun(new URL(context.req.url).searchParams);
     const { function: wanted = "", namespace, name = "" } = context.req.param();
     const { status, report } = await limited(async () => {
-      if (!/^\s*(\{\s*\}\s*)?$/.test(Buffer.from(await readBody(context)).toString())) {
+      if (!/^\s*(\{\s*\}\s*)?$/.test(Buffer.from(await readBody(call)).toString())) {
         throw new RequestError(400, "this request takes no body; for a dry run, add ?dryRun=true to the URL");
       }
       const request = { function: wanted, namespace, name, authorize };

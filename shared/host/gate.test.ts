@@ -17,7 +17,7 @@ function counted(audiences = ["unmoor"]) {
   }
   const gate = createGate({ requestObject }, { allowSenders: ["broker"] }, log);
   const send = (token: string) =>
-    gate.admitSender(new Headers({ authorization: `Bearer ${token}` })).then(
+    gate.admitSender({ authorization: `Bearer ${token}` }).then(
       () => 200,
       ({ status }) => status,
     );
@@ -62,7 +62,7 @@ test("a yes that does not name our audience is a no", async () => {
 test("a failed review admits nobody, tells nothing and is not remembered", async () => {
   const { server, gate, send } = counted();
   server.down = true;
-  const error = await gate.admitPerson(new Headers({ authorization: "Bearer good" })).catch((cause) => cause);
+  const error = await gate.admitPerson({ authorization: "Bearer good" }).catch((cause) => cause);
   expect([error.status, error.message.includes("10.0.0.1"), await send("good")]).toEqual([503, false, 503]);
   server.down = false;
   expect(await send("good")).toBe(200);

@@ -1,5 +1,6 @@
 import type { Transport } from "../kube/transport.ts";
 import type { Logger } from "../log.ts";
+import type { Call } from "./call.ts";
 import { RequestError } from "./errors.ts";
 import { type Caller, claimedAudiences, type ResourceAttributes, Reviews } from "./reviews.ts";
 
@@ -17,8 +18,8 @@ export type Authorize = (object: ResourceAttributes) => Promise<void>;
 
 /** Decides who may call. An app without one is open, which is for loopback only. */
 export interface Gate {
-  admitSender(headers: Headers): Promise<void>;
-  admitPerson(headers: Headers): Promise<Authorize>;
+  admitSender(headers: Call["headers"]): Promise<void>;
+  admitPerson(headers: Call["headers"]): Promise<Authorize>;
 }
 
 export const DEFAULT_AUDIENCE = "unmoor";
@@ -67,8 +68,8 @@ export function createGate(transport: Pick<Transport, "requestObject">, policy: 
   };
 }
 
-function bearerToken(headers: Headers, need: string): string {
-  const token = /^bearer +([!-~]{1,16384})$/i.exec(headers.get("authorization") ?? "")?.[1];
+function bearerToken(headers: Call["headers"], need: string): string {
+  const token = /^bearer +([!-~]{1,16384})$/i.exec(headers.authorization ?? "")?.[1];
   if (!token) throw new RequestError(401, `${need}, as "Authorization: Bearer TOKEN"`);
   return token;
 }

@@ -4,7 +4,8 @@ import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { silentLogger } from "../log.ts";
-import { createApp, readBody, route } from "./http.ts";
+import { callOf, json, readBody } from "./call.ts";
+import { createApp, endpoint, route } from "./http.ts";
 import { listen } from "./listen.ts";
 
 const MIB = 1024 * 1024;
@@ -12,7 +13,7 @@ const MIB = 1024 * 1024;
 async function start(options = {}) {
   const slow = new EventEmitter();
   const app = createApp({ log: silentLogger, ready: () => {} });
-  route(app, "POST", "/size", async (context) => context.json((await readBody(context)).length));
+  endpoint(app, "POST", "/size", async (call) => json((await readBody(call)).length));
   route(app, "POST", "/slow", async (context) => {
     slow.emit("entered");
     await once(slow, "release");
@@ -20,22 +21,28 @@ async function start(options = {}) {
   });
   const listener = await listen(app, { host: "127.0.0.1", port: 0, ...options });
   onTestFinished(() => listener.close());
-  return { listener, slow };
+  return { app, listener, slow };
 }
 
 async function upload(url: string, size: number, chunked: boolean) {
   const headers = chunked ? { "transfer-encoding": "chunked" } : { "content-length": size };
-  const outgoing = request(`${url}/size`, { method: "POST", headers }).on("error", () => {});
+  const outgoing = request(url, { method: "POST", headers }).on("error", () => {});
   const [response] = (await once(outgoing.end(Buffer.alloc(size)), "response")) as [IncomingMessage];
   return [response.statusCode, await text(response)];
 }
 
-test.each([false, true])("a body of 1 MiB is read and a larger one gets 413 (chunked: %s)", async (chunked) => {
-  const { listener } = await start();
+// With a query, a request goes through Hono.
+test.each([
+  ["/size", false],
+  ["/size", true],
+  ["/size?a", false],
+  ["/size?a", true],
+])("at %s a body of 1 MiB is read and a larger one gets 413 (chunked: %s)", async (path, chunked) => {
+  const url = (await start()).listener.url + path;
   const refused = [413, '{"message":"the body is larger than 1 MiB"}'];
-  expect(await upload(listener.url, MIB + 1, chunked)).toEqual(refused);
-  expect(await upload(listener.url, 8 * MIB, chunked)).toEqual(refused);
-  expect(await upload(listener.url, MIB, chunked)).toEqual([200, String(MIB)]);
+  expect(await upload(url, MIB + 1, chunked)).toEqual(refused);
+  expect(await upload(url, 8 * MIB, chunked)).toEqual(refused);
+  expect(await upload(url, MIB, chunked)).toEqual([200, String(MIB)]);
 });
 
 test("closing finishes the request in flight, refuses new ones and does not wait for idle connections", async () => {
@@ -71,9 +78,50 @@ test("a body that stalls gets 408", async () => {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => void vi.useRealTimers());
   const app = createApp({ log: silentLogger, ready: () => {} });
-  route(app, "POST", "/", async (context) => context.json((await readBody(context)).length));
+  route(app, "POST", "/", async (context) => context.json((await readBody(callOf(context))).length));
   const pending = app.request("/", { method: "POST", body: new ReadableStream(), duplex: "half" });
   await vi.advanceTimersByTimeAsync(20_000);
   const response = await pending;
   expect([response.status, response.headers.get("connection")]).toEqual([408, "close"]);
+});
+
+async function exchange(url: string, head: string, body = "") {
+  const socket = connect(Number(new URL(url).port), "127.0.0.1");
+  socket.write(`${head.replaceAll("\n", "\r\n")}\r\nConnection: close\r\n\r\n${body}`);
+  return text(socket);
+}
+
+test.each([
+  ["POST /size HTTP/1.1\nHost: a:1", 200, false],
+  ["GET /readyz HTTP/1.1\nHost: [::1]:80", 200, false],
+  ["POST /size HTTP/1.1\nHost: a\nContent-Length: 2000000", 413, false],
+  ["POST /size HTTP/1.1\nHost: a\nOrigin: https://example.com", 403, true],
+  ["POST /size HTTP/1.1\nHost: a\nAuthorization: a\nAuthorization: b", 200, true],
+  ["POST /size?dryRun=true HTTP/1.1\nHost: a", 200, true],
+  ["GET /size HTTP/1.1\nHost: a", 405, true],
+  ["HEAD /healthz HTTP/1.1\nHost: a", 200, true],
+  ["POST /size HTTP/1.1\nHost: a/b", 400, false],
+])("%j gets %i (through Hono: %s)", async (head, status, throughHono) => {
+  const { app, listener } = await start();
+  const fetched = vi.spyOn(app, "fetch");
+  expect(await exchange(listener.url, head)).toMatch(`HTTP/1.1 ${status} `);
+  expect(fetched).toHaveBeenCalledTimes(Number(throughHono));
+});
+
+test.each(["/size", "/size?a"])("a sender to %s who goes on with a refused body is cut off", async (path) => {
+  const { listener } = await start();
+  const socket = connect(Number(new URL(listener.url).port), "127.0.0.1");
+  socket.write(`POST ${path} HTTP/1.1\r\nHost: a\r\nContent-Length: ${8 * MIB}\r\n\r\nx`);
+  expect(await text(socket)).toMatch(/^HTTP\/1.1 413/);
+});
+
+test("a body that breaks off is an error, and closing does not wait for it", async () => {
+  const { app, listener } = await start();
+  const refused = vi.spyOn(app, "refuse");
+  const socket = connect(Number(new URL(listener.url).port), "127.0.0.1");
+  socket.write("POST /size HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\nx");
+  await once(socket, "data");
+  socket.destroy();
+  await listener.close();
+  expect(refused.mock.results).toMatchObject([{ value: { status: 400, body: expect.stringMatching("arrive whole") } }]);
 });

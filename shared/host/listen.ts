@@ -1,14 +1,16 @@
 import { once } from "node:events";
-import { createServer, type Server, type ServerResponse } from "node:http";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { getRequestListener } from "@hono/node-server";
-import type { Hono } from "hono";
+import { serveDirectly } from "./direct.ts";
+import type { App } from "./http.ts";
 
 // Longer than the idle time of senders and proxies, so that they close first and no event meets a closing socket.
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 const HEADERS_TIMEOUT_MS = 10_000;
+
+type Handle = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
 /** In PEM. */
 export interface KeyPair {
@@ -27,7 +29,7 @@ export interface Listener {
 }
 
 export async function listen(
-  app: Hono,
+  app: App,
   {
     host,
     port,
@@ -35,7 +37,13 @@ export async function listen(
     headersTimeout = HEADERS_TIMEOUT_MS,
   }: { host: string; port: number; tls?: KeyPair; headersTimeout?: number },
 ): Promise<Listener> {
-  const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  let hono: Promise<Handle> | undefined;
+  const throughHono: Handle = async (request, response) => {
+    hono ??= import("@hono/node-server").then(({ getRequestListener }) =>
+      getRequestListener(app.fetch, { overrideGlobalObjects: false }),
+    );
+    return (await hono)(request, response);
+  };
   const inFlight = new Map<ServerResponse, Promise<unknown>>();
   const timeouts = {
     keepAliveTimeout: KEEP_ALIVE_MS,
@@ -48,8 +56,9 @@ export async function listen(
   const server: Server = secure ?? createServer(timeouts);
   server.on("request", (request, response) => {
     if (!server.listening) response.setHeader("connection", "close");
+    const handled = serveDirectly(app, request, response) ?? throughHono(request, response);
     // Both, since a pass goes on when its caller hangs up, and a response is still being sent when its handler returns.
-    const done = Promise.allSettled([handle(request, response), once(response, "close")]);
+    const done = Promise.allSettled([handled, new Promise((closed) => response.on("close", closed))]);
     inFlight.set(
       response,
       done.then(() => inFlight.delete(response)),

@@ -1,10 +1,11 @@
 import { readFileSync } from "node:fs";
 import type { Agent, OutgoingHttpHeaders } from "node:http";
 import { type RequestOptions, Agent as TlsAgent } from "node:https";
+import { createSecureContext } from "node:tls";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { getProxyForUrl } from "proxy-from-env";
 import { digest } from "../json.ts";
-import { type PluginCredential, runExecPlugin } from "./exec-plugin.ts";
+import type { PluginCredential } from "./exec-plugin.ts";
 import type { Connection } from "./kubeconfig.ts";
 
 /** What a request needs to be let in. The agent keeps its connections alive. */
@@ -64,8 +65,9 @@ export class Credentials {
     const issued = await this.#issue();
     const { cluster, user } = this.#connection;
     const resolved = { cluster: withProxy(cluster), user: { ...certificateFields(issued), ...user, exec: null } };
-    const applied: RequestOptions = plainOptions(resolved) ?? {};
-    if (!applied.agent) {
+    const plain = plainOptions(resolved);
+    const applied: RequestOptions = plain ?? {};
+    if (!plain) {
       this.#config ??= await loadKubeConfig(resolved);
       await this.#config.applyToHTTPSOptions(applied);
     }
@@ -74,15 +76,19 @@ export class Credentials {
     const { tokenFile } = user;
     const token = tokenFile ? readFileSync(String(tokenFile), "utf8").trim() : issued?.token;
     if (token) headers.Authorization = `Bearer ${token}`;
-    const identity = digest([options.ca, options.cert, options.key].map(String));
+    const { ca, cert, key, ...rest } = options;
+    const identity = digest([ca, cert, key].map(String));
     if (this.#pool?.identity !== identity) {
+      // Given the certificates themselves, Node would parse them for each connection and copy them for each request.
+      const fresh =
+        (agent as Agent | undefined) ?? new TlsAgent({ secureContext: createSecureContext({ ca, cert, key }) });
       // Open connections present the old certificate. Busy ones finish; idle ones close now.
       if (this.#pool) closeIdle(Object.assign(this.#pool.agent, { keepAlive: false }));
       // KubeConfig's agent is the one that knows about proxies; it only lacks keep-alive.
-      this.#pool = { agent: Object.assign(agent as Agent, { keepAlive: true }), identity };
+      this.#pool = { agent: Object.assign(fresh, { keepAlive: true }), identity };
     }
     this.#refreshAt = Math.min(Date.now() + REFRESH_MS, expiryOf(issued));
-    return { agent: this.#pool.agent, headers, options };
+    return { agent: this.#pool.agent, headers, options: plain ? rest : options };
   }
 
   /** As in kubectl, a plugin runs only when the kubeconfig has no token, and again only when its answer is stale. */
@@ -92,6 +98,8 @@ export class Credentials {
     if (!this.#issued || Date.now() >= expiryOf(this.#issued)) {
       this.#plugin = new AbortController();
       const limits = { timeoutMs: this.#pluginTimeoutMs, signal: this.#plugin.signal };
+      const { runExecPlugin } = await import("./exec-plugin.ts");
+      limits.signal.throwIfAborted();
       this.#issued = await runExecPlugin(user.exec, cluster, limits);
       this.#config = undefined;
     }
@@ -136,7 +144,7 @@ function plainOptions({ cluster, user }: Resolved): RequestOptions | undefined {
     ...(cluster["tls-server-name"] ? { servername: String(cluster["tls-server-name"]) } : {}),
     ...(cluster["insecure-skip-tls-verify"] === true ? { rejectUnauthorized: false } : {}),
   };
-  return { ...tls, agent: new TlsAgent(tls), headers: user.token ? { Authorization: `Bearer ${user.token}` } : {} };
+  return { ...tls, headers: user.token ? { Authorization: `Bearer ${user.token}` } : {} };
 }
 
 async function loadKubeConfig({ cluster, user }: Resolved): Promise<KubeConfig> {

@@ -1,9 +1,12 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
-import { request as httpsRequest } from "node:https";
+import type { Agent, IncomingMessage } from "node:http";
+import { Agent as TlsAgent } from "node:https";
 import { setTimeout as delay } from "node:timers/promises";
+import type { ConnectionOptions } from "node:tls";
+import { type AgentResponse, sendThroughAgent } from "../http/agent.ts";
+import { type HttpRequest, Pool, StaleConnection } from "../http/pool.ts";
 import { isRecord, tryParseJson } from "../json.ts";
 import { messageOf } from "../text.ts";
-import { type Access, Credentials, closeIdle } from "./credentials.ts";
+import { type Access, Credentials } from "./credentials.ts";
 import { ApiError, UnreachableError } from "./errors.ts";
 import type { Connection } from "./kubeconfig.ts";
 
@@ -50,10 +53,14 @@ export class Transport {
   readonly #userAgent: string;
   readonly #timeoutMs: number;
   readonly #hooks: Pick<TransportOptions, "beforeSend" | "onExchange">;
+  readonly #basePath: string;
+  /** Stands in for the credentials' agent, and is replaced with it when the certificate changes. */
+  #direct?: { agent: Agent; pool: Pool };
 
   constructor(connection: Connection, options: TransportOptions = {}) {
     const { userAgent = "unmoor", timeoutMs = 15_000, pluginTimeoutMs = 60_000 } = options;
     this.server = new URL(connection.cluster.server);
+    this.#basePath = this.server.pathname.replace(/\/$/, "");
     this.#credentials = new Credentials(connection, pluginTimeoutMs);
     this.#userAgent = userAgent;
     this.#timeoutMs = timeoutMs;
@@ -62,7 +69,7 @@ export class Transport {
 
   /** The parsed body, or its text if it is not JSON. Throws ApiError or UnreachableError. */
   async request<T = unknown>(request: ApiRequest): Promise<T> {
-    return (await this.#send(request, false)).body as T;
+    return bodyOf(await this.#send(request, false)) as T;
   }
 
   /** Refuses anything but a JSON object, lest a proxy's login page be read as "there is nothing". */
@@ -74,15 +81,17 @@ export class Transport {
 
   /** The open response. Noticing that it has gone silent is up to the caller. */
   async stream(request: ApiRequest): Promise<IncomingMessage> {
-    return (await this.#send(request, true)).response;
+    const { stream, status } = await this.#send(request, true);
+    if (stream) return stream;
+    throw new UnreachableError(`the answer from ${this.server.origin} to ${request.path} is ${status}, and no stream`);
   }
 
   close(): void {
     this.#credentials.close();
+    this.#direct?.pool.close();
   }
 
-  async #send(request: ApiRequest, streaming: boolean): Promise<Exchange> {
-    const step = `${request.method ?? "GET"} ${request.path}`;
+  async #send(request: ApiRequest, streaming: boolean): Promise<AgentResponse> {
     const verb = streaming ? "WATCH" : (request.method ?? "GET");
     let refreshed = false;
     for (let attempt = 1; ; attempt++) {
@@ -93,20 +102,21 @@ export class Transport {
       });
       this.#hooks.beforeSend?.();
       const startedAt = performance.now();
-      let exchange: Exchange;
+      let response: AgentResponse;
       try {
-        exchange = await this.#exchange(request, granted, streaming);
+        response = await this.#exchange(request, granted, streaming);
       } catch (cause) {
         request.signal?.throwIfAborted();
         this.#hooks.onExchange?.({ verb, path: request.path, startedAt });
+        // Other writes carry preconditions, so repeating them is safe.
         if (cause instanceof StaleConnection && request.method !== "POST" && attempt < MAX_ATTEMPTS) continue;
         throw new UnreachableError(`cannot reach the API server at ${this.server.origin}: ${messageOf(cause)}`, {
           cause,
         });
       }
-      const { statusCode: status = 0, headers } = exchange.response;
+      const { status, headers } = response;
       this.#hooks.onExchange?.({ verb, path: request.path, status, startedAt });
-      if (status < 300) return exchange;
+      if (status < 300) return response;
       if (status === 401 && !refreshed) {
         refreshed = true;
         this.#credentials.reject(access);
@@ -114,60 +124,49 @@ export class Transport {
         const seconds = Math.min(Number(headers["retry-after"]) || 1, MAX_RETRY_AFTER_S);
         await delay(seconds * (1000 + Math.random() * 200), undefined, { signal: request.signal });
       } else {
-        throw new ApiError(status, step, exchange.body);
+        throw new ApiError(status, `${request.method ?? "GET"} ${request.path}`, bodyOf(response));
       }
     }
   }
 
-  #exchange(request: ApiRequest, { agent, headers, options }: Access, streaming: boolean): Promise<Exchange> {
-    const payload = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
-    const given = Object.entries(request.query ?? {}).filter(([, value]) => value !== undefined && value !== "");
-    const query = new URLSearchParams(given.map(([key, value]): [string, string] => [key, String(value)])).toString();
-    return new Promise((resolve, reject) => {
-      const outgoing = (this.server.protocol === "http:" ? httpRequest : httpsRequest)(this.server, {
-        ...options,
-        agent,
-        method: request.method,
-        path: `${this.server.pathname.replace(/\/$/, "")}${request.path}${query && `?${query}`}`,
-        signal: request.signal,
-        headers: {
-          ...headers,
-          "user-agent": this.#userAgent,
-          accept: request.accept ?? "application/json",
-          ...(payload && {
-            "content-type": request.contentType ?? "application/json",
-            "content-length": payload.length,
-          }),
-        },
-      });
-      const fail = (error: NodeJS.ErrnoException): void => {
-        clearTimeout(timer);
-        const stale = outgoing.reusedSocket && (error.code === "ECONNRESET" || error.code === "EPIPE");
-        reject(stale ? new StaleConnection(error.message) : error);
-      };
-      const timer = setTimeout(() => {
-        fail(new Error(`no answer within ${this.#timeoutMs / 1000} s`));
-        outgoing.destroy();
-        // What silenced this connection has most likely silenced the idle ones too.
-        closeIdle(agent);
-      }, this.#timeoutMs);
-      outgoing.on("error", fail).on("response", (response) => {
-        response.on("error", fail);
-        if (streaming && response.statusCode === 200) {
-          clearTimeout(timer);
-          return resolve({ response });
-        }
-        const chunks: Buffer[] = [];
-        response.on("data", (chunk: Buffer) => chunks.push(chunk));
-        response.on("end", () => {
-          clearTimeout(timer);
-          const text = Buffer.concat(chunks).toString();
-          resolve({ response, body: tryParseJson(text) ?? text });
-        });
-      });
-      outgoing.end(payload);
-    });
+  #exchange(request: ApiRequest, { agent, headers, options }: Access, streaming: boolean): Promise<AgentResponse> {
+    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
+    const outgoing: HttpRequest = {
+      method: request.method ?? "GET",
+      path: `${this.#basePath}${request.path}${queryOf(request)}`,
+      headers: {
+        ...(headers as HttpRequest["headers"]),
+        "user-agent": this.#userAgent,
+        accept: request.accept ?? "application/json",
+        "content-type": body && (request.contentType ?? "application/json"),
+      },
+      body,
+      timeoutMs: this.#timeoutMs,
+      signal: request.signal,
+    };
+    const direct = agent.constructor === TlsAgent && !options.auth && !this.server.username;
+    if (streaming || !direct) return sendThroughAgent(this.server, { ...options, agent }, outgoing, streaming);
+    if (this.#direct?.agent !== agent) {
+      this.#direct?.pool.retire();
+      const tls = { ...(agent as TlsAgent).options, ...options } as ConnectionOptions;
+      this.#direct = { agent, pool: new Pool(this.server, { tls: { ...tls, path: undefined } }) };
+    }
+    return this.#direct.pool.send(outgoing);
   }
+}
+
+function queryOf({ query }: ApiRequest): string {
+  let text = "";
+  for (const key in query) {
+    const value = query[key];
+    if (value !== undefined && value !== "") text += `${text ? "&" : "?"}${key}=${encodeURIComponent(value)}`;
+  }
+  return text;
+}
+
+function bodyOf({ body }: AgentResponse): unknown {
+  const text = body.toString();
+  return tryParseJson(text) ?? text;
 }
 
 /** Stops waiting, but leaves the work to the others who share it. */
@@ -180,11 +179,3 @@ function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Pr
     void work.then(resolve, reject).then(() => signal.removeEventListener("abort", abort));
   });
 }
-
-interface Exchange {
-  response: IncomingMessage;
-  body?: unknown;
-}
-
-/** The server closed a pooled connection just as it was picked. Writes carry preconditions, so repeating is safe. */
-class StaleConnection extends Error {}

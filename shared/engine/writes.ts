@@ -38,10 +38,14 @@ export async function send(client: KubeClient, write: Write): Promise<KubeObject
     case "delete":
       return client.delete(ref, { resourceVersion, propagation: propagationFor(write) });
     default: {
-      const patch = { ...write.patch, metadata: { ...(write.patch.metadata as JsonObject), resourceVersion } };
-      const after = await client.patch(ref, patch, { subresource: write.verb === "status" ? "status" : undefined });
+      const finalizes = isDeleting(write.object) && isFinalized(mergePatch(write.object, write.patch) as KubeObject);
+      // The object ends with this write, so the server is spared working out who manages which field of it.
+      const managedFields = finalizes && !isGraceful(write.object) ? [{}] : undefined;
+      const metadata = { managedFields, ...(write.patch.metadata as JsonObject), resourceVersion };
+      const subresource = write.verb === "status" ? "status" : undefined;
+      const after = await client.patch(ref, { ...write.patch, metadata }, { subresource });
       // When the last finalizer goes, the answer may be the object from before the patch.
-      return isFinalized(mergePatch(write.object, write.patch) as KubeObject) && !isGraceful(after) ? undefined : after;
+      return finalizes && !isGraceful(after) ? undefined : after;
     }
   }
 }

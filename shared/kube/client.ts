@@ -205,7 +205,8 @@ function lingers(answer: KubeObject): boolean {
 }
 
 function writeQuery({ fieldManager = FIELD_MANAGER, dryRun }: WriteOptions = {}): ApiRequest["query"] {
-  return { fieldManager, dryRun: dryRun ? "All" : undefined };
+  // Validation would parse the body again, only for warnings that nobody reads. An apply refuses unknown fields anyway.
+  return { fieldManager, fieldValidation: "Ignore", dryRun: dryRun ? "All" : undefined };
 }
 
 function absent(error: unknown): undefined {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { canonicalJson, digest, mergePatch, tryParseJson, valueAt } from "./json.ts";
+import { canonicalJson, digest, isRecord, mergePatch, tryParseJson, valueAt } from "./json.ts";
 
 test.for([
   [
@@ -38,6 +38,16 @@ test("a digest ignores the order of keys, but not of items", () => {
   });
   fc.assert(property, { seed: 1 });
   expect(digest([1, 2])).not.toBe(digest([2, 1]));
+});
+
+test("canonical text is what stored digests were made from", () => {
+  const sorting = (_key, item) =>
+    isRecord(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item;
+  const key = fc.oneof(fc.string(), fc.nat(20).map(String), fc.constantFrom("__proto__", "toJSON"));
+  const property = fc.property(fc.anything({ key, withDate: true, withSparseArray: true }), (value) => {
+    expect(canonicalJson(value)).toBe(JSON.stringify(value, sorting));
+  });
+  fc.assert(property, { seed: 1, numRuns: 1000 });
 });
 
 test("data of another shape gives undefined", () => {

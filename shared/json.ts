@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 
 export type JsonObject = Record<string, unknown>;
 
@@ -11,18 +11,22 @@ export function valueAt(root: unknown, path: readonly string[]): unknown {
   return path.reduce((value, key) => (isRecord(value) && Object.hasOwn(value, key) ? value[key] : undefined), root);
 }
 
-/** JSON with sorted keys, so that equal values give equal text. */
+/** JSON with sorted keys, so that equal values give equal text. Stored digests depend on every byte of it. */
 export function canonicalJson(value: unknown): string {
-  return JSON.stringify(value, (_key, item: unknown) =>
-    isRecord(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
-  );
+  return JSON.stringify(withSortedKeys(value));
+}
+
+function withSortedKeys(given: unknown): unknown {
+  const value: unknown = isRecord(given) && typeof given.toJSON === "function" ? given.toJSON() : given;
+  if (Array.isArray(value)) return value.map(withSortedKeys);
+  if (!isRecord(value)) return value;
+  const sorted: JsonObject = Object.create(null);
+  for (const key of Object.keys(value).sort()) sorted[key] = withSortedKeys(value[key]);
+  return sorted;
 }
 
 export function digest(value: unknown, length = 16): string {
-  return createHash("sha256")
-    .update(canonicalJson(value ?? null))
-    .digest("hex")
-    .slice(0, length);
+  return hash("sha256", canonicalJson(value ?? null)).slice(0, length);
 }
 
 /** Undefined for anything but valid JSON text. */

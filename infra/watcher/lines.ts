@@ -12,9 +12,18 @@ export async function* jsonLines(chunks: AsyncIterable<Uint8Array>): AsyncGenera
 
 function parse(line: string): unknown {
   try {
-    return JSON.parse(line);
+    return JSON.parse(withoutManagedFields(line));
   } catch {
     // The parser's own message quotes the text, and annotations can hold a Secret's values.
     throw new Error("the stream has a line that is not JSON");
   }
+}
+
+const METADATA_EVENT = /^\{"type":"[A-Z]+","object":\{"kind":"PartialObjectMetadata",/;
+
+/** They are the last and largest part of an event of a metadata watch, and the slowest to parse. */
+function withoutManagedFields(line: string): string {
+  // Inside a string its quotes would be escaped, and no label or annotation has a list for a value.
+  const start = line.endsWith("}]}}}") && METADATA_EVENT.test(line) ? line.indexOf(',"managedFields":[') : -1;
+  return start < 0 ? line : `${line.slice(0, start)}}}}`;
 }

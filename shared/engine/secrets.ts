@@ -88,6 +88,7 @@ export class Secrets {
 
   /** For a write that holds a Secret's value, a digest that no guess can be tested against. */
   privateDigest(kind: string, content: unknown): string | undefined {
+    if (kind !== "Secret" && this.#forms.size === 0) return undefined;
     const text = canonicalJson(content);
     if (kind !== "Secret" && this.redact(text) === text) return undefined;
     return createHmac("sha256", DIGEST_KEY).update(text).digest("hex").slice(0, 8);

@@ -1,6 +1,6 @@
 import type { FunctionDefinition } from "../definition/function.ts";
 import { isAmong } from "../definition/kinds.ts";
-import type { ClusterReader } from "../kube/client.ts";
+import { type ClusterReader, FIELD_MANAGER } from "../kube/client.ts";
 import { hasStatus, KindNotServedError } from "../kube/errors.ts";
 import { isDeleting, type KindRef, type KubeObject, kindKey, kindOf, objectKey, refTo } from "../kube/objects.ts";
 import { type Entry, type Inventory, inventoryOf } from "./inventory.ts";
@@ -32,7 +32,7 @@ export async function loadInventory(pass: Pass): Promise<Known> {
   if (complete && (stored || (untouched && !isDeleting(observed))))
     return { children, guarded, undeclared, rebuilt: false };
 
-  const found = await findMarked(fn, marker, pass.runtime.reader);
+  const found = await findMarked(fn, marker, pass.runtime.reader, isNewToUs(pass) ? [] : undefined);
   const entries = (known: Entry[], wanted: (object: KubeObject) => boolean): Entry[] =>
     uniqueEntries([...found.filter(wanted).map(entryFor), ...known]);
   const isChild = (object: KubeObject): boolean =>
@@ -41,6 +41,15 @@ export async function loadInventory(pass: Pass): Promise<Known> {
   const isGuarded = (object: KubeObject): boolean =>
     !isChild(object) || (object.metadata.finalizers?.includes(markKey(marker)) ?? false);
   return { children: entries(children, isChild), guarded: entries(guarded, isGuarded), undeclared, rebuilt: true };
+}
+
+/**
+ * Neither the object nor the watcher shows any work of ours. A list costs the server as much as there are objects of
+ * the kind, so taking over from another operator would otherwise take time in the square of their number.
+ */
+function isNewToUs({ observed, hints, hasFinalizer }: Pass): boolean {
+  const written = observed.metadata.managedFields?.some(({ manager }) => manager === FIELD_MANAGER) ?? true;
+  return hints.marked === 0 && !hasFinalizer && !written;
 }
 
 export function entryFor(object: Parameters<typeof refTo>[0]): Entry {
@@ -55,8 +64,12 @@ export function uniqueEntries(entries: Entry[]): Entry[] {
 }
 
 /** The metadata of everything that carries one parent's mark. It lists each declared kind, so it is for rare cases. */
-export async function findMarked(fn: FunctionDefinition, marker: Marker, reader: ClusterReader): Promise<KubeObject[]> {
-  const declared = [...fn.owns, ...fn.manages, ...(fn.needs ? fn.reads : [])];
+export async function findMarked(
+  fn: FunctionDefinition,
+  marker: Marker,
+  reader: ClusterReader,
+  declared: KindRef[] = [...fn.owns, ...fn.manages, ...(fn.needs ? fn.reads : [])],
+): Promise<KubeObject[]> {
   const expanded = await Promise.all(declared.map((kind) => (kind.kind === "*" ? reader.kindsIn(kind.group) : [kind])));
   const kinds = new Map<string, KindRef>(expanded.flat().map((kind) => [kindKey(kind), kind]));
   const selector = { matchExpressions: [{ key: markKey(marker), operator: "Exists" as const }] };

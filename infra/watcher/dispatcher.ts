@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import { EventType, type Hints, type Reply, type Trigger, type Wake } from "../../shared/events/protocol.ts";
 import { describeRef, type KindRef, kindKey } from "../../shared/kube/objects.ts";
 import type { LogFields, Logger } from "../../shared/log.ts";
+import { Recent } from "../../shared/recent.ts";
 import { familyOf, type Instrument } from "../../shared/telemetry/instrument.ts";
 import { Brake } from "./brake.ts";
 import { RejectedError } from "./courier.ts";
 import { needsRelease, type Parent, type WatchedFunction } from "./parent.ts";
-import { Recent } from "./recent.ts";
 import { Router, type RouterListener } from "./router.ts";
 import { type Cause, type Outcome, Scheduler } from "./scheduler.ts";
 import type { Scope } from "./scope.ts";
@@ -182,7 +182,8 @@ export class Dispatcher {
     // After a loop, one more pass without the hint takes the report off the object.
     const seconds = followUp || (before && !brake.loop) ? 0 : reply.data.requeueAfterSeconds;
     const wishes = [seconds === undefined ? undefined : seconds * 1000, brake.probeMs].filter((ms) => ms !== undefined);
-    return { brakeMs: brake.delayMs, requeueMs: wishes.length > 0 ? Math.min(...wishes) : undefined };
+    const requeueMs = wishes.length > 0 ? Math.min(...wishes) : undefined;
+    return { brakeMs: brake.delayMs, requeueMs, followUp, wrote: writes?.some(({ verb }) => verb !== "call") };
   }
 
   async #invoke(parent: Parent): Promise<Reply | Error> {
@@ -231,6 +232,7 @@ export class Dispatcher {
       ({ echo }) => echo?.endsWith(":gone") && this.#echoes.has(echoKey(parent, echo)),
     );
     hints.marked = Math.max(parent.marked - unseen.length, 0);
+    hints.resourceVersion = parent.live?.resourceVersion;
     const data = { ...ref, stage: followUp.data.stage, hints };
     return { ...followUp, type: EventType.stageCompleted, function: fn.name, data };
   }

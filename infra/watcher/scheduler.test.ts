@@ -47,6 +47,52 @@ test("a new change overtakes start-up work", async () => {
   expect(runs.map(({ job }) => job)).toEqual(["a", "new", "d", "b", "c"]);
 });
 
+/** How many ran together at most, in each stretch of time that `peak` is asked about. */
+function crowded(outcomeOf) {
+  let [running, most] = [0, 0];
+  const work = async (job) => {
+    most = Math.max(most, ++running);
+    await sleep(job === "slow" ? 100 : 10);
+    running--;
+    return outcomeOf(job);
+  };
+  const { scheduler } = schedule(work, { concurrency: 16 });
+  for (let job = 0; job < 1000; job++) scheduler.wake(job, "background");
+  const peak = async (ms) => {
+    most = running;
+    await advance(ms);
+    return most;
+  };
+  return { scheduler, peak };
+}
+
+test("checks of settled objects take a quarter of the places, and one beside a new change", async () => {
+  const { scheduler, peak } = crowded(() => ({}));
+  expect(await peak(55)).toBe(4);
+  scheduler.wake("slow", "spec");
+  await peak(10);
+  expect(await peak(80)).toBe(2);
+  expect(await peak(50)).toBe(4);
+});
+
+test("start-up work takes every place for as long as it finds something to write", async () => {
+  const { peak } = crowded((job) => ({ wrote: job < 200 }));
+  expect(await peak(55)).toBe(16);
+  await peak(150);
+  expect(await peak(50)).toBe(4);
+});
+
+test.each([
+  ["keeps its place", 0, ["a", "a", "b", "c"]],
+  ["that is braked gives up its place", 5, ["a", "b", "c", "a"]],
+])("a follow-up %s", async (_what, brakeMs, order) => {
+  const outcomes = [{ followUp: true, requeueMs: 0, brakeMs }];
+  const { scheduler, runs } = schedule(() => sleep(10).then(() => outcomes.pop()), { concurrency: 1 });
+  for (const job of ["a", "b", "c"]) scheduler.wake(job, "spec");
+  await advance(100);
+  expect(runs.map(({ job }) => job)).toEqual(order);
+});
+
 test("endless new work does not starve the background", async () => {
   const { scheduler, runs } = schedule(() => sleep(10).then(() => ({ requeueMs: 0 })), { concurrency: 1 });
   scheduler.wake("busy", "spec");

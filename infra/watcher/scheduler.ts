@@ -1,6 +1,6 @@
 import type { Load } from "../../shared/telemetry/instrument.ts";
 import { backoff, jitter, type Timing } from "./timing.ts";
-import { type Lane, Turns } from "./turns.ts";
+import { begin, end, type Lane, Turns } from "./turns.ts";
 
 /**
  * Why a job is woken. `spec` is a new object, generation or deletion, and nothing holds it back. `related` is a child,
@@ -13,6 +13,10 @@ export interface Outcome {
   requeueMs?: number;
   /** Only a `spec` change may run the job sooner than this. */
   brakeMs?: number;
+  /** The next run goes on with this one's work, so it keeps the place instead of queuing again. */
+  followUp?: boolean;
+  /** It changed something. */
+  wrote?: boolean;
   /** No resync is needed. */
   finished?: boolean;
 }
@@ -175,6 +179,8 @@ export class Scheduler<Job> {
   }
 
   #take(entry: Entry<Job>): void {
+    const { lane } = entry;
+    const background = lane.background.has(entry);
     this.#unschedule(entry);
     const lock = this.#options.lockOf(entry.job);
     const holder = this.#running.get(lock);
@@ -185,16 +191,17 @@ export class Scheduler<Job> {
     const missed = new Set<Cause>();
     const parked = new Set<Entry<Job>>();
     entry.missed = missed;
-    entry.lane.running++;
+    begin(lane, background);
     if (performance.now() + 1 < entry.othersFrom) entry.shortcuts++;
     const done = this.#options.run(entry.job).then((outcome) => {
       this.#running.delete(lock);
-      entry.lane.running--;
+      end(lane, background, outcome.wrote);
       entry.missed = undefined;
       for (const other of parked) if (this.#entries.get(other.job) === other) this.#enqueue(other, true);
       if (this.#entries.get(entry.job) === entry) {
         this.#plan(entry, outcome);
         for (const cause of missed) this.wake(entry.job, cause);
+        if (outcome.followUp && lane.urgent.has(entry)) this.#take(entry);
       }
       this.#pumpSoon();
     });

@@ -3,6 +3,10 @@ export interface Lane<Entry> {
   readonly urgent: Set<Entry>;
   readonly background: Set<Entry>;
   running: number;
+  /** How many of those are background work. */
+  inBackground: number;
+  /** How many more background runs must write nothing before that work counts as a mere check again. */
+  backlog: number;
   turns: number;
   /** When its last turn came, counted in turns of all lanes. */
   lastTurn: number;
@@ -10,6 +14,7 @@ export interface Lane<Entry> {
 
 /** While both queues have work, one turn in this many goes to the background, so that it cannot starve. */
 const BACKGROUND_TURN = 10;
+const BACKLOG_RUNS = 10;
 
 /** Shares the places among lanes, so that a slow or flooded one cannot keep the others waiting. */
 export class Turns<Entry> {
@@ -27,6 +32,8 @@ export class Turns<Entry> {
       urgent: new Set(),
       background: new Set(),
       running: 0,
+      inBackground: 0,
+      backlog: 0,
       turns: 0,
       lastTurn: 0,
     };
@@ -46,17 +53,38 @@ export class Turns<Entry> {
     for (const lane of this.#lanes.values()) {
       free -= lane.running;
       if (lane.running === 0) resting++;
-      if (waits(lane) && (!chosen || (lane.running - chosen.running || lane.lastTurn - chosen.lastTurn) < 0))
-        chosen = lane;
+      const ready = lane.urgent.size > 0 || this.#admitsBackground(lane);
+      if (ready && (!chosen || (lane.running - chosen.running || lane.lastTurn - chosen.lastTurn) < 0)) chosen = lane;
     }
     // A place cannot be taken back, so one is kept for each lane that has none, up to half of them all.
     const kept = chosen?.running ? Math.min(resting, Math.floor(this.#places / 2)) : 0;
     if (!chosen || free <= kept) return undefined;
     chosen.lastTurn = ++this.#turn;
     const backgroundFirst = chosen.urgent.size === 0 || ++chosen.turns % BACKGROUND_TURN === 0;
-    const [entry] = backgroundFirst && chosen.background.size > 0 ? chosen.background : chosen.urgent;
+    const [entry] = backgroundFirst && this.#admitsBackground(chosen) ? chosen.background : chosen.urgent;
     return entry;
   }
+
+  /**
+   * Checks of settled objects would keep function and API server so busy that a new change waits at every step. So they
+   * get a quarter of the places, and just one beside urgent work, unless they turn up work that was missed.
+   */
+  #admitsBackground({ background, running, inBackground, backlog }: Lane<Entry>): boolean {
+    const share = running > inBackground ? 1 : Math.ceil(this.#places / 4);
+    return background.size > 0 && (backlog > 0 || inBackground < share);
+  }
+}
+
+export function begin(lane: Lane<unknown>, background: boolean): void {
+  lane.running++;
+  if (background) lane.inBackground++;
+}
+
+export function end(lane: Lane<unknown>, background: boolean, wrote = false): void {
+  lane.running--;
+  if (!background) return;
+  lane.inBackground--;
+  lane.backlog = wrote ? BACKLOG_RUNS : Math.max(lane.backlog - 1, 0);
 }
 
 function waits({ urgent, background }: Lane<unknown>): boolean {

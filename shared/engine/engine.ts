@@ -15,6 +15,7 @@ import { undoLateCreates } from "./late.ts";
 import { decide, reportFailure } from "./lifecycle.ts";
 import { type Journal, Pass, type Runtime, StaleError, type Verdict } from "./pass.ts";
 import { problemFrom } from "./problem.ts";
+import { relayedParent } from "./relay.ts";
 import { releaseStrays } from "./release.ts";
 import { Secrets } from "./secrets.ts";
 import { tendSource } from "./source.ts";
@@ -71,11 +72,13 @@ export async function runPass(fn: FunctionDefinition, target: Target, given: Run
     try {
       const resource = await servedResource(fn, runtime);
       ref.apiVersion = resource?.apiVersion ?? ref.apiVersion;
-      const observed = resource && (await readParent(ref, runtime));
+      const relayed = relayedParent(fn.name, ref, target.hints?.resourceVersion, runtime);
+      const readAt = relayed?.readAt ?? performance.now();
+      const observed = resource && (relayed?.observed ?? (await readParent(ref, runtime)));
       const uid = observed?.metadata.uid;
       const ours = !target.uid || target.uid === uid;
       const hints = ours ? (target.hints ?? {}) : { namespaceActive: target.hints?.namespaceActive };
-      const pass = resource && observed && new Pass({ fn, resource, runtime, hints, journal, observed });
+      const pass = resource && observed && new Pass({ fn, resource, runtime, hints, journal, observed }, readAt);
       found = Boolean(pass);
       ref.uid = uid ?? target.uid;
       if (journal.created.length > 0) await undoLateCreates(fn, pass, runtime, journal);

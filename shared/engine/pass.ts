@@ -53,18 +53,24 @@ export class Pass {
   readonly marker: Marker;
   /** The parent as it was read. */
   readonly observed: KubeObject;
+  /** When it was asked for, by `performance.now()`. */
+  readonly readAt: number;
   readonly now = new Date();
   /** From an object's uid and version to what this pass's write made of it. */
   readonly #successors = new Map<string, KubeObject>();
   #confirmedAt = 0;
 
-  constructor(parts: Pick<Pass, "fn" | "resource" | "runtime" | "hints" | "journal" | "observed">) {
+  constructor(
+    parts: Pick<Pass, "fn" | "resource" | "runtime" | "hints" | "journal" | "observed">,
+    readAt = performance.now(),
+  ) {
     this.fn = parts.fn;
     this.resource = parts.resource;
     this.runtime = parts.runtime;
     this.hints = parts.hints;
     this.journal = parts.journal;
     this.observed = parts.observed;
+    this.readAt = readAt;
     this.observer = new Observer(parts.runtime.reader, parts.journal.secrets);
     parts.journal.secrets.note(parts.observed);
     this.marker = { function: this.fn.name, parent: { ...refTo(this.observed), uid: this.observed.metadata.uid } };

@@ -16,6 +16,7 @@ import { problemFrom } from "./problem.ts";
 import { type Known, loadInventory } from "./rebuild.ts";
 import { recallChildren, rememberChildren } from "./recall.ts";
 import { record } from "./record.ts";
+import { relayParent } from "./relay.ts";
 import { isOrphanDeletion, orphan, readEntries, releaseUndeclared, unguard } from "./release.ts";
 import { writeReport } from "./report.ts";
 import { childMember, present, runStage } from "./run-stage.ts";
@@ -72,6 +73,7 @@ export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
         pass,
         children.filter((child) => !absent.some((earlier) => earlier === stageOf(child))),
       );
+      if (recalled) relayParent(pass);
       return { type: EventType.stageCompleted, stage: completed };
     }
     const obstacle = Array.isArray(members) ? await runStage(pass, stage, members) : members;

@@ -53,6 +53,8 @@ const hintsSchema = z.object({
   namespaceActive: z.boolean().optional(),
   /** How many objects carry this object's mark. More than its inventory lists means that the inventory is wrong. */
   marked: z.number().int().nonnegative().optional(),
+  /** With a follow-up, the object's version. If the last pass ended on it a moment ago, it need not be read again. */
+  resourceVersion: z.string().optional(),
   /** Where to look for the marks of a derived function whose source no longer says. */
   kinds: z.array(kindSchema).max(200).optional(),
   /** A write that keeps coming back, for which this object is being braked. */

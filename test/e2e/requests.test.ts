@@ -1,0 +1,99 @@
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { mark, requests as requestsIn } from "../../infra/testing/audit.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { EventType } from "../../shared/events/protocol.ts";
+import { children, kinds, stage } from "../../shared/index.ts";
+import { appCrd, configMap, setUpApp } from "../support/app.ts";
+
+const cluster = useCluster({ crds: [appCrd] });
+
+const twoStages = {
+  reconcile: () => ({ children: ["a", "b", "control"].map((name) => configMap(name)) }),
+  teardown: () => [
+    stage("workers", children(kinds.ConfigMap, ["a", "b"])),
+    stage("control", children(kinds.ConfigMap)),
+  ],
+  paused: ({ metadata }) => metadata.annotations?.paused,
+};
+
+async function setUp() {
+  const app = await setUpApp(cluster, { onTestFinished }, twoStages);
+  /** The reply to one event, and the requests that it caused for anything but the namespace, definitions and Events. */
+  const send = async (hints, type: string = EventType.resourceChanged) => {
+    const since = await mark(cluster.plane);
+    const reply = await app.send({ id: "1", source: "/test", type, data: { ...app.ref(), hints } });
+    const requests = (await requestsIn(cluster.plane, { since, user: "unmoor" }))
+      .filter(({ resource }) => resource === "apps" || resource === "configmaps")
+      .map(({ verb, resource }) => `${verb} ${resource}`);
+    return { reply, requests };
+  };
+  return { app, send };
+}
+
+describe("a follow-up", () => {
+  /** The clock stands still, so that no test depends on how soon the follow-up comes. */
+  async function afterFirstStage() {
+    const clock = vi.spyOn(performance, "now").mockReturnValue(0);
+    onTestFinished(() => clock.mockRestore());
+    const { app, send } = await setUp();
+    await app.create();
+    const created = await send({ marked: 0 });
+    await cluster.delete(app.ref());
+    const first = await send({ marked: 3 });
+    const followUp = (resourceVersion) => send({ marked: 1, resourceVersion }, EventType.stageCompleted);
+    const { resourceVersion } = (await cluster.get(app.ref())).metadata;
+    return { app, clock, followUp, resourceVersion, before: [...created.requests, ...first.requests] };
+  }
+
+  test("that comes at once reads nothing, so that a whole life takes nine writes and two reads", async () => {
+    const { app, followUp, resourceVersion, before } = await afterFirstStage();
+    expect([...before, ...(await followUp(resourceVersion)).requests]).toEqual([
+      ...["get apps", "patch apps", "patch configmaps", "patch configmaps", "patch configmaps", "patch apps"],
+      ...["get apps", "delete configmaps", "delete configmaps"],
+      ...["delete configmaps", "patch apps"],
+    ]);
+    expect(await cluster.get(app.ref())).toBeUndefined();
+  });
+
+  test.for(["names the new version", "names none", "comes late with the old version"])(
+    "G7: that %s sees that the object was paused meanwhile",
+    async (how) => {
+      const { app, clock, followUp, resourceVersion } = await afterFirstStage();
+      const paused = await cluster.plane.client.patch(app.ref(), { metadata: { annotations: { paused: "yes" } } });
+      const late = how.includes("late");
+      if (late) clock.mockReturnValue(251);
+      const version = late ? resourceVersion : how.includes("new") ? paused.metadata.resourceVersion : undefined;
+      expect((await followUp(version)).reply.data.reason).toBe("Paused");
+      expect(await cluster.get(app.object("ConfigMap", "control"))).toBeDefined();
+    },
+  );
+
+  test("G6: that reads nothing still deletes nothing that was orphaned meanwhile", async () => {
+    const { app, followUp, resourceVersion } = await afterFirstStage();
+    await cluster.delete(app.ref(), "Orphan");
+    await cluster.waitFor(app.object("ConfigMap", "control"), ({ metadata }) => !metadata.ownerReferences?.length);
+    expect((await followUp(resourceVersion)).reply.data.reason).toBe("Orphaned");
+    expect(await cluster.get(app.object("ConfigMap", "control"))).toBeDefined();
+  });
+});
+
+describe("an object without an inventory", () => {
+  test("that was edited before its first pass costs no list", async () => {
+    const { app, send } = await setUp();
+    const { apiVersion, kind, ...metadata } = app.ref();
+    for (const value of ["one", "two"]) {
+      await cluster.plane.client.apply({ apiVersion, kind, metadata, spec: { value } }, { fieldManager: "kubectl" });
+    }
+    const { reply, requests } = await send({ marked: 0 });
+    expect(reply.type).toBe(EventType.reconcileCompleted);
+    expect(requests).not.toContain("list configmaps");
+  });
+
+  test("that has had a pass is searched for, whatever the watcher has counted", async () => {
+    const { app, send } = await setUp();
+    await app.create();
+    await send({ marked: 0 });
+    await cluster.plane.client.patch(app.ref(), { metadata: { annotations: null, finalizers: null } });
+    expect((await send({ marked: 0 })).requests).toContain("list configmaps");
+  });
+});

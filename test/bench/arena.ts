@@ -7,14 +7,13 @@ import { install } from "../../infra/deploy/install.ts";
 import { type ControlPlane, startControlPlane } from "../../infra/local/control-plane.ts";
 import { jsonLines } from "../../infra/watcher/lines.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { connect, type KubeClient } from "../../shared/kube/client.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";
 import widget from "./widget.ts";
 
 export const CLI = fileURLToPath(new URL("../../dist/cli.js", import.meta.url));
 export const WIDGET = fileURLToPath(new URL("widget.ts", import.meta.url));
 export const NAMESPACE = "bench";
-const WIDGETS = `/apis/bench.unmoor.dev/v1/namespaces/${NAMESPACE}/widgets`;
+export const WIDGETS = `/apis/bench.unmoor.dev/v1/namespaces/${NAMESPACE}/widgets`;
 /** With a folder in this variable, each unmoor process leaves a CPU profile there. */
 const PROFILING = process.env.BENCH_PROFILES ? ["--cpu-prof", `--cpu-prof-dir=${process.env.BENCH_PROFILES}`] : [];
 const AT_ONCE = 16;
@@ -70,7 +69,6 @@ export class Arena {
   plane!: ControlPlane;
   /** With the contender's identity, so that the audit log tells its requests from the driver's. */
   kubeconfig!: string;
-  client!: KubeClient;
   readonly processes: Process[] = [];
   readonly #waiting = new Map<string, (time: number) => void>();
   readonly #stopped = new AbortController();
@@ -80,7 +78,6 @@ export class Arena {
     arena.plane = await startControlPlane({ crds: [generateCrd(widget)] });
     try {
       arena.kubeconfig = await arena.plane.kubeconfigFor("unmoor");
-      arena.client = await connect({ kubeconfig: arena.kubeconfig });
       await install(arena.plane.client, [widget]);
       await arena.plane.client.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: NAMESPACE } });
       await arena.#follow();
@@ -88,7 +85,6 @@ export class Arena {
     } finally {
       arena.#stopped.abort();
       await arena.stopProcesses();
-      arena.client?.close();
       await arena.plane.stop();
     }
   }

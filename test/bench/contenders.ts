@@ -1,5 +1,6 @@
 import type { KubeObject } from "../../shared/kube/objects.ts";
-import { type Arena, inParallel, NAMESPACE } from "./arena.ts";
+import { type Arena, inParallel, NAMESPACE, WIDGETS } from "./arena.ts";
+import { bareClient } from "./bare-client.ts";
 
 export interface Contender {
   /** Keeps it from working until `resume`, so that the driver's own requests are not part of the time. */
@@ -12,27 +13,22 @@ const PARTS = ["worker-a", "worker-b", "control"];
 const CONFIG_MAPS = `/api/v1/namespaces/${NAMESPACE}/configmaps`;
 
 /** The nine writes that a Widget's life cannot do without, with no read, no watch and no precondition. */
-async function floor({ client: { transport } }: Arena): Promise<Contender> {
-  const patch = (path: string, body: unknown) =>
-    transport.request({
-      method: "PATCH",
-      path: `/apis/bench.unmoor.dev/v1/namespaces/${NAMESPACE}/widgets/${path}`,
-      contentType: "application/merge-patch+json",
-      body,
-    });
+async function floor({ kubeconfig }: Arena): Promise<Contender> {
+  const send = await bareClient(kubeconfig);
+  const patch = (path: string, body: unknown) => send("PATCH", `${WIDGETS}/${path}`, body);
   const converge = async ({ apiVersion, kind, metadata: { name, uid }, spec }: KubeObject) => {
     await patch(name, { metadata: { finalizers: ["bench.unmoor.dev/floor"] } });
     const ownerReferences = [{ apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true }];
     for (const part of PARTS) {
       const body = { metadata: { name: `${name}-${part}`, ownerReferences }, data: spec };
-      await transport.request({ method: "POST", path: CONFIG_MAPS, body });
+      await send("POST", CONFIG_MAPS, body);
     }
     const lastTransitionTime = new Date().toISOString();
     const conditions = [{ type: "Ready", status: "True", reason: "Reconciled", message: "", lastTransitionTime }];
     await patch(`${name}/status`, { status: { observedGeneration: 1, conditions } });
   };
   const tearDown = async ({ metadata: { name } }: KubeObject) => {
-    for (const part of PARTS) await transport.request({ method: "DELETE", path: `${CONFIG_MAPS}/${name}-${part}` });
+    for (const part of PARTS) await send("DELETE", `${CONFIG_MAPS}/${name}-${part}`);
     await patch(name, { metadata: { finalizers: null } });
   };
   return {

@@ -1,0 +1,26 @@
+import { Agent, request } from "node:https";
+import { createSecureContext } from "node:tls";
+import { findConnection } from "../../shared/kube/kubeconfig.ts";
+
+export type Send = (method: string, path: string, body?: unknown) => Promise<void>;
+
+/** Node's own client, kept alive, so that no change to unmoor's moves the floor. It does not even parse the answers. */
+export async function bareClient(kubeconfig: string): Promise<Send> {
+  const { cluster, user } = await findConnection({ kubeconfig });
+  const data = cluster["certificate-authority-data"];
+  const agent = new Agent({ keepAlive: true, secureContext: createSecureContext({ ca: atob(String(data)) }) });
+  const { hostname: host, port } = new URL(cluster.server);
+  return (method, path, body) =>
+    new Promise((resolve, reject) => {
+      const type = method === "PATCH" ? "application/merge-patch+json" : "application/json";
+      const headers = { authorization: `Bearer ${user.token}`, "content-type": type };
+      request({ agent, host, port, method, path, headers }, (response) => {
+        const { statusCode } = response.resume();
+        response.on("end", () =>
+          statusCode < 300 ? resolve() : reject(new Error(`${method} ${path}: ${statusCode}`)),
+        );
+      })
+        .on("error", reject)
+        .end(JSON.stringify(body));
+    });
+}

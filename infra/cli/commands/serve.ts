@@ -44,22 +44,28 @@ export const serveCommand = defineCommand({
   const stopping = stopSignal(log);
   const { loadFunctions } = await import("../load.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
-  const { createFunctionApp } = await import("../../../shared/host/function-app.ts");
-  const { openListener } = await import("../listener.ts");
+  const { prefetch } = await import("../prefetch.ts");
   const { withTelemetry } = await import("../telemetry.ts");
-  const { withWebhook } = await import("../webhook.ts");
 
   const functions = await loadFunctions(sources, flags.set);
-  const serve = async ({ client, instrument }: Service): Promise<void> => {
+  const service: Service & { flags: WebhookFlags } = { functions, client: await connect(flags), flags, log, stopping };
+  await withTelemetry("serve", service, async (observed) => {
+    const { client, instrument } = observed;
+    await prefetch(client, functions);
+    // Loaded while the API server does its part of the handshakes.
+    const { createFunctionApp } = await import("../../../shared/host/function-app.ts");
+    const { openListener } = await import("../listener.ts");
+    const { withWebhook } = await import("../webhook.ts");
+
     const runtime = { reader: client, writer: client, log, instrument };
-    const listener = await openListener(
-      { client, flags, log },
-      (defences) => createFunctionApp(functions, runtime, { ...defences, stopping }),
-      DEFAULT_PORT,
-    );
-    await whenAborted(stopping);
-    await listener.close();
-  };
-  const service = { functions, client: await connect(flags), flags, log, stopping };
-  await withTelemetry("serve", service, (observed) => withWebhook(observed, () => serve(observed)));
+    await withWebhook(observed, async () => {
+      const listener = await openListener(
+        observed,
+        (defences) => createFunctionApp(functions, runtime, { ...defences, stopping }),
+        DEFAULT_PORT,
+      );
+      await whenAborted(stopping);
+      await listener.close();
+    });
+  });
 });

@@ -1,6 +1,5 @@
-import { readFileSync, statSync } from "node:fs";
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
 import { builtInFunctions } from "../../functions/index.ts";
 import { type FunctionDefinition, isFunctionDefinition } from "../../shared/definition/function.ts";
 import { configure } from "../../shared/definition/settings.ts";
@@ -33,6 +32,7 @@ async function loadFunction(source: string): Promise<FunctionDefinition> {
   }
   const file = resolve(source);
   if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new Error(`cannot load ${source}: no such file`);
+  const { importModule } = await import("./modules.ts");
   const exports = await importModule(file).catch((cause: unknown) => {
     throw new Error(`cannot load ${source}: ${messageOf(cause).replace(/\nRequire stack:.*/s, "")}`, { cause });
   });
@@ -41,16 +41,4 @@ async function loadFunction(source: string): Promise<FunctionDefinition> {
   if (isFunctionDefinition(fn)) return fn;
   const fault = fn === undefined ? "has no default export" : "has a default export that is not an unmoor function";
   throw new Error(`${source} ${fault}; it should end with: export default defineFunction({ ... })`);
-}
-
-async function importModule(filename: string): Promise<unknown> {
-  const [{ createJiti }, unmoor] = await Promise.all([import("jiti"), import("../../shared/index.ts")]);
-  const jiti = createJiti(filename, {
-    // The running copy, so that a single file works outside any project.
-    virtualModules: { unmoor },
-    // Compiled code is run from here, so it is not left to the default, a folder that all users share.
-    fsCache: join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "unmoor", "modules"),
-  });
-  // Node would import plain JavaScript by itself, and look for "unmoor" on disk.
-  return jiti.evalModule(readFileSync(filename, "utf8"), { filename, async: true, forceTranspile: true });
 }

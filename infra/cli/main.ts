@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { checkCommand } from "./commands/check.ts";
 import { demoCommand } from "./commands/demo.ts";
 import { devCommand } from "./commands/dev.ts";
@@ -16,7 +15,7 @@ import { watchCommand } from "./commands/watch.ts";
 import { runProgram } from "./program.ts";
 
 // In the order of `--help`. A command imports what it needs inside its action, so that it costs the others nothing.
-await runProgram([
+void runProgram([
   demoCommand,
   devCommand,
   installCommand,

@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, join, posix, relative } from "node:path";
 import { expect, test } from "vitest";
 import { parseManifests } from "../../shared/kube/manifests.ts";
@@ -35,6 +35,8 @@ test('the kustomize bases are what "npm run kustomize" writes', async () => {
   }
 });
 
+const homeIn = (root) => ({ HOME: join(root, "home/node"), XDG_CACHE_HOME: "" });
+
 /** Follows the container file, with a folder for each stage's file system and this machine's Node for the base image. */
 async function build() {
   const ignored = linesOf("Containerfile.dockerignore");
@@ -59,9 +61,10 @@ async function build() {
         const destination = join(image.root, image.folder, to, to.endsWith("/") ? basename(source) : "");
         cpSync(join(from, source), destination, { recursive: true, filter: from === ROOT ? filter : undefined });
       }
-    } else if (instruction === "RUN")
-      await run("sh", ["-c", words.join(" ")], { cwd: join(image.root, image.folder), env });
-    else if (instruction === "USER") image.user = words[0];
+    } else if (instruction === "RUN") {
+      const user = image.user && homeIn(image.root);
+      await run("sh", ["-c", words.join(" ")], { cwd: join(image.root, image.folder), env: { ...env, ...user } });
+    } else if (instruction === "USER") image.user = words[0];
     else if (instruction === "ENTRYPOINT") image.entrypoint = JSON.parse(words.join(" "));
     else throw new Error(`this test cannot repeat ${instruction}`);
   }
@@ -76,7 +79,7 @@ test("the container file's steps give an image that loads what the manifests ask
   const manifests = parseManifests(await printManifests("kubernetes", ["cluster", module]), "manifests");
   const [{ args, securityContext }] = templateOf(manifests, "queue").spec.containers;
   expect(user).toBe(`${securityContext.runAsUser}:${securityContext.runAsGroup}`);
-  expect(readdirSync(root)).toEqual(["app"]);
+  expect(readdirSync(root)).toEqual(["app", "home"]);
 
   cpSync(join(ROOT, module), join(root, "functions", module), { recursive: true });
   const [program, ...rest] = [...entrypoint, "manifests", "cluster", args[1], "--target=kubernetes", "--image=u:1"];
@@ -85,4 +88,24 @@ test("the container file's steps give an image that loads what the manifests ask
   const env = { XDG_CACHE_HOME: join(root, folder, "package.json") };
   const printed = await run(program, inImage, { cwd: join(root, "functions"), env });
   expect(parseManifests(printed, "the image's output")).toEqual(manifests);
+
+  // After the manual's step for a module, a start compiles nothing: it would have replaced an entry, or added one.
+  const step = read(ROOT, "docs/deploy.md").match(/^RUN (.*)/m)[1];
+  const options = { cwd: root, env: homeIn(root) };
+  await run(
+    "sh",
+    ["-c", step.replace("/functions/operators/queue.ts", root + args[1]).replace("/app", "app")],
+    options,
+  );
+  const cache = join(root, "home/node/.cache/unmoor");
+  const entries = () => readdirSync(cache, { recursive: true }).map((name) => [name, statSync(join(cache, name)).ino]);
+  const built = entries();
+  expect(built.map(([name]) => name.replace(/\/.*/, "/*")).sort()).toEqual([
+    "bytecode",
+    "bytecode/*",
+    "modules",
+    "modules/*",
+  ]);
+  const { stderr } = await new TestProcess(program, [inImage[0], "serve", root + args[1]], options).finished;
+  expect([stderr, entries()]).toEqual([expect.stringContaining("no kubeconfig"), built]);
 });

@@ -107,7 +107,7 @@ test("H27: only the leader acts, and one that thaws after its Lease has gone sen
   await second.waitForLog("leading");
   await edit(namespace, "newer");
   const leaseWrites = (await requests(cluster.plane, { namespace, resource: "leases" })).filter(
-    ({ verb, code }) => verb === "update" && code === 200,
+    ({ verb, code }) => verb !== "get" && code < 300,
   );
   const taken = leaseWrites.findIndex((entry) => entry.user === user);
   const { leaseDurationSeconds } = (await cluster.get(leaseIn(namespace))).spec;
@@ -292,16 +292,16 @@ test("one trace follows a teardown through watcher, function, follow-ups, a wait
 
 test("unless asked for, neither library is loaded", async () => {
   const namespace = await cluster.namespace();
+  // Tracing is a file of its own. prom-client is in the bundle, where it alone requires zlib.
   const folder = folderWith({
-    "hooks.mjs": `import { writeSync } from "node:fs";
-      export async function load(url, context, next) {
-        const loaded = await next(url, context);
-        if (/node_modules.(prom-client|@opentelemetry)/.test(loaded.source ?? "")) writeSync(2, "loaded a library\\n");
-        return loaded;
-      }`,
-    "register.mjs": 'import { register } from "node:module"; register("./hooks.mjs", import.meta.url);',
+    "hook.cjs": `const { prototype } = require("node:module");
+      const original = prototype.require;
+      prototype.require = function (id) {
+        if (["zlib", "./tracing.cjs"].includes(id)) require("node:fs").writeSync(2, "loaded a library\\n");
+        return original.call(this, id);
+      };`,
   });
-  const env = { NODE_OPTIONS: `--import=${join(folder, "register.mjs")}` };
+  const env = { NODE_OPTIONS: `--require=${join(folder, "hook.cjs")}` };
   const [plain, asked] = [[], ["--metrics-port=0"]].map((flags) => start("run", ["-n", namespace, ...flags], env));
   await cluster.create(noteIn(namespace));
   await Promise.all([plain.waitForLog("reply received"), asked.waitForLine(/loaded a library/)]);

@@ -41,7 +41,10 @@ function plain(_key: string, value: unknown): unknown {
 
 function asJson(level: LogLevel, message: string, fields: LogFields): string {
   const head = { time: new Date().toISOString(), level, message };
-  return JSON.stringify({ ...head, ...fields, ...head }, plain);
+  const entry = { ...head, ...fields, ...head };
+  // A replacer is slow, and the lines that are written for every event need none.
+  const needsReplacer = Object.values(fields).some((value) => typeof value === "object" || typeof value === "bigint");
+  return JSON.stringify(entry, needsReplacer ? plain : undefined);
 }
 
 function asText(level: LogLevel, message: string, fields: LogFields): string {

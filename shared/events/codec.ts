@@ -139,7 +139,9 @@ function checkEnvelope(event: unknown): ReceivedEvent {
   if (Array.isArray(event)) throw new EventError(NO_BATCHES);
   if (!isRecord(event)) throw new EventError("a CloudEvent must be a JSON object");
   // In the JSON format, null means that an attribute is not set.
-  const { data, ...given } = Object.fromEntries(Object.entries(event).filter(([, value]) => value !== null));
+  const isSet = ([, value]: [string, unknown]): boolean => value !== null;
+  const set = Object.values(event).includes(null) ? Object.fromEntries(Object.entries(event).filter(isSet)) : event;
+  const { data, ...given } = set;
   const parsed = attributesSchema.safeParse(given);
   if (!parsed.success) throw new EventError(`invalid CloudEvent: ${describeIssues(parsed.error)}`);
   const misnamed = Object.keys(given).find((key) => !/^([a-z0-9]+|data_base64)$/.test(key));
@@ -182,11 +184,15 @@ const NO_BATCHES = "batches are not accepted; send one event per request";
 /** Either mode as a structured event. Binary data stays in bytes until the type is known to be ours. */
 function readMessage(given: EventHeaders, body: EventBody): unknown {
   const headers: [name: string, value: string][] = [];
+  let contentType: string | undefined;
   // Not `instanceof Headers`: to name that class is to load Node's whole fetch implementation.
-  for (const [name, value] of Symbol.iterator in given ? given : Object.entries(given)) {
-    if (value !== undefined) headers.push([name.toLowerCase(), Array.isArray(value) ? value.join(", ") : value]);
+  for (const [spelling, value] of Symbol.iterator in given ? given : Object.entries(given)) {
+    if (value === undefined) continue;
+    const name = spelling.toLowerCase();
+    const text = typeof value === "string" ? value : value.join(", ");
+    if (name.startsWith("ce-")) headers.push([name, text]);
+    else if (name === "content-type") contentType ??= text || undefined;
   }
-  const contentType = headers.find(([name]) => name === "content-type")?.[1] || undefined;
   const media = mediaType(contentType ?? "");
   const bytes = typeof body === "string" ? Buffer.from(body) : body;
   if (media.startsWith("application/cloudevents-batch")) throw new EventError(NO_BATCHES);
@@ -194,13 +200,11 @@ function readMessage(given: EventHeaders, body: EventBody): unknown {
   if (media.startsWith("application/cloudevents")) {
     throw new EventError(`the event format ${media} is not supported; use application/cloudevents+json`);
   }
-  const attributes = headers
-    .filter(([name]) => name.startsWith("ce-"))
-    .map(([name, value]) => [name.slice(3), decodeHeader(name, value)]);
-  if (attributes.length === 0) {
+  if (headers.length === 0) {
     throw new EventError("not a CloudEvent: it has neither ce- headers nor Content-Type: application/cloudevents+json");
   }
-  return { ...Object.fromEntries(attributes), datacontenttype: contentType, data: bytes.length ? bytes : undefined };
+  const event = Object.fromEntries(headers.map(([name, value]) => [name.slice(3), decodeHeader(name, value)]));
+  return Object.assign(event, { datacontenttype: contentType, data: bytes.length ? bytes : undefined });
 }
 
 function mediaType(contentType: string): string {

@@ -4,9 +4,11 @@ import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 import { compileCached, compileLazily } from "./bytecode.ts";
 
-// The commands that are deployed have a script without the others, since bytecode costs time and memory by its size.
-const isService = ["serve", "watch", "run"].includes(process.argv[2] ?? "");
+// The commands that are deployed have a script without the others, since a script costs time and memory by its size.
+const [, , command = ""] = process.argv;
+const isService = ["serve", "watch", "run"].includes(command);
 const url = new URL(isService ? "cli/service.cjs" : "cli/main.cjs", import.meta.url);
-const script = (isService ? compileCached : compileLazily)(fileURLToPath(url));
+// Only a function is started while an event waits. The watcher is smaller if it compiles no more than it runs.
+const script = (command === "serve" ? compileCached : compileLazily)(fileURLToPath(url));
 // In a script that comes from bytecode, `import()` does not work.
 script.runInThisContext()(createRequire(url), url.href, (specifier: string) => import(specifier));

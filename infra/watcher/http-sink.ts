@@ -1,10 +1,8 @@
-import { Agent as HttpAgent, request as httpRequest, type IncomingMessage, type RequestOptions } from "node:http";
-import { Agent as HttpsAgent, request as httpsRequest } from "node:https";
-import { createSecureContext } from "node:tls";
-import { urlToHttpOptions } from "node:url";
 import { decodeReply, encodeEvent } from "../../shared/events/codec.ts";
 import type { Reply, Trigger } from "../../shared/events/protocol.ts";
 import { readToken } from "../../shared/host/token-file.ts";
+import { Pool } from "../../shared/http/pool.ts";
+import type { HttpResponse } from "../../shared/http/response-parser.ts";
 import { messageOf, truncate } from "../../shared/text.ts";
 import { type Deliver, RejectedError } from "./courier.ts";
 import type { SinkBinding } from "./sink-binding.ts";
@@ -15,14 +13,12 @@ export interface HttpSink extends Deliver {
   close(): void;
 }
 
+/** Where one function's events go. */
 interface Target {
   url: URL;
-  options: RequestOptions;
-}
-
-interface Answer {
-  response: IncomingMessage;
-  body: Buffer;
+  pool: Pool;
+  /** Until when it has asked for a pause. An overloaded function holds up no other. */
+  quietUntil: number;
 }
 
 const MAX_BODY_BYTES = 1024 * 1024;
@@ -36,68 +32,39 @@ const MAX_RETRY_AFTER_MS = 60_000;
  */
 export function httpSink(sink: URL | string, options: SinkBinding & { timeoutMs?: number } = {}): HttpSink {
   const { timeoutMs = DEFAULT_TIMING.deliveryTimeoutMs, extensions, ca, tokenFile } = options;
-  const { protocol } = sinkFor(sink, "any");
+  const { protocol } = new URL(sinkFor(sink, "any"));
   if (!/^https?:$/.test(protocol)) throw new Error(`the sink must be an http or https URL, not ${protocol}`);
-  const secure = protocol === "https:";
-  const agent = secure
-    ? new HttpsAgent({ keepAlive: true, secureContext: ca && createSecureContext({ ca }) })
-    : new HttpAgent({ keepAlive: true });
-  /** By URL, so that one overloaded function holds up no other. */
-  const quietUntil = new Map<string, number>();
-  /** By the name in the URL. Parsing it for each event would cost as much as encoding the event. */
   const targets = new Map<string, Target>();
 
   function targetFor({ function: name = "" }: Trigger): Target {
     // A derived function, `FUNCTION.OBJECT`, is served by the function that it derives from.
-    const [family = ""] = name.split(".", 1);
-    let target = targets.get(family);
+    const href = sinkFor(sink, name.replace(/\..*/s, ""));
+    let target = targets.get(href);
     if (!target) {
-      const url = sinkFor(sink, family);
-      const { protocol, hostname, port, path, auth } = urlToHttpOptions(url);
-      target = { url, options: { protocol, hostname, port, path, auth, method: "POST", agent } };
-      targets.set(family, target);
+      const url = new URL(href);
+      target = { url, pool: new Pool(url, { tls: { ca }, maxBodyBytes: MAX_BODY_BYTES }), quietUntil: 0 };
+      targets.set(href, target);
     }
     return target;
   }
 
-  function post({ url, options }: Target, trigger: Trigger, signal: AbortSignal): Promise<Answer> {
-    const { headers, body } = encodeEvent(trigger, extensions);
-    if (tokenFile) headers.authorization = `Bearer ${readToken(tokenFile)}`;
-    headers.prefer = "reply";
-    headers["content-length"] = String(Buffer.byteLength(body));
-    let timer: NodeJS.Timeout | undefined;
-    return new Promise<Answer>((resolve, reject) => {
-      const outgoing = (secure ? httpsRequest : httpRequest)({ ...options, headers, signal });
-      const fail = (cause: unknown): void => {
-        // The origin alone, because the URL may hold a password.
-        reject(new Error(`cannot deliver to ${url.origin}: ${messageOf(cause)}`, { cause }));
-        outgoing.destroy();
-      };
-      timer = setTimeout(() => fail(`no answer within ${timeoutMs / 1000} s`), timeoutMs);
-      outgoing.on("error", fail).on("response", (response) => {
-        const chunks: Buffer[] = [];
-        let size = 0;
-        response.on("data", (chunk: Buffer) => {
-          size += chunk.length;
-          if (size > MAX_BODY_BYTES) fail("the answer is larger than 1 MiB");
-          else chunks.push(chunk);
-        });
-        response.on("error", fail).on("end", () => resolve({ response, body: Buffer.concat(chunks) }));
-      });
-      outgoing.end(body);
-    }).finally(() => clearTimeout(timer));
+  function post({ url, pool }: Target, trigger: Trigger, signal: AbortSignal): Promise<HttpResponse> {
+    const event = encodeEvent(trigger, extensions);
+    const authorization = tokenFile ? `Bearer ${readToken(tokenFile)}` : basicAuthorization(url);
+    const headers = Object.assign(event.headers, { authorization, prefer: "reply" });
+    const request = { method: "POST", path: url.pathname + url.search, headers, body: event.body, timeoutMs, signal };
+    return pool.send(request).catch((cause: unknown) => {
+      // The origin alone, because the URL may hold a password.
+      throw new Error(`cannot deliver to ${url.origin}: ${messageOf(cause)}`, { cause });
+    });
   }
 
   async function deliver(trigger: Trigger, signal: AbortSignal): Promise<Reply | undefined> {
     const target = targetFor(trigger);
-    const { url } = target;
     // Failing frees the delivery's place for other work, which waiting here would not.
-    if (performance.now() < (quietUntil.get(url.href) ?? 0)) throw new Error(`${url.origin} asked for a pause`);
-    const { response, body } = await post(target, trigger, signal);
-    const { statusCode: status = 0, headers } = response;
-    if (status === 429 || status === 503) {
-      quietUntil.set(url.href, performance.now() + pauseMs(headers["retry-after"] ?? ""));
-    }
+    if (performance.now() < target.quietUntil) throw new Error(`${target.url.origin} asked for a pause`);
+    const { status, headers, body } = await post(target, trigger, signal);
+    if (status === 429 || status === 503) target.quietUntil = performance.now() + pauseMs(headers["retry-after"] ?? "");
     if (status >= 300) {
       const said = truncate(body.toString().trim(), 300);
       const message = `the sink answered ${status}${said && `: ${said}`}`;
@@ -111,11 +78,20 @@ export function httpSink(sink: URL | string, options: SinkBinding & { timeoutMs?
     }
   }
 
-  return Object.assign(deliver, { close: (): void => agent.destroy() });
+  return Object.assign(deliver, {
+    close(): void {
+      for (const { pool } of targets.values()) pool.close();
+    },
+  });
 }
 
-function sinkFor(sink: URL | string, name: string): URL {
-  return new URL(String(sink).replaceAll("{function}", encodeURIComponent(name)));
+function sinkFor(sink: URL | string, name: string): string {
+  return String(sink).replaceAll("{function}", encodeURIComponent(name));
+}
+
+function basicAuthorization({ username, password }: URL): string | undefined {
+  if (!username && !password) return undefined;
+  return `Basic ${Buffer.from(decodeURIComponent(`${username}:${password}`)).toString("base64")}`;
 }
 
 /** Retry-After is a number of seconds, or a date. */

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { Agent, request } from "node:https";
 import { createSecureContext } from "node:tls";
 import { findConnection } from "../../shared/kube/kubeconfig.ts";
@@ -7,8 +8,8 @@ export type Send = (method: string, path: string, body?: unknown) => Promise<voi
 /** Node's own client, kept alive, so that no change to unmoor's moves the floor. It does not even parse the answers. */
 export async function bareClient(kubeconfig: string): Promise<Send> {
   const { cluster, user } = await findConnection({ kubeconfig });
-  const data = cluster["certificate-authority-data"];
-  const agent = new Agent({ keepAlive: true, secureContext: createSecureContext({ ca: atob(String(data)) }) });
+  const ca = readFileSync(String(cluster["certificate-authority"]));
+  const agent = new Agent({ keepAlive: true, secureContext: createSecureContext({ ca }) });
   const { hostname: host, port } = new URL(cluster.server);
   return (method, path, body) =>
     new Promise((resolve, reject) => {

@@ -5,9 +5,14 @@ import { differences } from "./meaning.ts";
 
 type Path = readonly (string | number)[];
 
+/** The entry of this manager's last apply, or else of the POST by which it made the object. */
 export function appliedBy(object: KubeObject, manager: string): ManagedFieldsEntry | undefined {
-  return object.metadata.managedFields?.find(
-    (entry) => entry.manager === manager && entry.operation === "Apply" && !entry.subresource,
+  return entryOf(object, manager, "Apply") ?? entryOf(object, manager, "Update");
+}
+
+function entryOf({ metadata }: KubeObject, manager: string, operation: string): ManagedFieldsEntry | undefined {
+  return metadata.managedFields?.find(
+    (entry) => entry.manager === manager && entry.operation === operation && !entry.subresource,
   );
 }
 
@@ -23,7 +28,9 @@ export function driftedFields(manifest: Manifest, live: KubeObject, manager: str
   const wanted = { ...body, metadata: rest };
   const entry = appliedBy(live, manager);
   if (!entry?.fieldsV1) return differences(wanted, live).map(({ field }) => field);
-  const theirs = (live.metadata.managedFields ?? []).filter((other) => other !== entry).map(({ fieldsV1 }) => fieldsV1);
+  const theirs = (live.metadata.managedFields ?? [])
+    .filter((other) => other.manager !== manager)
+    .map(({ fieldsV1 }) => fieldsV1);
   return lostFields(wanted, { live, ours: entry.fieldsV1, theirs, path: [] });
 }
 
@@ -83,15 +90,34 @@ function identifies(key: string, item: unknown): boolean {
 }
 
 /**
- * Entries of plain updates that share a field with ours, as an earlier operator's or a backup tool's do. While they
- * stand, leaving that field out of an apply would not remove it.
+ * What the managed fields must become before `manifest` is applied, if they cannot stay. Leaving a field out of an
+ * apply does not remove it while the entry of a plain update has it: an earlier operator's, a backup tool's, or that of
+ * our own POST. Ours is left until a field of it is to go, so that most objects never need this write.
  */
-export function coOwners(live: KubeObject, manager: string): ManagedFieldsEntry[] {
-  const ours = appliedBy(live, manager)?.fieldsV1;
-  if (!ours) return [];
-  return (live.metadata.managedFields ?? []).filter(
-    (entry) => entry.operation === "Update" && !entry.subresource && overlap(ours, entry.fieldsV1 ?? {}),
-  );
+export function takeOverFields(
+  manifest: Manifest,
+  live: KubeObject,
+  manager: string,
+): ManagedFieldsEntry[] | undefined {
+  const ours = appliedBy(live, manager);
+  const { managedFields = [] } = live.metadata;
+  const obstacles = managedFields.filter(({ operation, subresource, fieldsV1 = {}, ...entry }) => {
+    if (operation !== "Update" || subresource) return false;
+    return entry.manager === manager ? !hasAll(manifest, fieldsV1) : overlap(ours?.fieldsV1 ?? {}, fieldsV1);
+  });
+  if (obstacles.length === 0) return undefined;
+  return managedFields.flatMap((entry) => {
+    if (!obstacles.includes(entry)) return entry;
+    return entry === ours ? { ...entry, operation: "Apply" } : [];
+  });
+}
+
+function hasAll(value: unknown, fields: unknown): boolean {
+  return Object.entries(fields ?? {}).every(([key, parts]) => {
+    if (key === ".") return true;
+    const item = Array.isArray(value) ? value.find((each) => identifies(key, each)) : valueAt(value, [key.slice(2)]);
+    return item !== undefined && item !== null && hasAll(item, parts);
+  });
 }
 
 function overlap(a: JsonObject, b: JsonObject): boolean {

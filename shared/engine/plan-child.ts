@@ -1,7 +1,7 @@
 import type { Child } from "../definition/outcome.ts";
 import { digest, type JsonObject } from "../json.ts";
 import { controllerOf, describeRef, isDeleting, type KubeObject, type Manifest, refTo } from "../kube/objects.ts";
-import { appliedBy, coOwners, driftedFields } from "./managed-fields.ts";
+import { appliedBy, driftedFields, takeOverFields } from "./managed-fields.ts";
 import { markText } from "./marking.ts";
 import { bearerOf, HOLD_LABEL, type Mark, type Marker, markKey, markOf, marksOn } from "./marks.ts";
 import { type Difference, differences, meaningOf } from "./meaning.ts";
@@ -43,7 +43,9 @@ export function planChild(wanted: WantedChild, live: KubeObject | undefined, at:
   const { marker } = at;
   const manager = managerOf(marker);
   const mark = markFor(wanted, marker);
-  if (!live) return { write: { verb: "create", manifest: marked(wanted, mark), manager, why: "child" } };
+  if (!live) {
+    return { write: { verb: "create", manifest: marked(wanted, mark), manager, post: mayPost(wanted), why: "child" } };
+  }
 
   const name = describeRef(refTo(live));
   const ours = isChildOf(live, marker);
@@ -73,14 +75,21 @@ export function planChild(wanted: WantedChild, live: KubeObject | undefined, at:
     const drifted = driftedFields(marked(guarded, { ...mark, churn }), live, manager);
     return drifted.length > 0 ? update({ ...mark, churn }, drifted, "changed by somebody else") : {};
   }
-  const shadowing = coOwners(live, manager);
-  if (shadowing.length > 0) {
-    const managedFields = live.metadata.managedFields?.filter((entry) => !shadowing.includes(entry));
+  const managedFields = takeOverFields(marked(wanted, mark), live, manager);
+  if (managedFields) {
     const why = "take its fields over from an earlier manager";
     return { write: { verb: "patch", object: live, patch: { metadata: { managedFields } }, why } };
   }
   const next = { ...mark, churn: before?.applied ? nextChurn(churn, changes, at) : undefined };
   return update(next, changed, before?.applied ? "manifest changed" : "adopted");
+}
+
+/**
+ * A POST costs the API server a third less than an apply. But it would make defaulted fields ours, which only a ConfigMap
+ * is sure to lack, and another parent of a shared child would take its entry for an earlier operator's.
+ */
+function mayPost({ manifest, shared }: WantedChild): boolean {
+  return manifest.apiVersion === "v1" && manifest.kind === "ConfigMap" && !shared;
 }
 
 function markFor(wanted: WantedChild, marker: Marker): Mark {

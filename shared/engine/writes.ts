@@ -7,7 +7,7 @@ import type { Secrets } from "./secrets.ts";
 
 /** One planned request. Each holds on to the object that it was planned from, and fails if that has changed. */
 export type Write = { why: string } & (
-  | { verb: "create"; manifest: Manifest; manager: string }
+  | { verb: "create"; manifest: Manifest; manager: string; post: boolean }
   | { verb: "update"; object: KubeObject; manifest: Manifest; manager: string; fields: string[] }
   /** `wakes` leaves its watch event to be answered, for a change that the function has to see. */
   | { verb: "patch" | "status"; object: KubeObject; patch: JsonObject; wakes?: boolean }
@@ -27,6 +27,7 @@ function propagationFor(write: Write & { verb: "delete" }): "Background" | "Fore
 /** Gives the object as it is afterwards, or undefined if it is gone. */
 export async function send(client: KubeClient, write: Write): Promise<KubeObject | undefined> {
   if (write.verb === "create") {
+    if (write.post) return client.create(write.manifest, { fieldManager: write.manager, strict: true });
     // No existing object has version 1, so this creates or conflicts and never takes over.
     return client.apply(withMetadata(write.manifest, { resourceVersion: "1" }), { fieldManager: write.manager });
   }

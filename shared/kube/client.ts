@@ -22,6 +22,8 @@ export interface ListOptions extends GetOptions {
 export interface WriteOptions {
   fieldManager?: string;
   dryRun?: boolean;
+  /** Refuses unknown fields, as an apply always does. */
+  strict?: boolean;
 }
 
 export interface DeleteOptions {
@@ -117,9 +119,9 @@ export class KubeClient implements ClusterReader {
     });
   }
 
-  /** POST, for objects with generated names and for reviews. */
+  /** POST. */
   create<T = KubeObject>(
-    object: { apiVersion: string; kind: string; metadata?: { namespace?: string } },
+    object: { apiVersion: string; kind: string; metadata?: { namespace?: string; name?: string } },
     options?: WriteOptions,
   ): Promise<T> {
     return this.#onKind(kindOf(object), (resource) =>
@@ -128,6 +130,7 @@ export class KubeClient implements ClusterReader {
         path: collectionPath(resource, object.metadata?.namespace),
         query: writeQuery(options),
         body: object,
+        repeatable: Boolean(object.metadata?.name),
       }),
     );
   }
@@ -204,9 +207,9 @@ function lingers(answer: KubeObject): boolean {
   return finalizers.length > 0 || valueAt(answer.metadata, ["deletionGracePeriodSeconds"]) !== 0;
 }
 
-function writeQuery({ fieldManager = FIELD_MANAGER, dryRun }: WriteOptions = {}): ApiRequest["query"] {
-  // Validation would parse the body again, only for warnings that nobody reads. An apply refuses unknown fields anyway.
-  return { fieldManager, fieldValidation: "Ignore", dryRun: dryRun ? "All" : undefined };
+function writeQuery({ fieldManager = FIELD_MANAGER, dryRun, strict }: WriteOptions = {}): ApiRequest["query"] {
+  // The default parses the body once more, only for warnings that nobody reads.
+  return { fieldManager, fieldValidation: strict ? "Strict" : "Ignore", dryRun: dryRun ? "All" : undefined };
 }
 
 function absent(error: unknown): undefined {

@@ -18,6 +18,8 @@ export interface ApiRequest {
   accept?: string;
   contentType?: string;
   body?: unknown;
+  /** For a POST: a second one would conflict with the first, as other writes do by their preconditions. */
+  repeatable?: boolean;
   signal?: AbortSignal;
 }
 
@@ -108,8 +110,8 @@ export class Transport {
       } catch (cause) {
         request.signal?.throwIfAborted();
         this.#hooks.onExchange?.({ verb, path: request.path, startedAt });
-        // Other writes carry preconditions, so repeating them is safe.
-        if (cause instanceof StaleConnection && request.method !== "POST" && attempt < MAX_ATTEMPTS) continue;
+        const { repeatable = request.method !== "POST" } = request;
+        if (cause instanceof StaleConnection && repeatable && attempt < MAX_ATTEMPTS) continue;
         throw new UnreachableError(`cannot reach the API server at ${this.server.origin}: ${messageOf(cause)}`, {
           cause,
         });

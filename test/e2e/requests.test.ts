@@ -16,8 +16,8 @@ const twoStages = {
   paused: ({ metadata }) => metadata.annotations?.paused,
 };
 
-async function setUp() {
-  const app = await setUpApp(cluster, { onTestFinished }, twoStages);
+async function setUp(behaviour = twoStages) {
+  const app = await setUpApp(cluster, { onTestFinished }, behaviour);
   /** The reply to one event, and the requests that it caused for anything but the namespace, definitions and Events. */
   const send = async (hints, type: string = EventType.resourceChanged) => {
     const since = await mark(cluster.plane);
@@ -48,7 +48,7 @@ describe("a follow-up", () => {
   test("that comes at once reads nothing, so that a whole life takes nine writes and two reads", async () => {
     const { app, followUp, resourceVersion, before } = await afterFirstStage();
     expect([...before, ...(await followUp(resourceVersion)).requests]).toEqual([
-      ...["get apps", "patch apps", "patch configmaps", "patch configmaps", "patch configmaps", "patch apps"],
+      ...["get apps", "patch apps", "create configmaps", "create configmaps", "create configmaps", "patch apps"],
       ...["get apps", "delete configmaps", "delete configmaps"],
       ...["delete configmaps", "patch apps"],
     ]);
@@ -95,5 +95,61 @@ describe("an object without an inventory", () => {
     await send({ marked: 0 });
     await cluster.plane.client.patch(app.ref(), { metadata: { annotations: null, finalizers: null } });
     expect((await send({ marked: 0 })).requests).toContain("list configmaps");
+  });
+});
+
+describe("a ConfigMap that was made by POST", () => {
+  const CHILD = "patch configmaps/child 200";
+
+  async function made() {
+    const { app } = await setUp({
+      reconcile: ({ spec }) => ({ children: [{ ...configMap("child"), ...spec.child }] }),
+    });
+    const ref = app.object("ConfigMap", "child");
+    const childWrites = async () => (await app.writesDuring(app.pass)).filter((line) => line.includes("configmaps"));
+    /** The writes to the child that it takes to get there, after which it is at rest. */
+    const become = async (child) => {
+      const { apiVersion, kind, ...metadata } = app.ref();
+      await cluster.apply({ apiVersion, kind, metadata, spec: { child } });
+      const written = await childWrites();
+      expect(await childWrites()).toEqual([]);
+      return written;
+    };
+    const edit = (patch) => cluster.plane.client.patch(ref, patch, { fieldManager: "person" });
+    expect(await become({ data: { a: "1", b: "1", empty: "" } })).toEqual(["create configmaps/child 201"]);
+    return { become, edit, childWrites, live: () => cluster.get(ref) };
+  }
+
+  test("takes one write for each change, until one of its first keys goes", async () => {
+    const { become, live } = await made();
+    expect(await become({ data: { a: "2", b: "1", c: "1", empty: "" } })).toEqual([CHILD]);
+    expect(await become({ data: { a: "3", b: "1", empty: "" } })).toEqual([CHILD]);
+    expect(await become({ data: { a: "3" } })).toEqual([CHILD, CHILD]);
+    expect((await live()).data).toEqual({ a: "3" });
+    expect(await become({ data: { b: "2" } })).toEqual([CHILD]);
+    expect((await live()).data).toEqual({ b: "2" });
+  });
+
+  test("loses its data in its very first update, and keeps what others have added", async () => {
+    const { become, edit, live } = await made();
+    await edit({ metadata: { labels: { theirs: "1" } }, data: { theirs: "1" } });
+    await become({});
+    expect((await live()).data).toEqual({ theirs: "1" });
+    expect((await live()).metadata.labels.theirs).toBe("1");
+  });
+
+  test.for([{ a: "theirs" }, { b: null }, { empty: null }])("is put right after the edit %j", async (data) => {
+    const { edit, childWrites, live } = await made();
+    await edit({ data });
+    expect(await childWrites()).toEqual([CHILD]);
+    expect((await live()).data).toEqual({ a: "1", b: "1", empty: "" });
+  });
+
+  test("is refused if it has a field that ConfigMaps lack", async () => {
+    const { app } = await setUp({ reconcile: () => ({ children: [{ ...configMap("child"), date: {} }] }) });
+    await app.create();
+    const { reason, message } = (await app.pass()).data;
+    expect(`${reason}: ${message}`).toMatch(/^ChildRefused: .*unknown field "date"/);
+    expect(await cluster.get(app.object("ConfigMap", "child"))).toBeUndefined();
   });
 });

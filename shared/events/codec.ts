@@ -43,8 +43,8 @@ export class EventError extends Error {
 }
 
 /**
- * The event in binary mode, exactly as the SDK's `HTTP.binary` writes it but percent-encoded. Loading the SDK for
- * this would cost every start, and its event object every event.
+ * The event in binary mode, exactly as the SDK's `HTTP.binary` writes it but percent-encoded. The SDK, with its
+ * validator and its JSON parser, would add 100 kB and some 4 ms to every start.
  */
 export function encodeEvent(
   envelope: Trigger | Reply,

@@ -9,7 +9,7 @@ const DRAIN_MS = 500;
 
 /**
  * Serves an ordinary request for a fixed path without Hono, and returns nothing for any other. Node's Request and
- * Response, which Hono works with, take 20 ms and 10 MiB to load, and more CPU than all the rest of receiving an event.
+ * Response, which Hono works with, take 20 ms and 8 MiB to load, and more CPU than all the rest of receiving an event.
  */
 export function serveDirectly(app: App, request: IncomingMessage, response: ServerResponse): Promise<void> | undefined {
   const { method = "", url = "", headers, rawHeaders } = request;

@@ -40,17 +40,22 @@ export class Process {
   static async start(args: string[], readyAt: string): Promise<Process> {
     const started = new Process();
     started.child = spawn(process.execPath, [...PROFILING, CLI, ...args], { stdio: ["ignore", "inherit", "pipe"] });
-    const lines = createInterface({ input: started.child.stderr });
+    const { stderr } = started.child;
+    const lines = createInterface({ input: stderr });
     await new Promise((resolve, reject) => {
       started.child.on("exit", (code) => reject(new Error(`unmoor ${args[0]} ended with code ${code}`)));
       lines.on("line", (line) => {
-        if (line.includes('"level":"info","message":"re') || line.includes('"message":"event')) return;
         const entry = line.startsWith("{") ? JSON.parse(line) : { level: "error" };
         if (entry.level !== "info") console.error(line);
         if (entry.message === "listening") started.url = entry.url;
         if (entry.message === readyAt) resolve(undefined);
       });
     });
+    // Reading the log line by line from here on would take CPU from what is measured.
+    lines.close();
+    stderr
+      .on("data", (chunk) => /"level":"(warn|error)"|^error: /m.test(chunk) && console.error(String(chunk)))
+      .resume();
     return started;
   }
 

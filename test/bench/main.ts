@@ -18,9 +18,21 @@ const note = (what: string, result: object) =>
 
 async function measured(name: ContenderName, count: number) {
   const result = await lifecycle(name, count);
-  note(`${name}, ${count} Widgets, times in ms`, result);
+  note(`${name}, ${count} Widgets, times in ms`, {
+    ...result,
+    converge: result.converge.ms,
+    teardown: result.teardown.ms,
+  });
   return result;
 }
+
+const RATES = {
+  "converge rate ÷ floor": (own, floor) => floor.converge.ms / own.converge.ms,
+  "teardown rate ÷ floor": (own, floor) => floor.teardown.ms / own.teardown.ms,
+  "create-to-Ready p50 ÷ floor": (own, floor) => own.p50 / floor.p50,
+  "writes per lifecycle": (own) => own.writes,
+  "reads per lifecycle": (own) => own.reads,
+};
 
 const parts = {
   async rates() {
@@ -35,28 +47,15 @@ const parts = {
       }
       results.push(result);
     }
-    for (const name of names.slice(1)) {
+    for (const name of names) {
       const middle = (figure) => median(results.map((result) => figure(result[name], result.floor)));
-      show(
-        `${name}: converge rate ÷ floor`,
-        middle((own, floor) => floor.converge / own.converge),
-      );
-      show(
-        `${name}: teardown rate ÷ floor`,
-        middle((own, floor) => floor.teardown / own.teardown),
-      );
-      show(
-        `${name}: create-to-Ready p50 ÷ floor`,
-        middle((own, floor) => own.p50 / floor.p50),
-      );
-      show(
-        `${name}: writes per lifecycle`,
-        middle((own) => own.writes),
-      );
-      show(
-        `${name}: reads per lifecycle`,
-        middle((own) => own.reads),
-      );
+      for (const phase of ["converge", "teardown"]) {
+        const programs = Object.keys(results[0][name][phase].cpu);
+        const times = programs.map((program) => [program, middle((own) => own[phase].cpu[program])]);
+        note(`${name}, median CPU ms for each Widget's ${phase}`, Object.fromEntries(times));
+      }
+      if (name === "floor") continue;
+      for (const [label, figure] of Object.entries(RATES)) show(`${name}: ${label}`, middle(figure));
     }
   },
   async memory() {
@@ -75,7 +74,7 @@ const parts = {
   async scale() {
     const growth = async (name: ContenderName) => {
       const [few, many] = [await measured(name, widgets), await measured(name, 10 * widgets)];
-      return (many.converge + many.teardown) / (few.converge + few.teardown);
+      return (many.converge.ms + many.teardown.ms) / (few.converge.ms + few.teardown.ms);
     };
     show(
       `time per Widget at ${10 * widgets} ÷ at ${widgets}, ÷ the floor's`,

@@ -2,6 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { KubeObject } from "../../shared/kube/objects.ts";
 import { Arena, inParallel, median, NAMESPACE } from "./arena.ts";
 import { type Contender, type ContenderName, contenders } from "./contenders.ts";
+import { type CpuTimes, cpuTimes } from "./cpu.ts";
 
 const SINGLES = 40;
 /** The Widgets that are created or deleted in one pause. More would outlast the watches of a stopped process. */
@@ -9,9 +10,10 @@ const BATCH = 1000;
 
 const namesOf = (count: number, prefix = "w") => Array.from({ length: count }, (_, index) => `${prefix}${index}`);
 
-/** Milliseconds of the contender's own time for each Widget. */
+/** Milliseconds for each Widget: of the contender's own time, and of each program's CPU in that time. */
 async function drive(arena: Arena, contender: Contender, names: string[], until: "ready" | "gone", message?: string) {
   let elapsed = 0;
+  const cpu: CpuTimes = {};
   for (let first = 0; first < names.length; first += BATCH) {
     const batch = names.slice(first, first + BATCH);
     const ends = batch.map((name) => arena.when(name, until));
@@ -20,11 +22,14 @@ async function drive(arena: Arena, contender: Contender, names: string[], until:
     await inParallel(batch, async (name) =>
       widgets.push(await (until === "ready" ? arena.create(name, message) : arena.delete(name))),
     );
+    const before = cpuTimes();
     const started = performance.now();
     await contender.resume(widgets);
     elapsed += Math.max(...(await Promise.all(ends))) - started;
+    for (const [name, ms] of Object.entries(cpuTimes()))
+      cpu[name] = (cpu[name] ?? 0) + (ms - before[name]) / names.length;
   }
-  return elapsed / names.length;
+  return { ms: elapsed / names.length, cpu };
 }
 
 /** The median time from create to Ready, for one Widget at a time. */

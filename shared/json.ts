@@ -20,7 +20,7 @@ function withSortedKeys(given: unknown): unknown {
   const value: unknown = isRecord(given) && typeof given.toJSON === "function" ? given.toJSON() : given;
   if (Array.isArray(value)) return value.map(withSortedKeys);
   if (!isRecord(value)) return value;
-  const sorted: JsonObject = Object.create(null);
+  const sorted: JsonObject = Object.hasOwn(value, "__proto__") ? Object.create(null) : {};
   for (const key of Object.keys(value).sort()) sorted[key] = withSortedKeys(value[key]);
   return sorted;
 }

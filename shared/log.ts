@@ -22,7 +22,7 @@ export function createLogger(options: LogOptions = {}, bound: LogFields = {}): L
   const at = (level: LogLevel): Logger[LogLevel] =>
     LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(lowest)
       ? () => {}
-      : (message, fields) => void stream.write(`${render(level, message, { ...bound, ...fields })}\n`);
+      : (message, fields) => void stream.write(`${render(level, message, Object.assign({}, bound, fields))}\n`);
   return {
     debug: at("debug"),
     info: at("info"),
@@ -41,7 +41,7 @@ function plain(_key: string, value: unknown): unknown {
 
 function asJson(level: LogLevel, message: string, fields: LogFields): string {
   const head = { time: new Date().toISOString(), level, message };
-  const entry = { ...head, ...fields, ...head };
+  const entry = Object.assign({}, head, fields, head);
   // A replacer is slow, and the lines that are written for every event need none.
   const needsReplacer = Object.values(fields).some((value) => typeof value === "object" || typeof value === "bigint");
   return JSON.stringify(entry, needsReplacer ? plain : undefined);

@@ -145,7 +145,7 @@ export class Dispatcher {
     const arrived = new Set(flight.wakes.map(({ echo }) => echo));
     for (const echo of echoes) if (!arrived.has(echo)) this.#echoes.set(echoKey(parent, echo), true);
     for (const { cause, echo } of flight.wakes) if (!echo || !echoes.has(echo)) this.#wake(parent, cause);
-    return { ...outcome, failure: failureOf(answer) };
+    return { failure: failureOf(answer), ...outcome };
   }
 
   /** An input may have changed after the function read it, and before this reply named it. */
@@ -169,12 +169,14 @@ export class Dispatcher {
     const before = brake.loop;
     // A source's counts come back to the same values as its objects come and go, which is no loop.
     const writes = reply.data.writes?.filter(({ verb }) => !parent.fn.derive || verb !== "status");
-    brake.observe({ ...reply, data: { ...reply.data, writes } });
+    brake.observe(parent.fn.derive ? { ...reply, data: { ...reply.data, writes } } : reply);
     if (brake.loop) this.#braked.set(parent, brake);
     else if (brake.isCounting) this.#counting.set(parent, brake);
-    const fields = { function: parent.fn.name, object: describeRef(reply.data), ...(brake.loop ?? before) };
-    if (brake.loop && !before) log.warn("hot loop braked", fields);
-    if (before && !brake.loop) log.info("hot loop ended", fields);
+    if (Boolean(brake.loop) !== Boolean(before)) {
+      const fields = { function: parent.fn.name, object: describeRef(reply.data), ...(brake.loop ?? before) };
+      if (before) log.info("hot loop ended", fields);
+      else log.warn("hot loop braked", fields);
+    }
 
     const followUp = reply.type === EventType.stageCompleted;
     if (followUp) this.#followUps.set(parent, reply);
@@ -200,8 +202,8 @@ export class Dispatcher {
       const { reason, message: detail, writes = [] } = reply.data;
       const notable = teardown || writes.length > 0 || reply.type.startsWith("dev.unmoor.teardown.");
       const level = reply.type === EventType.reconcileFailed ? "warn" : notable ? "info" : "debug";
-      const fields = { ...fieldsOf(reply), function: parent.fn.name, inreplyto: trigger.id };
-      log[level]("reply received", { ...fields, reason, detail, writes: writes.length });
+      const details = { function: parent.fn.name, inreplyto: trigger.id, reason, detail, writes: writes.length };
+      log[level]("reply received", Object.assign(fieldsOf(reply), details));
       onEvent?.(reply);
       return reply;
     } catch (error) {
@@ -221,11 +223,11 @@ export class Dispatcher {
     if (fn.derived && !fn.derived.selector) hints.kinds = fn.manages.slice(0, MAX_HINTED_KINDS);
     const loop = this.#braked.get(parent)?.loop;
     if (loop) hints.loop = loop;
-    const ref = { apiVersion: this.#options.apiVersionOf(fn), kind: fn.resource.kind, namespace, name, uid };
+    const data = { apiVersion: this.#options.apiVersionOf(fn), kind: fn.resource.kind, namespace, name, uid, hints };
     const followUp = this.#followUps.get(parent);
     if (!followUp) {
       const type = EventType.resourceChanged;
-      return { id: randomUUID(), source: SOURCE, type, function: fn.name, data: { ...ref, hints } };
+      return { id: randomUUID(), source: SOURCE, type, function: fn.name, data };
     }
     // The stage's deletions may not have come through the watch yet.
     const unseen = (followUp.data.writes ?? []).filter(
@@ -233,7 +235,7 @@ export class Dispatcher {
     );
     hints.marked = Math.max(parent.marked - unseen.length, 0);
     hints.resourceVersion = parent.live?.resourceVersion;
-    const data = { ...ref, stage: followUp.data.stage, hints };
+    Object.assign(data, { stage: followUp.data.stage });
     return { ...followUp, type: EventType.stageCompleted, function: fn.name, data };
   }
 }

@@ -6,7 +6,7 @@ import { causeOf, declaredKinds, isTracked, type Parent, snapshotOf, type Watche
 import type { KindObserver } from "./reflector.ts";
 import type { Cause } from "./scheduler.ts";
 import { covers, coversName, type Scope } from "./scope.ts";
-import { count, isMarkOf, type Tie, tiesOf } from "./ties.ts";
+import { count, isMarkOf, namesOnly, type Tie, tiesOf } from "./ties.ts";
 import { type Change, WakeIndex } from "./wakes.ts";
 
 export interface RouterListener {
@@ -161,7 +161,7 @@ export class Router {
     if (gone) {
       for (const fn of kind.reconciledBy) this.#bury(this.#of(fn).get(uid));
       // The last state may name a parent that the one before did not.
-      this.#tie(kind, metadata, note);
+      if (!namesOnly(metadata, kind.tied.get(uid)?.ties)) this.#tie(kind, metadata, note);
       this.#untie(kind, uid, note);
       if (kind.key === NAMESPACE.kind) this.#terminating.delete(name);
     } else {

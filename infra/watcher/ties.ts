@@ -1,4 +1,4 @@
-import type { Mark } from "../../shared/engine/marks.ts";
+import { HOLD_LABEL, isUnmoorKey, type Mark, markKey } from "../../shared/engine/marks.ts";
 import { kindKey, kindOf, type ObjectMeta } from "../../shared/kube/objects.ts";
 import type { Parent, WatchedFunction } from "./parent.ts";
 
@@ -43,6 +43,16 @@ export function tiesOf(
       unreported: false,
     })),
   ];
+}
+
+/** Whether all its marks and owners are those of these ties. It goes by the marks' keys, which saves parsing them. */
+export function namesOnly({ labels = {}, ownerReferences = [] }: ObjectMeta, ties: Tie[] = []): boolean {
+  const keys = Object.keys(labels).filter((key) => isUnmoorKey(key) && key !== HOLD_LABEL);
+  const marking = ties.filter(({ marked }) => marked).map(({ parent }) => ({ function: parent.fn.name, parent }));
+  return (
+    keys.every((key) => marking.some((marker) => markKey(marker) === key)) &&
+    ownerReferences.every(({ uid }) => ties.some(({ parent }) => parent.uid === uid))
+  );
 }
 
 export function count({ parent, marked, holding, unreported }: Tie, step: 1 | -1): void {

@@ -59,13 +59,12 @@ export async function runPass(fn: FunctionDefinition, target: Target, given: Run
   const result = ({ type, ...verdict }: Verdict, wakeOn?: Wake[]): PassResult => ({
     type,
     found,
-    data: {
-      ...ref,
-      ...verdict,
-      ...secrets.scrub({ reason: verdict.reason, message: verdict.message }),
+    data: Object.assign({}, ref, verdict, {
+      reason: secrets.scrub(verdict.reason),
+      message: secrets.scrub(verdict.message, true),
       wakeOn,
       writes: journal.writes.map(withoutSecrets),
-    },
+    }),
   });
 
   for (let attempt = 1; ; attempt++) {

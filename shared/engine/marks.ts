@@ -41,7 +41,7 @@ export type Mark = z.infer<typeof markSchema>;
 export type Marker = Pick<Mark, "function" | "parent">;
 
 /** The key of the label, whose value is the stage, and of the annotation. */
-export function markKey(marker: Marker): string {
+export function markKey(marker: { function: string; parent: { uid: string } }): string {
   // A derived function's name has dots. The key has one, before the uid.
   return `unmoor.dev/${shorten(marker.function.replaceAll(".", "-"), 26, marker.function)}.${marker.parent.uid}`;
 }
@@ -76,5 +76,5 @@ export function marksOn(metadata: Marked): Mark[] {
 }
 
 export function markOf(metadata: Marked, marker: Marker): Mark | undefined {
-  return markAt(metadata, markKey(marker));
+  return metadata.labels && markAt(metadata, markKey(marker));
 }

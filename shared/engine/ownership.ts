@@ -11,6 +11,7 @@ import {
   objectKey,
   refTo,
 } from "../kube/objects.ts";
+import { memoized } from "../memo.ts";
 import { appliedBy } from "./managed-fields.ts";
 import { type Marker, markKey, markOf, marksOn } from "./marks.ts";
 
@@ -18,9 +19,9 @@ import { type Marker, markKey, markOf, marksOn } from "./marks.ts";
  * One field manager for each parent name. Parents that share a child then leave each other's fields alone, and a parent
  * that is made again knows its children even after an orphan deletion took every mark off.
  */
-export function managerOf({ function: name, parent }: Marker): string {
-  return `unmoor-${digest([name, parent.namespace ?? "", parent.name], 10)}`;
-}
+export const managerOf = memoized(
+  ({ function: name, parent }: Marker): string => `unmoor-${digest([name, parent.namespace ?? "", parent.name], 10)}`,
+);
 
 export function ownerReferenceTo({ apiVersion, kind, name, uid }: Marker["parent"], controls: boolean): OwnerReference {
   return { apiVersion, kind, name, uid, ...(controls ? { controller: true, blockOwnerDeletion: true } : {}) };
@@ -42,7 +43,7 @@ export function hasOtherController(object: KubeObject, { parent }: Marker): bool
 /** It carries the parent's uid, and nothing else controls it. */
 export function isChildOf(object: KubeObject, marker: Marker): boolean {
   return (
-    Boolean(markOf(object.metadata, marker)?.child || isOwnedBy(object, marker)) && !hasOtherController(object, marker)
+    Boolean(isOwnedBy(object, marker) || markOf(object.metadata, marker)?.child) && !hasOtherController(object, marker)
   );
 }
 
@@ -72,7 +73,7 @@ export function isInherited(object: KubeObject, marker: Marker): boolean {
 
 /** It had an owner reference to the parent, and has lost it. Whoever took that meant the object to stay. */
 export function wasDisowned(object: KubeObject, marker: Marker): boolean {
-  return Boolean(markOf(object.metadata, marker)?.witness) && !isOwnedBy(object, marker);
+  return !isOwnedBy(object, marker) && Boolean(markOf(object.metadata, marker)?.witness);
 }
 
 /** A dependent with further owners loses its reference under foreground deletion too, so it proves nothing. */

@@ -31,7 +31,7 @@ function visibleMetadata(
   tracking: string[],
 ): ObjectMeta {
   const hidden = (key: string): boolean => isUnmoorKey(key) || tracking.some((start) => key.startsWith(start));
-  return { ...rest, labels: withoutKeys(labels, hidden), annotations: withoutKeys(annotations, hidden) };
+  return Object.assign(rest, { labels: withoutKeys(labels, hidden), annotations: withoutKeys(annotations, hidden) });
 }
 
 export interface View {
@@ -46,7 +46,7 @@ export function viewOf(fn: FunctionDefinition, object: KubeObject): View {
   const metadata = visibleMetadata(object.metadata, fn.derived ? [LAST_APPLIED] : TRACKING_KEYS);
   const copy: KubeObject = structuredClone({ ...object, metadata });
   const { spec, invalid } = parseSpec(fn, copy.spec);
-  return { stored: { ...copy, spec, rawSpec: copy.spec } as View["stored"], invalid };
+  return { stored: Object.assign(copy, { spec, rawSpec: copy.spec }) as View["stored"], invalid };
 }
 
 function parseSpec({ resource }: FunctionDefinition, raw: unknown): { spec?: unknown; invalid?: string } {

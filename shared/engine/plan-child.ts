@@ -110,10 +110,10 @@ function marked(wanted: WantedChild, mark: Mark): Manifest {
   const { manifest, stage = "", hold } = wanted;
   const key = markKey(mark);
   const metadata = {
+    ownerReferences: ownersFor(wanted, mark),
     ...manifest.metadata,
     labels: { ...manifest.metadata.labels, [key]: stage, ...(hold && { [HOLD_LABEL]: hold }) },
     annotations: { ...manifest.metadata.annotations, [key]: markText(mark) },
-    ownerReferences: ownersFor(wanted, mark),
   };
   return { ...manifest, metadata };
 }

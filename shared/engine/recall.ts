@@ -1,5 +1,6 @@
 import type { ClusterReader } from "../kube/client.ts";
 import { isDeleting, type KubeObject, objectKey, refTo } from "../kube/objects.ts";
+import { memoized } from "../memo.ts";
 import { markKey, markOf } from "./marks.ts";
 import { isChildOf, isOwnedBy, isWitness, ownerReferenceTo } from "./ownership.ts";
 import type { Pass } from "./pass.ts";
@@ -12,25 +13,19 @@ import type { Known } from "./rebuild.ts";
  */
 interface Memory {
   /** By `objectKey`. */
-  versions: Record<string, [uid: string, resourceVersion: string]>;
+  versions: Map<string, [uid: string, resourceVersion: string]>;
   /** During teardown, the parent's version at which all other children were absent. A late create changes it. */
   othersAbsentAt?: string;
 }
 
 const MAX_PARENTS = 20_000;
-const memories = new WeakMap<ClusterReader, Map<string, Memory>>();
-
-function memoriesOf({ runtime }: Pass): Map<string, Memory> {
-  const all = memories.get(runtime.reader) ?? new Map<string, Memory>();
-  memories.set(runtime.reader, all);
-  return all;
-}
+const memoriesOf = memoized((_reader: ClusterReader) => new Map<string, Memory>());
 
 /** Only owned children qualify, since only their versions would show an orphan deletion. */
 export function rememberChildren(pass: Pass, children: KubeObject[]): void {
   const { marker, parent } = pass;
-  const all = memoriesOf(pass);
-  all.delete(markKey(marker));
+  const [all, key] = [memoriesOf(pass.runtime.reader), markKey(marker)];
+  all.delete(key);
   const plain = (child: KubeObject): boolean =>
     isChildOf(child, marker) &&
     isOwnedBy(child, marker) &&
@@ -38,23 +33,23 @@ export function rememberChildren(pass: Pass, children: KubeObject[]): void {
     !isWitness(refTo(child), marker) &&
     !markOf(child.metadata, marker)?.shared;
   if (!pass.runtime.writer || !pass.hasFinalizer || !children.every(plain)) return;
-  const versions = children.map((child) => [
-    objectKey(refTo(child)),
-    [child.metadata.uid, child.metadata.resourceVersion],
-  ]);
+  const versions: Memory["versions"] = new Map();
+  for (const child of children)
+    versions.set(objectKey(refTo(child)), [child.metadata.uid, child.metadata.resourceVersion]);
   const othersAbsentAt = isDeleting(parent) ? parent.metadata.resourceVersion : undefined;
-  all.set(markKey(marker), { versions: Object.fromEntries(versions), othersAbsentAt });
+  all.set(key, { versions, othersAbsentAt });
   if (all.size > MAX_PARENTS) all.delete(all.keys().next().value ?? "");
 }
 
 /** The children that exist, if memory and watcher agree on them. A memory is good for one attempt. */
 export function recallChildren(pass: Pass, known: Known): KubeObject[] | undefined {
   const { marker, observed, fn, runtime } = pass;
-  const memory = memoriesOf(pass).get(markKey(marker));
-  memoriesOf(pass).delete(markKey(marker));
+  const [all, key] = [memoriesOf(runtime.reader), markKey(marker)];
+  const memory = all.get(key);
+  all.delete(key);
   if (!memory || !runtime.writer || known.rebuilt || known.guarded.length > 0 || fn.whileDeleting) return undefined;
   const children = known.children.flatMap(({ apiVersion, kind, namespace, name }): KubeObject[] => {
-    const [uid, resourceVersion] = memory.versions[objectKey({ apiVersion, kind, namespace, name })] ?? [];
+    const [uid, resourceVersion] = memory.versions.get(objectKey({ apiVersion, kind, namespace, name })) ?? [];
     if (!uid || !resourceVersion) return [];
     const ownerReferences = [ownerReferenceTo(marker.parent, false)];
     return [{ apiVersion, kind, metadata: { namespace, name, uid, resourceVersion, ownerReferences } }];

@@ -46,6 +46,7 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
   if (!witness && needsWitness(pass, plan.stages, entries())) witness = await ensureWitness(pass, known);
   if (witness) live.set(objectKey(refTo(witness)), witness);
   await record(pass, plan, entries(), [...known.guarded, ...guards.map(guardEntry)]);
+  const fromNothing = live.size === 0 && known.guarded.length === 0;
   const failures = await applyChildren(pass, wanted, live, fingerprints(pass, view, seen));
   problems.push(...failures);
   if (!paused) {
@@ -57,7 +58,7 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
         : !outcome.children || Boolean(outcome.keep?.(structuredClone(child)));
     // The new children may depend on the old ones until every one of them is in place.
     if (problems.length === 0) await prune(pass, live, wanted, spares);
-    await record(pass, plan, entries(), guards.map(guardEntry));
+    if (!fromNothing) await record(pass, plan, entries(), guards.map(guardEntry));
   }
 
   const answered = !paused && Object.keys(outcome).some((key) => key !== "error");

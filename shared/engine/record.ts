@@ -13,7 +13,9 @@ export async function record(
   guarded: Entry[],
 ): Promise<void> {
   const { fn } = pass;
-  const children = uniqueEntries(all).map((entry) => ({ ...entry, stage: stageOfChild(pass, stages, entry)?.name }));
+  const children = uniqueEntries(all).map((entry) =>
+    Object.assign({}, entry, { stage: stageOfChild(pass, stages, entry)?.name }),
+  );
   const hasWork = hasStandingWork(stages) || children.some(({ stage }) => stage) || guarded.length > 0;
   // During deletion only the end of teardown takes it off.
   const finalizer = isDeleting(pass.parent) ? pass.hasFinalizer : hasWork;

@@ -1,5 +1,6 @@
 import type { ClusterReader } from "../kube/client.ts";
 import { type ObjectRef, objectKey, refTo } from "../kube/objects.ts";
+import { memoized } from "../memo.ts";
 import { Recent } from "../recent.ts";
 import type { Pass, Runtime } from "./pass.ts";
 
@@ -9,13 +10,11 @@ type Reading = Pick<Pass, "observed" | "readAt">;
 /** No longer than a single pass may well take from its read to its writes. */
 const FRESH_MS = 250;
 const MAX_READINGS = 256;
-const readings = new WeakMap<ClusterReader, Recent<string, Reading>>();
+const readingsOf = memoized((_reader: ClusterReader) => new Recent<string, Reading>(FRESH_MS, MAX_READINGS));
 
 /** Leaves the parent for the follow-up. Only for a pass whose next deletes have their children's versions to go by. */
 export function relayParent({ runtime: { reader }, fn, parent, readAt }: Pass): void {
-  const recent = readings.get(reader) ?? new Recent<string, Reading>(FRESH_MS, MAX_READINGS);
-  readings.set(reader, recent);
-  recent.set(`${fn.name} ${objectKey(refTo(parent))}`, { observed: parent, readAt });
+  readingsOf(reader).set(`${fn.name} ${objectKey(refTo(parent))}`, { observed: parent, readAt });
 }
 
 /** What the last pass left, once, if it was read a moment ago and the watcher has seen no other version since. */
@@ -25,7 +24,7 @@ export function relayedParent(
   resourceVersion: string | undefined,
   { reader }: Runtime,
 ): Reading | undefined {
-  const reading = readings.get(reader)?.take(`${functionName} ${objectKey(ref)}`);
+  const reading = readingsOf(reader).take(`${functionName} ${objectKey(ref)}`);
   if (!reading || performance.now() - reading.readAt > FRESH_MS) return undefined;
   return reading.observed.metadata.resourceVersion === resourceVersion ? reading : undefined;
 }

@@ -39,7 +39,10 @@ export async function resolveChildren(
     if (wanted.has(objectKey(ref))) throw new Error(`${describeRef(ref)} is listed twice among the children`);
     const stage = stageOfChild(pass, stages, ref);
     const held = stage && stages.indexOf(stage) > 0 && canOwn(pass.marker.parent, ref) && (await mayHold(pass, ref));
-    wanted.set(objectKey(ref), { ...child, manifest, stage: stage?.name, hold: held ? resource.plural : undefined });
+    wanted.set(
+      objectKey(ref),
+      Object.assign({}, child, { manifest, stage: stage?.name, hold: held ? resource.plural : undefined }),
+    );
   }
   return { wanted: [...wanted.values()], problems };
 }

@@ -67,13 +67,14 @@ export function predict(write: Write, now: Date): KubeObject | undefined {
 /** For replies and logs: names fields, never values. */
 export function recordOf(write: Write, after: KubeObject | undefined, secrets?: Secrets): WriteRecord {
   const subject = write.verb === "create" ? write.manifest : write.object;
-  const record = { verb: write.verb, target: describeRef(refTo(subject)), why: write.why };
-  const uid = after?.metadata.uid ?? refTo(subject).uid ?? "";
+  const ref = refTo(subject);
+  const [target, uid] = [describeRef(ref), after?.metadata.uid ?? ref.uid ?? ""];
   const echo = "wakes" in write && write.wakes ? undefined : echoOf(uid, after?.metadata.resourceVersion ?? "gone");
-  if (write.verb === "create" || write.verb === "delete") return { ...record, echo };
+  if (write.verb === "create" || write.verb === "delete") return { verb: write.verb, target, why: write.why, echo };
   const fields = write.verb === "update" ? write.fields : patchedFields(write.patch);
   const content = write.verb === "update" ? write.manifest : write.patch;
-  return { ...record, fields, digest: secrets?.privateDigest(subject.kind, content) ?? digest(content, 4), echo };
+  const sum = secrets?.privateDigest(subject.kind, content) ?? digest(content, 4);
+  return { verb: write.verb, target, why: write.why, fields, digest: sum, echo };
 }
 
 /** Whole seconds, as the API server keeps them. */

@@ -140,7 +140,7 @@ export class KubeClient implements ClusterReader {
     return this.#onObject(refTo(manifest), {
       method: "PATCH",
       contentType: "application/apply-patch+yaml",
-      query: { ...writeQuery(options), force: true },
+      query: { force: true, ...writeQuery(options) },
       body: manifest,
     });
   }
@@ -165,7 +165,7 @@ export class KubeClient implements ClusterReader {
   #onObject(ref: ObjectRef, request: Omit<ApiRequest, "path">, subresource?: string): Promise<KubeObject> {
     return this.#onKind(kindOf(ref), (resource) => {
       const path = `${objectPath(resource, ref)}${subresource ? `/${subresource}` : ""}`;
-      return this.transport.requestObject<KubeObject>({ ...request, path });
+      return this.transport.requestObject<KubeObject>({ path, ...request });
     });
   }
 

@@ -137,8 +137,8 @@ export class Transport {
       method: request.method ?? "GET",
       path: `${this.#basePath}${request.path}${queryOf(request)}`,
       headers: {
-        ...(headers as HttpRequest["headers"]),
         "user-agent": this.#userAgent,
+        ...(headers as HttpRequest["headers"]),
         accept: request.accept ?? "application/json",
         "content-type": body && (request.contentType ?? "application/json"),
       },

@@ -4,8 +4,9 @@ import { at, mappingAt } from "./values.ts";
 
 /** The fields that unmoor has set on an object. Undefined while it is still as another operator left it. */
 export function appliedFields(live: KubeObject | undefined): unknown {
-  const entries = live?.metadata.managedFields ?? [];
-  return entries.find(({ manager, operation }) => operation === "Apply" && manager?.startsWith("unmoor-"))?.fieldsV1;
+  const ours = (live?.metadata.managedFields ?? []).filter(({ manager }) => manager?.startsWith("unmoor-"));
+  // Until its first change, a ConfigMap has only the entry of the POST that made it.
+  return (ours.find(({ operation }) => operation === "Apply") ?? ours[0])?.fieldsV1;
 }
 
 /**

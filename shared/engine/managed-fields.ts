@@ -103,13 +103,20 @@ export function takeOverFields(
   const { managedFields = [] } = live.metadata;
   const obstacles = managedFields.filter(({ operation, subresource, fieldsV1 = {}, ...entry }) => {
     if (operation !== "Update" || subresource) return false;
-    return entry.manager === manager ? !hasAll(manifest, fieldsV1) : overlap(ours?.fieldsV1 ?? {}, fieldsV1);
+    if (entry.manager !== manager) return overlap(ours?.fieldsV1 ?? {}, fieldsV1);
+    return !hasAll(manifest, fieldsV1) || isPostAtRisk(live, manager);
   });
   if (obstacles.length === 0) return undefined;
   return managedFields.flatMap((entry) => {
     if (!obstacles.includes(entry)) return entry;
     return entry === ours ? { ...entry, operation: "Apply" } : [];
   });
+}
+
+/** The server keeps ten entries of plain updates and merges the oldest, after which nobody can tell what was ours. */
+export function isPostAtRisk(live: KubeObject, manager: string): boolean {
+  const updates = live.metadata.managedFields?.filter(({ operation }) => operation === "Update") ?? [];
+  return updates.length > 5 && updates.some((entry) => entry.manager === manager);
 }
 
 function hasAll(value: unknown, fields: unknown): boolean {

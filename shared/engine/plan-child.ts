@@ -1,7 +1,7 @@
 import type { Child } from "../definition/outcome.ts";
 import { digest, type JsonObject } from "../json.ts";
 import { controllerOf, describeRef, isDeleting, type KubeObject, type Manifest, refTo } from "../kube/objects.ts";
-import { appliedBy, driftedFields, takeOverFields } from "./managed-fields.ts";
+import { appliedBy, driftedFields, isPostAtRisk, takeOverFields } from "./managed-fields.ts";
 import { markText } from "./marking.ts";
 import { bearerOf, HOLD_LABEL, type Mark, type Marker, markKey, markOf, marksOn } from "./marks.ts";
 import { type Difference, differences, meaningOf } from "./meaning.ts";
@@ -68,7 +68,7 @@ export function planChild(wanted: WantedChild, live: KubeObject | undefined, at:
     write: { verb: "update", object: live, manifest: marked(wanted, next), manager, fields, why },
   });
   const changed = changes.map(({ field }) => field);
-  if (before?.applied === mark.applied) {
+  if (before?.applied === mark.applied && !isPostAtRisk(live, manager)) {
     const { apiVersion, kind, metadata } = wanted.manifest;
     const bare = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
     const guarded = wanted.repair === false ? { ...wanted, manifest: bare } : wanted;

@@ -115,7 +115,7 @@ describe("a ConfigMap that was made by POST", () => {
       expect(await childWrites()).toEqual([]);
       return written;
     };
-    const edit = (patch) => cluster.plane.client.patch(ref, patch, { fieldManager: "person" });
+    const edit = (patch, fieldManager = "person") => cluster.plane.client.patch(ref, patch, { fieldManager });
     expect(await become({ data: { a: "1", b: "1", empty: "" } })).toEqual(["create configmaps/child 201"]);
     return { become, edit, childWrites, live: () => cluster.get(ref) };
   }
@@ -136,6 +136,19 @@ describe("a ConfigMap that was made by POST", () => {
     await become({});
     expect((await live()).data).toEqual({ theirs: "1" });
     expect((await live()).metadata.labels.theirs).toBe("1");
+  });
+
+  test("still loses a key after more editors than the server keeps track of", async () => {
+    const { become, edit, childWrites, live } = await made();
+    const written = [];
+    for (let editor = 0; editor < 12; editor++) {
+      await edit({ metadata: { labels: { [`by-${editor}`]: "1" } } }, `editor-${editor}`);
+      written.push(...(await childWrites()));
+    }
+    expect(written).toEqual([CHILD]);
+    await become({ data: { a: "1" } });
+    expect((await live()).data).toEqual({ a: "1" });
+    expect((await live()).metadata.labels["by-0"]).toBe("1");
   });
 
   test.for([{ a: "theirs" }, { b: null }, { empty: null }])("is put right after the edit %j", async (data) => {

@@ -75,6 +75,14 @@ test("checks of settled objects take a quarter of the places, and one beside a n
   expect(await peak(50)).toBe(4);
 });
 
+test("runs that hang hold up no start-up work while there are places left", async () => {
+  const { scheduler, runs } = schedule((job) => sleep(job < 9 ? 30_000 : 10), { concurrency: 16 });
+  scheduler.wake(0, "spec");
+  for (let job = 1; job < 100; job++) scheduler.wake(job, "background");
+  await advance(2000);
+  expect(runs).toHaveLength(100);
+});
+
 test("start-up work takes every place for as long as it finds something to write", async () => {
   const { peak } = crowded((job) => ({ wrote: job < 200 }));
   expect(await peak(55)).toBe(16);

@@ -1,6 +1,6 @@
 import type { Load } from "../../shared/telemetry/instrument.ts";
 import { backoff, jitter, type Timing } from "./timing.ts";
-import { begin, end, type Lane, Turns } from "./turns.ts";
+import { type Lane, occupy, Turns } from "./turns.ts";
 
 /**
  * Why a job is woken. `spec` is a new object, generation or deletion, and nothing holds it back. `related` is a child,
@@ -180,7 +180,7 @@ export class Scheduler<Job> {
 
   #take(entry: Entry<Job>): void {
     const { lane } = entry;
-    const background = lane.background.has(entry);
+    const queue = lane.background.has(entry) ? "background" : "urgent";
     this.#unschedule(entry);
     const lock = this.#options.lockOf(entry.job);
     const holder = this.#running.get(lock);
@@ -191,11 +191,11 @@ export class Scheduler<Job> {
     const missed = new Set<Cause>();
     const parked = new Set<Entry<Job>>();
     entry.missed = missed;
-    begin(lane, background);
+    const vacate = occupy(lane, queue, () => this.#pumpSoon());
     if (performance.now() + 1 < entry.othersFrom) entry.shortcuts++;
     const done = this.#options.run(entry.job).then((outcome) => {
       this.#running.delete(lock);
-      end(lane, background, outcome.wrote);
+      vacate(outcome.wrote);
       entry.missed = undefined;
       for (const other of parked) if (this.#entries.get(other.job) === other) this.#enqueue(other, true);
       if (this.#entries.get(entry.job) === entry) {

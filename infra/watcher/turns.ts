@@ -1,10 +1,12 @@
+type Queue = "urgent" | "background";
+
 /** One function's share of the work. */
 export interface Lane<Entry> {
   readonly urgent: Set<Entry>;
   readonly background: Set<Entry>;
   running: number;
-  /** How many of those are background work. */
-  inBackground: number;
+  /** Those of them that began a moment ago. A run that takes longer is waiting for something, and crowds nobody. */
+  readonly brisk: Record<Queue, number>;
   /** How many more background runs must write nothing before that work counts as a mere check again. */
   backlog: number;
   turns: number;
@@ -15,6 +17,7 @@ export interface Lane<Entry> {
 /** While both queues have work, one turn in this many goes to the background, so that it cannot starve. */
 const BACKGROUND_TURN = 10;
 const BACKLOG_RUNS = 10;
+const BRISK_MS = 500;
 
 /** Shares the places among lanes, so that a slow or flooded one cannot keep the others waiting. */
 export class Turns<Entry> {
@@ -32,7 +35,7 @@ export class Turns<Entry> {
       urgent: new Set(),
       background: new Set(),
       running: 0,
-      inBackground: 0,
+      brisk: { urgent: 0, background: 0 },
       backlog: 0,
       turns: 0,
       lastTurn: 0,
@@ -69,22 +72,28 @@ export class Turns<Entry> {
    * Checks of settled objects would keep function and API server so busy that a new change waits at every step. So they
    * get a quarter of the places, and just one beside urgent work, unless they turn up work that was missed.
    */
-  #admitsBackground({ background, running, inBackground, backlog }: Lane<Entry>): boolean {
-    const share = running > inBackground ? 1 : Math.ceil(this.#places / 4);
-    return background.size > 0 && (backlog > 0 || inBackground < share);
+  #admitsBackground({ background, brisk, backlog }: Lane<Entry>): boolean {
+    const share = brisk.urgent > 0 ? 1 : Math.ceil(this.#places / 4);
+    return background.size > 0 && (backlog > 0 || brisk.background < share);
   }
 }
 
-export function begin(lane: Lane<unknown>, background: boolean): void {
+/** Counts a run until the function returned is called. `onRoom` is told if the run makes room for another before that. */
+export function occupy(lane: Lane<unknown>, queue: Queue, onRoom: () => void): (wrote?: boolean) => void {
   lane.running++;
-  if (background) lane.inBackground++;
-}
-
-export function end(lane: Lane<unknown>, background: boolean, wrote = false): void {
-  lane.running--;
-  if (!background) return;
-  lane.inBackground--;
-  lane.backlog = wrote ? BACKLOG_RUNS : Math.max(lane.backlog - 1, 0);
+  lane.brisk[queue]++;
+  let slow = false;
+  const timer = setTimeout(() => {
+    slow = true;
+    lane.brisk[queue]--;
+    onRoom();
+  }, BRISK_MS);
+  return (wrote) => {
+    clearTimeout(timer);
+    lane.running--;
+    if (!slow) lane.brisk[queue]--;
+    if (queue === "background") lane.backlog = wrote ? BACKLOG_RUNS : Math.max(lane.backlog - 1, 0);
+  };
 }
 
 function waits({ urgent, background }: Lane<unknown>): boolean {

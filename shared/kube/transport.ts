@@ -146,7 +146,9 @@ export class Transport {
       timeoutMs: this.#timeoutMs,
       signal: request.signal,
     };
-    const direct = agent.constructor === TlsAgent && !options.auth && !this.server.username;
+    // A pool knows no proxy and no basic authentication, and sends only ASCII, which a user's name need not be.
+    const direct =
+      agent.constructor === TlsAgent && !options.auth && !this.server.username && !headers["Impersonate-User"];
     if (streaming || !direct) return sendThroughAgent(this.server, { ...options, agent }, outgoing, streaming);
     if (this.#direct?.agent !== agent) {
       this.#direct?.pool.retire();

@@ -254,7 +254,8 @@ export class Router {
     for (const tie of ties) count(tie, 1);
     this.#untie(kind, metadata.uid, note);
     const { resourceVersion, namespace } = metadata;
-    if (ties.length > 0) kind.tied.set(metadata.uid, { resourceVersion, namespace, ties });
+    // A copy, because `flatMap` leaves room for 16 more.
+    if (ties.length > 0) kind.tied.set(metadata.uid, { resourceVersion, namespace, ties: ties.slice() });
     for (const { parent, marked, holding } of ties) {
       note(parent, "related");
       // Only a mark that is new, or newly in the way, counts: releasing an old one changes its object too.

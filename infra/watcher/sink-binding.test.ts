@@ -16,14 +16,17 @@ function bindingOf(env, files = {}, tokenFile?: string) {
   return readSinkBinding(env, tokenFile, mounts);
 }
 
-async function sinkOf(binding, { path = "", tls = undefined, answer = (response) => response.writeHead(202) } = {}) {
+async function sinkOf(
+  binding,
+  { user = "", path = "", tls = undefined, answer = (response) => response.writeHead(202) } = {},
+) {
   const seen = [];
   const handle = (request, response) => {
     seen.push(request.resume());
     answer(response).end();
   };
   const { port } = await listen(tls ? createTlsServer(tls, handle) : createServer(handle));
-  const sink = httpSink(`${tls ? "https" : "http"}://127.0.0.1:${port}${path}`, binding);
+  const sink = httpSink(`${tls ? "https" : "http"}://${user}127.0.0.1:${port}${path}`, binding);
   onTestFinished(() => sink.close());
   const trigger = { id: "1", source: "/test", type: EventType.resourceChanged, data };
   return { seen, send: (name = "queue") => sink({ ...trigger, function: name }, new AbortController().signal) };
@@ -75,6 +78,12 @@ test("{function} names each function's own sink, and a derived function goes to 
     "/queue queue",
     "/plan plan.shops.eu",
   ]);
+});
+
+test("the sink's query and password go with each event", async () => {
+  const { seen, send } = await sinkOf({}, { user: "me:p%40ss@", path: "/a b?code=1" });
+  await send();
+  expect(seen[0]).toMatchObject({ url: "/a%20b?code=1", headers: { authorization: `Basic ${btoa("me:p@ss")}` } });
 });
 
 test("Retry-After keeps events from that sink alone, for that long", async () => {

@@ -7,7 +7,7 @@ import { pick, type Random } from "./random.ts";
 
 /** One request of a function. */
 export interface Call {
-  verb: "get" | "list" | "apply" | "patch" | "delete";
+  verb: "get" | "list" | "create" | "apply" | "patch" | "delete";
   /** Absent for a list. */
   ref?: ObjectRef;
   /** Ends the invocation: every later request of it fails. */
@@ -26,7 +26,7 @@ export interface Fault {
 /** Makes a fault for each phase. It says what it did through `strike`. */
 export type FaultMaker = (tools: { random: Random; strike(what: string): void }) => Fault;
 
-const VERBS = new Set(["get", "list", "apply", "patch", "delete"]);
+const VERBS = new Set(["get", "list", "create", "apply", "patch", "delete"]);
 const STRIKES_PER_PHASE = 6;
 
 export function isWrite({ verb }: Call): boolean {
@@ -54,8 +54,9 @@ export class Instance {
         return async (...args: unknown[]) => {
           if (this.crashed) throw new UnreachableError("the invocation has crashed");
           const send = async (): Promise<unknown> => member.apply(target, args);
-          if (!VERBS.has(String(name))) return send();
           const subject = args[0] as ObjectRef | Manifest | KubeObject;
+          // An Event is no part of an object's life, and may be lost.
+          if (!VERBS.has(String(name)) || (name === "create" && subject.kind === "Event")) return send();
           const ref = name === "list" ? undefined : "metadata" in subject ? refTo(subject) : subject;
           return this.intercept({ verb: name as Call["verb"], ref, crash }, send);
         };

@@ -126,7 +126,7 @@ export class Trial {
     return (call, send) => {
       const observed = async (): Promise<unknown> => {
         const { verb, ref } = call;
-        const tooLate = sawDeletion && verb === "apply";
+        const tooLate = sawDeletion && (verb === "apply" || verb === "create");
         const answer = await send();
         if (ref && verb === "get" && isParent(ref) && answer) sawDeletion ||= isDeleting(answer as KubeObject);
         if (!ref || !isWrite(call)) return answer;

@@ -86,10 +86,11 @@ export function planChild(wanted: WantedChild, live: KubeObject | undefined, at:
 
 /**
  * A POST costs the API server a third less than an apply. But it would make defaulted fields ours, which only a ConfigMap
- * is sure to lack, and another parent of a shared child would take its entry for an earlier operator's.
+ * is sure to lack. Another parent of a shared child would take its entry for an earlier operator's. And without data,
+ * an orphan deletion would leave no entry by which a later parent knows the child.
  */
-function mayPost({ manifest, shared }: WantedChild): boolean {
-  return manifest.apiVersion === "v1" && manifest.kind === "ConfigMap" && !shared;
+function mayPost({ manifest: { apiVersion, kind, data }, shared }: WantedChild): boolean {
+  return apiVersion === "v1" && kind === "ConfigMap" && !shared && Object.keys(data ?? {}).length > 0;
 }
 
 function markFor(wanted: WantedChild, marker: Marker): Mark {

@@ -8,7 +8,7 @@ import { appCrd, configMap, setUpApp } from "../support/app.ts";
 const cluster = useCluster({ crds: [appCrd] });
 
 const twoStages = {
-  reconcile: () => ({ children: ["a", "b", "control"].map((name) => configMap(name)) }),
+  reconcile: () => ({ children: ["a", "b", "control"].map((name) => configMap(name, { name })) }),
   teardown: () => [
     stage("workers", children(kinds.ConfigMap, ["a", "b"])),
     stage("control", children(kinds.ConfigMap)),
@@ -117,7 +117,7 @@ describe("a ConfigMap that was made by POST", () => {
     };
     const edit = (patch, fieldManager = "person") => cluster.plane.client.patch(ref, patch, { fieldManager });
     expect(await become({ data: { a: "1", b: "1", empty: "" } })).toEqual(["create configmaps/child 201"]);
-    return { become, edit, childWrites, live: () => cluster.get(ref) };
+    return { app, become, edit, childWrites, live: () => cluster.get(ref) };
   }
 
   test("takes one write for each change, until one of its first keys goes", async () => {
@@ -158,8 +158,18 @@ describe("a ConfigMap that was made by POST", () => {
     expect((await live()).data).toEqual({ a: "1", b: "1", empty: "" });
   });
 
+  test("is adopted by the next parent of that name after an orphan deletion", async () => {
+    const { app, become, live } = await made();
+    const { uid } = (await live()).metadata;
+    await cluster.delete(app.ref(), "Orphan");
+    await cluster.waitUntilGone(app.ref());
+    await become({ data: { a: "2" } });
+    expect(await live()).toMatchObject({ metadata: { uid, ownerReferences: [{ kind: "App" }] } });
+    expect((await live()).data).toEqual({ a: "2" });
+  });
+
   test("is refused if it has a field that ConfigMaps lack", async () => {
-    const { app } = await setUp({ reconcile: () => ({ children: [{ ...configMap("child"), date: {} }] }) });
+    const { app } = await setUp({ reconcile: () => ({ children: [{ ...configMap("child", { a: "1" }), date: {} }] }) });
     await app.create();
     const { reason, message } = (await app.pass()).data;
     expect(`${reason}: ${message}`).toMatch(/^ChildRefused: .*unknown field "date"/);

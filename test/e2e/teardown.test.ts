@@ -180,7 +180,7 @@ describe.concurrent("teardown", () => {
       await cluster.delete(app.object("ConfigMap", "worker"));
     });
     await app.pass("app", client);
-    expect(proxy.requests.filter(({ method, path }) => method === "PATCH" && path.includes("configmaps"))).toEqual([]);
+    expect(proxy.requests.filter(({ method, path }) => method !== "GET" && path.includes("configmaps"))).toEqual([]);
     expect(await cluster.get(app.ref())).toBeUndefined();
   });
 

@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, resolve, sep } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 import { builtInFunctions } from "../../functions/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { messageOf } from "../../shared/text.ts";
@@ -10,6 +11,8 @@ import { loadFunctions } from "./load.ts";
 const POLL_MS = 200;
 /** Where the loader keeps the files that a module imports. */
 const { cache } = createRequire(import.meta.url);
+/** The parts of the command line are in there too. */
+const OWN_FOLDER = dirname(fileURLToPath(import.meta.url));
 
 /** Loads functions afresh, and tells when their files change. It polls, which also sees renames and mounted folders. */
 export class Reloader {
@@ -55,7 +58,9 @@ export class Reloader {
 }
 
 function importedFiles(): string[] {
-  return Object.keys(cache).filter((file) => !file.includes(`${sep}node_modules${sep}`));
+  return Object.keys(cache).filter(
+    (file) => !file.includes(`${sep}node_modules${sep}`) && dirname(file) !== OWN_FOLDER,
+  );
 }
 
 /** Those in its message, where a syntax error names its file, and in its stack, where a thrown one does. */

@@ -48,9 +48,9 @@ export const contenders = {
     await arena.start("run");
     return signalled(arena);
   },
-  async "watch + serve"(arena: Arena): Promise<Contender> {
+  async "watch + serve"(arena: Arena, ...watchFlags: string[]): Promise<Contender> {
     const { url } = await arena.start("serve", "--port", "0");
-    await arena.start("watch", "--sink", url);
+    await arena.start("watch", "--sink", url, ...watchFlags);
     return signalled(arena);
   },
 };

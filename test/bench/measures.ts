@@ -65,10 +65,10 @@ export function lifecycle(name: ContenderName, count: number) {
   });
 }
 
-/** The watcher's resident memory once it has brought every Widget to Ready. */
+/** The resident memory of a watcher with probes and metrics, as it is deployed, once it has brought every Widget to Ready. */
 export function watcherMemory(count: number, messageBytes: number): Promise<number> {
   return Arena.with(async (arena) => {
-    const contender = await contenders["watch + serve"](arena);
+    const contender = await contenders["watch + serve"](arena, "--port=0", "--metrics-port=0");
     await drive(arena, contender, namesOf(count), "ready", "x".repeat(messageBytes));
     return arena.processes[1].mebibytes();
   });

@@ -37,7 +37,7 @@ export function projectFiles(name: string, tarball: string): Record<string, stri
       ...{ specversion: "1.0", id: "1", source: "/samples", type: "dev.unmoor.resource.changed" },
       data: { apiVersion: "example.dev/v1", kind, namespace: "default", name: "hello" },
     }),
-    Containerfile: CONTAINER_FILE,
+    Containerfile: containerFile(module),
     ".dockerignore": "node_modules\n",
     ".gitignore": "node_modules/\n",
     "README.md": readme(name, kind, tarball),
@@ -141,7 +141,9 @@ export default defineConfig({
 });
 `;
 
-const CONTAINER_FILE = `FROM node:22-slim
+function containerFile(module: string): string {
+  const cli = "/functions/node_modules/unmoor/dist/cli.js";
+  return `FROM node:22-slim
 # Where the output of "unmoor manifests" looks for modules.
 WORKDIR /functions
 COPY package*.json ./
@@ -150,8 +152,12 @@ RUN npm install --omit=dev --ignore-scripts
 COPY src src
 # By number, so that Kubernetes can tell that it is not root.
 USER 1000:1000
-ENTRYPOINT ["node", "/functions/node_modules/unmoor/dist/cli.js"]
+# These leave compiled code in this user's home, so that no start has to compile it again.
+RUN node ${cli} serve --help > /dev/null
+RUN node ${cli} manifests /functions/${module} --target kubernetes --image unused > /dev/null
+ENTRYPOINT ["node", "${cli}"]
 `;
+}
 
 function readme(name: string, kind: string, tarball: string): string {
   return `# ${name}

@@ -1,4 +1,4 @@
-// The command line, in dist/cli: two scripts, of which infra/cli/start.ts runs one, and the parts that they may require.
+// The command line, in dist/cli: three scripts, of which infra/cli/start.ts runs one, and the parts that they may require.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
@@ -14,7 +14,6 @@ const PARTS = {
 };
 /** Large, and imported outright. Each is replaced by a module that loads it at the first use. */
 const LIBRARIES = { yaml: "node_modules/yaml/browser/index.js", locales: "node_modules/zod/v4/locales/index.js" };
-const OTHER_COMMANDS = /commands.(?!(serve|watch|run)\.ts$)[\w-]+\.ts$/;
 
 export async function bundleProgram(common) {
   const options = { ...common, outdir: "dist/cli", format: "cjs", outExtension: { ".js": ".cjs" } };
@@ -31,19 +30,21 @@ export async function bundleProgram(common) {
   await Promise.all([
     build({ ...options, entryPoints: { ...PARTS, ...LIBRARIES } }),
     script("main"),
-    script("service", withoutOtherCommands),
+    script("service", withCommands("serve")),
+    script("watcher", withCommands("watch", "run")),
   ]);
 }
 
-/** They keep their flags and help, but not what their actions import. */
-const withoutOtherCommands = {
-  name: "without other commands",
+/** The others keep their flags and help, but not what their actions import. */
+const withCommands = (...names) => ({
+  name: "with commands",
   setup(plugin) {
+    const others = new RegExp(`commands.(?!(${names.join("|")})\\.ts$)[\\w-]+\\.ts$`);
     plugin.onResolve({ filter: /./ }, ({ path, kind, importer }) =>
-      kind === "dynamic-import" && OTHER_COMMANDS.test(importer) ? { path, external: true } : undefined,
+      kind === "dynamic-import" && others.test(importer) ? { path, external: true } : undefined,
     );
   },
-};
+});
 
 const withoutParts = (root) => ({
   name: "without parts",

@@ -6,8 +6,8 @@ import { compileCached, compileLazily } from "./bytecode.ts";
 
 // The commands that are deployed have a script without the others, since a script costs time and memory by its size.
 const [, , command = ""] = process.argv;
-const isService = ["serve", "watch", "run"].includes(command);
-const url = new URL(isService ? "cli/service.cjs" : "cli/main.cjs", import.meta.url);
+const name = command === "serve" ? "service" : ["watch", "run"].includes(command) ? "watcher" : "main";
+const url = new URL(`cli/${name}.cjs`, import.meta.url);
 // Only a function is started while an event waits. The watcher is smaller if it compiles no more than it runs.
 const script = (command === "serve" ? compileCached : compileLazily)(fileURLToPath(url));
 // In a script that comes from bytecode, `import()` does not work.

@@ -31,7 +31,7 @@ export function sendThroughAgent(
       fail(new Error(`no answer within ${timeoutMs / 1000} s`));
       outgoing.destroy();
       // What silenced this connection has most likely silenced the idle ones too.
-      for (const socket of Object.values(options.agent.freeSockets).flat()) socket?.destroy();
+      closeIdle(options.agent);
     }, timeoutMs);
     outgoing.on("error", fail).on("response", (response) => {
       const chunks: Buffer[] = [];
@@ -46,4 +46,8 @@ export function sendThroughAgent(
     });
     outgoing.end(body);
   });
+}
+
+export function closeIdle(agent: Agent): void {
+  for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
 }

@@ -4,6 +4,7 @@ import { type RequestOptions, Agent as TlsAgent } from "node:https";
 import { createSecureContext } from "node:tls";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { getProxyForUrl } from "proxy-from-env";
+import { closeIdle } from "../http/agent.ts";
 import { digest } from "../json.ts";
 import type { PluginCredential } from "./exec-plugin.ts";
 import type { Connection } from "./kubeconfig.ts";
@@ -105,10 +106,6 @@ export class Credentials {
     }
     return this.#issued;
   }
-}
-
-export function closeIdle(agent: Agent): void {
-  for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
 }
 
 function expiryOf(issued: PluginCredential | undefined): number {

@@ -78,8 +78,8 @@ test("a module loads the same from the cache and without one, and an edit of wha
     z: Object.keys(z).sort(),
     locales: Object.keys(z.locales).sort(),
   });
-  const entries = entriesIn(join(cwd, "unmoor/modules"));
-  expect([await load(), entriesIn(join(cwd, "unmoor/modules"))]).toEqual([first, entries]);
+  const entries = entriesIn(join(cwd, "unmoor/compiled"));
+  expect([await load(), entriesIn(join(cwd, "unmoor/compiled"))]).toEqual([first, entries]);
   expect(await load(join(cwd, "word.ts"))).toEqual(first);
 
   writeFileSync(join(cwd, "word.ts"), PROBE["word.ts"].replace("one", "two"));

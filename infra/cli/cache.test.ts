@@ -12,17 +12,17 @@ afterEach(() => {
 function filled() {
   const home = folderWith();
   vi.stubEnv("XDG_CACHE_HOME", home);
-  const entry = new CacheEntry("modules", "a.ts", "source");
+  const entry = new CacheEntry("compiled", "a.ts", "source");
   entry.write(() => Buffer.from("code"));
-  const folder = join(home, "unmoor/modules");
+  const folder = join(home, "unmoor/compiled");
   expect(entry.read()?.toString()).toBe("code");
   return { entry, folder, file: join(folder, readdirSync(folder)[0]) };
 }
 
 test("an entry that was made from other inputs is absent, and the next one replaces it", () => {
   const { folder } = filled();
-  const edited = new CacheEntry("modules", "a.ts", "sourcE");
-  expect([edited.read(), new CacheEntry("modules", "a.ts", "sour", "ce").read()]).toEqual([undefined, undefined]);
+  const edited = new CacheEntry("compiled", "a.ts", "sourcE");
+  expect([edited.read(), new CacheEntry("compiled", "a.ts", "sour", "ce").read()]).toEqual([undefined, undefined]);
   edited.write(() => Buffer.from("new"));
   expect([edited.read()?.toString(), readdirSync(folder).length]).toEqual(["new", 1]);
 });

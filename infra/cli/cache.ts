@@ -15,7 +15,7 @@ export class CacheEntry {
   readonly #inputs: Buffer;
 
   /** An entry replaces the earlier one of the same `name`. */
-  constructor(kind: "modules" | "bytecode", name: string, ...inputs: (string | Buffer)[]) {
+  constructor(kind: "compiled" | "bytecode", name: string, ...inputs: (string | Buffer)[]) {
     this.#kind = kind;
     this.#name = hash(name).toString("hex", 0, 16);
     this.#inputs = hash(name, ...inputs);

@@ -20,7 +20,7 @@ export async function importModule(filename: string): Promise<unknown> {
 
 function compileCached(options: TransformOptions): TransformResult {
   const name = `${options.filename} ${options.async}`;
-  const entry = new CacheEntry("modules", name, manifest.dependencies.jiti, JSON.stringify(options));
+  const entry = new CacheEntry("compiled", name, manifest.dependencies.jiti, JSON.stringify(options));
   const cached = entry.read();
   if (cached) return { code: cached.toString() };
   const result = compile(options);

@@ -103,8 +103,8 @@ test("the container file's steps give an image that loads what the manifests ask
   expect(built.map(([name]) => name.replace(/\/.*/, "/*")).sort()).toEqual([
     "bytecode",
     "bytecode/*",
-    "modules",
-    "modules/*",
+    "compiled",
+    "compiled/*",
   ]);
   const { stderr } = await new TestProcess(program, [inImage[0], "serve", root + args[1]], options).finished;
   expect([stderr, entries()]).toEqual([expect.stringContaining("no kubeconfig"), built]);

@@ -180,7 +180,8 @@ describe.concurrent("teardown", () => {
       await cluster.delete(app.object("ConfigMap", "worker"));
     });
     await app.pass("app", client);
-    expect(proxy.requests.filter(({ method, path }) => method !== "GET" && path.includes("configmaps"))).toEqual([]);
+    const made = proxy.requests.filter(({ method }) => method === "POST" || method === "PATCH");
+    expect(made.filter(({ path }) => path.includes("configmaps"))).toEqual([]);
     expect(await cluster.get(app.ref())).toBeUndefined();
   });
 

@@ -46,6 +46,7 @@ export async function reconcile(pass: Pass, view: View, paused?: string, warning
   if (!witness && needsWitness(pass, plan.stages, entries())) witness = await ensureWitness(pass, known);
   if (witness) live.set(objectKey(refTo(witness)), witness);
   await record(pass, plan, entries(), [...known.guarded, ...guards.map(guardEntry)]);
+  // Then nothing can drop out of what was just recorded.
   const fromNothing = live.size === 0 && known.guarded.length === 0;
   const failures = await applyChildren(pass, wanted, live, fingerprints(pass, view, seen));
   problems.push(...failures);

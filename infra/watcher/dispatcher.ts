@@ -169,7 +169,7 @@ export class Dispatcher {
     const before = brake.loop;
     // A source's counts come back to the same values as its objects come and go, which is no loop.
     const writes = reply.data.writes?.filter(({ verb }) => !parent.fn.derive || verb !== "status");
-    brake.observe(parent.fn.derive ? { ...reply, data: { ...reply.data, writes } } : reply);
+    brake.observe({ ...reply, data: { ...reply.data, writes } });
     if (brake.loop) this.#braked.set(parent, brake);
     else if (brake.isCounting) this.#counting.set(parent, brake);
     if (Boolean(brake.loop) !== Boolean(before)) {

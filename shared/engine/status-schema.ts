@@ -2,6 +2,7 @@ import { isRecord, valueAt } from "../json.ts";
 import type { ClusterReader } from "../kube/client.ts";
 import type { ApiResource } from "../kube/discovery.ts";
 import { hasStatus } from "../kube/errors.ts";
+import { memoized } from "../memo.ts";
 
 /** The parts of a structural schema that decide what the server keeps. */
 export interface Schema {
@@ -15,22 +16,23 @@ export interface Schema {
 
 const OPEN: Schema = { "x-kubernetes-preserve-unknown-fields": true };
 const KEEP_MS = 60_000;
-const cache = new WeakMap<ClusterReader, Map<string, { schema: Promise<Schema | undefined>; until: number }>>();
+const schemasOf = memoized(
+  (_reader: ClusterReader) => new Map<string, { schema: Promise<Schema | undefined>; until: number }>(),
+);
 
 /**
  * The schema of `status` in the installed CRD, which may be another project's. Writing a field that it lacks would
  * change nothing and be tried again for ever. Undefined for a kind whose status is not ours to write.
  */
 export function statusSchemaOf(reader: ClusterReader, resource: ApiResource): Promise<Schema | undefined> {
-  const schemas = cache.get(reader) ?? new Map();
-  cache.set(reader, schemas);
+  const schemas = schemasOf(reader);
   const key = `${resource.apiVersion}/${resource.plural}`;
-  if (!(schemas.get(key)?.until > Date.now())) {
-    const schema = fetchSchema(reader, resource);
-    schemas.set(key, { schema, until: Date.now() + KEEP_MS });
-    schema.catch(() => schemas.delete(key));
-  }
-  return schemas.get(key).schema;
+  const kept = schemas.get(key);
+  if (kept && kept.until > Date.now()) return kept.schema;
+  const schema = fetchSchema(reader, resource);
+  schemas.set(key, { schema, until: Date.now() + KEEP_MS });
+  schema.catch(() => schemas.delete(key));
+  return schema;
 }
 
 async function fetchSchema(

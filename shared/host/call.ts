@@ -28,7 +28,7 @@ export function json(value: unknown, status: Answer["status"] = 200, headers?: A
   return { status, headers: { "content-type": "application/json", ...headers }, body: JSON.stringify(value) };
 }
 
-export function callOf({ req }: Context): Call {
+export function callOf({ req }: Context): Required<Call> {
   return {
     method: req.method,
     path: req.path,

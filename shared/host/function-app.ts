@@ -45,7 +45,7 @@ export function createFunctionApp(
   const manual = async (context: Context): Promise<Response> => {
     const call = callOf(context);
     const authorize = await gate?.admitPerson(call.headers);
-    const dryRun = readDryRun(new URL(context.req.url).searchParams);
+    const dryRun = readDryRun(call.query);
     const { function: wanted = "", namespace, name = "" } = context.req.param();
     const { status, report } = await limited(async () => {
       if (!/^\s*(\{\s*\}\s*)?$/.test(Buffer.from(await readBody(call)).toString())) {

@@ -2,8 +2,8 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { kindKey, type ObjectMeta, type ObjectRef } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
-import { type KindObserver, Reflector } from "../watcher/reflector.ts";
 import { DEFAULT_TIMING } from "../watcher/timing.ts";
+import { type KindObserver, Reflector } from "../watcher/watch/reflector.ts";
 
 /** One object, with the resource versions at which its deletion began and ended. One etcd counts them for all kinds. */
 export interface Life {

@@ -1,8 +1,8 @@
 import { InvalidArgumentError, Option } from "commander";
 import { parseSelector, type Selection } from "../../shared/kube/selector-syntax.ts";
 import { messageOf } from "../../shared/text.ts";
-import type { LeaseName } from "../leader/lease.ts";
-import type { Shard } from "../watcher/scope.ts";
+import type { LeaseName } from "../watcher/leader/lease.ts";
+import type { Shard } from "../watcher/route/scope.ts";
 import { afterEquals, nonEmpty, port } from "./options.ts";
 
 const LABEL = "[a-z0-9]([a-z0-9-]*[a-z0-9])?";

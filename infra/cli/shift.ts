@@ -1,13 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { ELECTION_TIMING, Election } from "../leader/election.ts";
-import { leaseStore } from "../leader/lease.ts";
-import { defaultLeaseName } from "../leader/name.ts";
-import type { Term } from "../leader/term.ts";
+import { type Deliver, startWatcher, type Watcher, type WatcherOptions } from "../watcher/index.ts";
+import { ELECTION_TIMING, Election } from "../watcher/leader/election.ts";
+import { leaseStore } from "../watcher/leader/lease.ts";
+import { defaultLeaseName } from "../watcher/leader/name.ts";
+import type { Term } from "../watcher/leader/term.ts";
 import { emptyLoad } from "../watcher/load.ts";
-import type { Scope } from "../watcher/scope.ts";
-import { type Deliver, startWatcher, type Watcher, type WatcherOptions } from "../watcher/watcher.ts";
+import type { Scope } from "../watcher/route/scope.ts";
 import { whenAborted } from "./signals.ts";
 import type { Service } from "./watching.ts";
 

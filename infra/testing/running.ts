@@ -5,7 +5,7 @@ import { handleTrigger } from "../../shared/host/dispatch.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { describeRef, kindOf, type ObjectRef } from "../../shared/kube/objects.ts";
 import { createLogger } from "../../shared/log.ts";
-import { startWatcher } from "../watcher/watcher.ts";
+import { startWatcher } from "../watcher/index.ts";
 import { until } from "./wait.ts";
 
 export interface Running {

@@ -1,5 +1,5 @@
 import { familyOf, type Load } from "../../shared/telemetry/instrument.ts";
-import type { Dispatcher } from "./dispatcher.ts";
+import type { Dispatcher } from "./deliver/dispatcher.ts";
 
 export function emptyLoad(name: string): Load {
   const queue = { inFlight: 0, urgent: 0, background: 0, oldestQueuedMs: 0 };

@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { install } from "../../infra/deploy/install.ts";
 import { type ControlPlane, startControlPlane } from "../../infra/local/control-plane.ts";
-import { jsonLines } from "../../infra/watcher/lines.ts";
+import { jsonLines } from "../../infra/watcher/watch/json-lines.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";
 import widget from "./widget.ts";

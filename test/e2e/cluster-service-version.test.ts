@@ -7,7 +7,7 @@ import { UNREADY_ANNOTATION } from "../../infra/local/stand-in-node.ts";
 import { describeRequest, mark, requests, writes } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
-import { jsonLines } from "../../infra/watcher/lines.ts";
+import { jsonLines } from "../../infra/watcher/watch/json-lines.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { defineFunction, z } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";

@@ -7,7 +7,7 @@ import { parse } from "yaml";
 import { describeRequest, mark, requests, writes } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
-import { shardOf } from "../../infra/watcher/scope.ts";
+import { shardOf } from "../../infra/watcher/route/scope.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { encodeEvent } from "../../shared/events/codec.ts";
 import { EventType } from "../../shared/events/protocol.ts";

@@ -4,7 +4,7 @@ import { apiGroup, kind, kinds } from "unmoor";
 import { describe, test } from "vitest";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
-import { httpSink } from "../../infra/watcher/http-sink.ts";
+import { httpSink } from "../../infra/watcher/deliver/http-sink.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { createFunctionApp } from "../../shared/host/function-app.ts";
 import { configMap, noteFunction, watcherScene } from "../support/watcher-scene.ts";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
-import { type Deliver, startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
+import { type Deliver, startWatcher, type Watcher } from "../../infra/watcher/index.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { runPass } from "../../shared/engine/engine.ts";
 import { EventType, type Reply, type Trigger } from "../../shared/events/protocol.ts";

@@ -1,5 +1,5 @@
 import { vi } from "vitest";
-import { Dispatcher } from "../../infra/watcher/dispatcher.ts";
+import { Dispatcher } from "../../infra/watcher/deliver/dispatcher.ts";
 import { DEFAULT_TIMING } from "../../infra/watcher/timing.ts";
 import { markKey } from "../../shared/engine/marks.ts";
 import { EventType } from "../../shared/events/protocol.ts";

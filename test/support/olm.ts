@@ -3,7 +3,7 @@ import off from "../../functions/cluster-service-version/index.ts";
 import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
-import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
+import { startWatcher, type Watcher } from "../../infra/watcher/index.ts";
 import { runPass } from "../../shared/engine/engine.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { kinds } from "../../shared/index.ts";

@@ -4,7 +4,7 @@ import { install } from "../../infra/deploy/install.ts";
 import { GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, requests } from "../../infra/testing/audit.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
-import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
+import { startWatcher, type Watcher } from "../../infra/watcher/index.ts";
 import { annotatedConditions } from "../../shared/engine/conditions.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { isDeleting, type KubeObject, kindOf } from "../../shared/kube/objects.ts";

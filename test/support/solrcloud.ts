@@ -5,7 +5,7 @@ import { install } from "../../infra/deploy/install.ts";
 import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
-import { startWatcher, type Watcher } from "../../infra/watcher/watcher.ts";
+import { startWatcher, type Watcher } from "../../infra/watcher/index.ts";
 import { configure } from "../../shared/definition/settings.ts";
 import { annotatedConditions } from "../../shared/engine/conditions.ts";
 import { runPass } from "../../shared/engine/engine.ts";

@@ -1,6 +1,6 @@
 import { children, defineFunction, kinds, stage, z } from "unmoor";
 import { until } from "../../infra/testing/wait.ts";
-import { startWatcher } from "../../infra/watcher/watcher.ts";
+import { startWatcher } from "../../infra/watcher/index.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { createLogger, silentLogger } from "../../shared/log.ts";

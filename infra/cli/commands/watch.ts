@@ -61,7 +61,7 @@ export const watchCommand = defineCommand({
   const { connect } = await import("../../../shared/kube/client.ts");
   const { watchAlone } = await import("../watching.ts");
   const { withTelemetry } = await import("../telemetry.ts");
-  const { readSinkBinding } = await import("../../watcher/sink-binding.ts");
+  const { readSinkBinding } = await import("../../watcher/deliver/sink-binding.ts");
 
   const binding = readSinkBinding(process.env, flags.sinkTokenFile);
   const functions = await loadFunctions(sources);

@@ -1,0 +1,158 @@
+import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { EventType, echoOf } from "../../../shared/events/protocol.ts";
+import {
+  CONFIG_MAP,
+  dispatcherRig,
+  marked,
+  metadata,
+  QUEUE,
+  queue,
+  refOf,
+} from "../../../test/support/dispatcher-rig.ts";
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+const a = queue("a");
+const wrote = (object, verb = "update") => ({
+  verb,
+  target: object.name,
+  fields: ["data.x"],
+  digest: "same",
+  echo: echoOf(object.uid, verb === "delete" ? "gone" : object.resourceVersion),
+});
+
+/** The function's first pass is `first`; later ones do nothing. */
+function startWith(first, options = {}) {
+  const rig = dispatcherRig({ queues: [a], ...options });
+  rig.answer = () => {
+    rig.answer = () => ({});
+    return first(rig);
+  };
+  return rig;
+}
+
+test.each([
+  ["before", (show) => show()],
+  ["after", (show) => setTimeout(show, 50)],
+])("echoes that arrive %s the reply cause no event", async (_name, when) => {
+  const rig = startWith(() => {
+    const [parent, child, old] = [queue("a"), marked("child", a), marked("old", a)];
+    when(() => {
+      rig.change(QUEUE, parent);
+      rig.change(CONFIG_MAP, child);
+      rig.remove(CONFIG_MAP, old);
+    });
+    return { writes: [wrote(parent), wrote(child), wrote(old, "delete")], wakeOn: [CONFIG_MAP] };
+  });
+  expect(await rig.woken()).toEqual(["a"]);
+});
+
+test("somebody else's change beside an echo is answered", async () => {
+  const rig = startWith(() => {
+    const child = marked("child", a);
+    rig.change(CONFIG_MAP, child);
+    rig.change(CONFIG_MAP, marked("child", a));
+    return { writes: [wrote(child)] };
+  });
+  expect(await rig.woken()).toEqual(["a", "a"]);
+});
+
+test("one parent's echo still wakes another owner", async () => {
+  const b = queue("b");
+  const shared = metadata("shared", { ownerReferences: [refOf(a), refOf(b)] });
+  const rig = startWith(() => ({ writes: [wrote(shared)] }), { queues: [a, b] });
+  await rig.sent();
+  rig.change(CONFIG_MAP, shared);
+  expect(await rig.woken()).toEqual(["b"]);
+});
+
+test.each([
+  ["the input changes", (rig) => rig.change(CONFIG_MAP, metadata("input")), 2],
+  ["another object changes", (rig) => rig.change(CONFIG_MAP, metadata("other")), 1],
+  ["its kind is listed again", (rig) => rig.list(CONFIG_MAP, []), 2],
+  ["too much changes to keep", (rig) => Array.from({ length: 3000 }, () => rig.change(CONFIG_MAP, metadata("x"))), 2],
+])("when %s before the reply names the input, that is not lost", async (_name, meanwhile, passes) => {
+  const rig = startWith(() => {
+    meanwhile(rig);
+    return { wakeOn: [{ ...CONFIG_MAP, names: ["input"] }] };
+  });
+  expect(await rig.sent()).toHaveLength(passes);
+});
+
+test("wakes stand until a reply replaces them", async () => {
+  const answers = [{ wakeOn: [{ ...CONFIG_MAP, names: ["input"] }] }, {}, { wakeOn: [] }];
+  const rig = dispatcherRig({ queues: [a], answer: () => answers.shift() });
+  const passes = [];
+  for (let round = 0; round < 4; round++) {
+    passes.push((await rig.sent()).length);
+    rig.change(CONFIG_MAP, metadata("input"));
+  }
+  expect(passes).toEqual([1, 1, 1, 0]);
+});
+
+test("a completed stage comes back at once as the same event, until that is answered", async () => {
+  const answers = [
+    () => ({ type: EventType.stageCompleted, stage: "workers" }),
+    () => Promise.reject(new Error("refused")),
+    () => ({ type: EventType.teardownWaiting, requeueAfterSeconds: 5 }),
+  ];
+  const rig = dispatcherRig({ queues: [a], answer: () => answers.shift()?.() });
+  const followUp = { id: "reply-1", type: EventType.stageCompleted, function: "queue", data: { stage: "workers" } };
+  expect(await rig.sent(0)).toMatchObject([{ type: EventType.resourceChanged }, followUp]);
+  expect(await rig.sent()).toMatchObject([followUp, { type: EventType.resourceChanged }]);
+});
+
+test("a stage that keeps completing is braked", async () => {
+  const rig = dispatcherRig({ queues: [a], answer: () => ({ type: EventType.stageCompleted, stage: "workers" }) });
+  const triggers = await rig.sent(120_000);
+  expect(triggers.length).toBeLessThan(13);
+  expect(triggers.at(-1).data.hints.loop.field).toBe("teardown stage workers");
+});
+
+test("a function that keeps editing its own spec is braked, although each edit is a new generation", async () => {
+  let generation = 1;
+  const rig = dispatcherRig({ queues: [a] });
+  rig.answer = () => {
+    setTimeout(() => rig.change(QUEUE, queue("a", { generation: ++generation })), 100);
+    return { writes: [{ verb: "patch", target: "Queue shop/a", fields: ["spec.count"], digest: `${generation}` }] };
+  };
+  const triggers = await rig.sent(60_000);
+  expect(triggers.length).toBeLessThan(30);
+  expect(triggers.at(-1).data.hints.loop.field).toBe("spec.count");
+});
+
+test("a failing object is not driven by changes to its status", async () => {
+  const rig = dispatcherRig({ queues: [a], answer: () => ({ type: EventType.reconcileFailed }) });
+  await rig.sent(30_000);
+  const noise = setInterval(() => rig.change(QUEUE, queue("a")), 10);
+  expect((await rig.sent(30_000)).length).toBeLessThan(2);
+  clearInterval(noise);
+  rig.change(QUEUE, queue("a", { generation: 2 }));
+  expect(await rig.sent(0)).toHaveLength(1);
+});
+
+async function fight() {
+  const rig = dispatcherRig({ queues: [a] });
+  rig.answer = () => {
+    setTimeout(() => rig.change(CONFIG_MAP, marked("child", a)), 10);
+    return { writes: [wrote(marked("child", a))] };
+  };
+  const triggers = await rig.sent(20_000);
+  rig.answer = () => ({});
+  return { rig, triggers };
+}
+
+const loopsOf = (triggers) => triggers.map(({ data }) => data.hints.loop?.field);
+
+test("a fight is slowed and named, and its end brings one pass without the hint", async () => {
+  const { rig, triggers } = await fight();
+  expect(loopsOf(triggers)).toEqual([...Array(5), ...Array(4).fill("data.x")]);
+  expect(loopsOf(await rig.sent())).toEqual(["data.x", undefined]);
+});
+
+test.each([{ generation: 2 }, { deletionTimestamp: "now" }])("%j lifts the brake at once", async (fields) => {
+  const { rig } = await fight();
+  rig.change(QUEUE, queue("a", fields));
+  expect(loopsOf(await rig.sent(0))).toEqual([undefined]);
+});

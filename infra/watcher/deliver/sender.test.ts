@@ -1,0 +1,85 @@
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { expect, onTestFinished, test } from "vitest";
+import { decodeTrigger, encodeEvent } from "../../../shared/events/codec.ts";
+import { EventType } from "../../../shared/events/protocol.ts";
+import { DEFAULT_TIMING } from "../timing.ts";
+import { httpSink } from "./http-sink.ts";
+import { Courier, RejectedError } from "./sender.ts";
+
+const data = { apiVersion: "example.dev/v1", kind: "Queue", namespace: "shop", name: "q" };
+const trigger = { id: "t1", source: "/test", type: EventType.resourceChanged, function: "queue", data };
+const reply = { id: "r1", source: "/test", type: EventType.reconcileCompleted, inreplyto: "t1", data };
+
+async function sinkOf(answer, options) {
+  const seen = [];
+  const server = createServer(async (request, response) => {
+    seen.push({ headers: request.headers, body: await text(request), port: request.socket.remotePort });
+    answer(response);
+  });
+  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+  const sink = httpSink(`http://127.0.0.1:${server.address().port}`, options);
+  onTestFinished(() => {
+    sink.close();
+    server.close();
+  });
+  return { seen, send: () => sink(trigger, new AbortController().signal) };
+}
+
+test("the sink sends binary CloudEvents over one connection and decodes the replies", async () => {
+  const { headers, body } = encodeEvent(reply);
+  const { seen, send } = await sinkOf((response) => response.writeHead(200, headers).end(body));
+  expect([await send(), await send()]).toEqual([reply, reply]);
+  expect(seen[0].headers).toMatchObject({ prefer: "reply", "ce-id": "t1", "ce-specversion": "1.0" });
+  expect(decodeTrigger(seen[0].headers, seen[0].body)).toEqual(trigger);
+  expect(seen[1].port).toBe(seen[0].port);
+});
+
+test("acceptance without an event is no reply and no error", async () => {
+  const { send } = await sinkOf((response) => response.writeHead(202).end("queued"));
+  expect(await send()).toBeUndefined();
+});
+
+test.each([
+  ["a 503", (response) => response.writeHead(503).end("starting"), /503: starting/, false],
+  ["a 404", (response) => response.writeHead(404).end("no such function"), /404: no such function/, true],
+  ["a redirect", (response) => response.writeHead(302, { location: "/else" }).end(), /302/, true],
+  ["a broken event", (response) => response.writeHead(200, { "ce-type": "x" }).end("{"), /not a reply/, true],
+  ["a reset", (response) => response.destroy(), /cannot deliver/, false],
+  ["a huge answer", (response) => response.end("x".repeat(2 ** 21)), /larger than 1 MiB/, false],
+])("%s is an error that names the cause", async (_name, answer, message, rejected) => {
+  const error = await (await sinkOf(answer)).send().catch((cause) => cause);
+  expect(error.message).toMatch(message);
+  expect(error instanceof RejectedError).toBe(rejected);
+});
+
+test("an answer that never ends times out", async () => {
+  const { send } = await sinkOf((response) => response.write("…"), { timeoutMs: 50 });
+  await expect(send()).rejects.toThrow("no answer within 0.05 s");
+});
+
+test("a broker's reply counts once, and only for an event in flight", async () => {
+  const courier = new Courier(async () => undefined, DEFAULT_TIMING);
+  const sent = courier.send(trigger);
+  const replies = [{ ...reply, inreplyto: "other" }, { ...reply, inreplyto: undefined }, reply, reply];
+  expect(replies.map((one) => courier.receive(one))).toEqual([false, false, true, false]);
+  expect(await sent).toBe(reply);
+});
+
+test("a reply that a broker never brings is a failure, and counts no more", async () => {
+  const courier = new Courier(async () => undefined, { ...DEFAULT_TIMING, replyTimeoutMs: 10 });
+  await expect(courier.send(trigger)).rejects.toThrow("no reply within 0.01 s");
+  expect(courier.receive(reply)).toBe(false);
+});
+
+test("abandoning aborts a delivery, and does not wait for it to notice", async () => {
+  let signal: AbortSignal;
+  const courier = new Courier((_trigger, given) => {
+    signal = given;
+    return new Promise(() => {});
+  }, DEFAULT_TIMING);
+  const sent = courier.send(trigger);
+  courier.abandon();
+  await expect(sent).rejects.toThrow("stopping");
+  expect(signal.aborted).toBe(true);
+});

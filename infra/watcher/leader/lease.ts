@@ -1,0 +1,49 @@
+import { hasStatus } from "../../../shared/kube/errors.ts";
+import type { Transport } from "../../../shared/kube/transport.ts";
+
+export interface LeaseName {
+  namespace: string;
+  name: string;
+}
+
+export interface LeaseSpec {
+  holderIdentity?: string;
+  leaseDurationSeconds?: number;
+  acquireTime?: string;
+  renewTime?: string;
+  leaseTransitions?: number;
+}
+
+export interface Lease {
+  metadata: { resourceVersion?: string };
+  spec?: LeaseSpec;
+}
+
+export interface LeaseStore {
+  read(signal: AbortSignal): Promise<Lease | undefined>;
+  /** Replaces `over`, or without it creates the Lease. Undefined when somebody else was first. */
+  write(spec: LeaseSpec, over: Lease | undefined, signal: AbortSignal): Promise<Lease | undefined>;
+}
+
+/** It needs `get`, `create` and `update`, as client-go's election does. */
+export function leaseStore(transport: Transport, { namespace, name }: LeaseName): LeaseStore {
+  const collection = `/apis/coordination.k8s.io/v1/namespaces/${encodeURIComponent(namespace)}/leases`;
+  const path = `${collection}/${encodeURIComponent(name)}`;
+  const unless = (status: number) => (error: unknown) => {
+    if (!hasStatus(error, status)) throw error;
+    return undefined;
+  };
+  return {
+    read: (signal) => transport.requestObject<Lease>({ path, signal }).catch(unless(404)),
+    write(spec, over, signal) {
+      const body = { apiVersion: "coordination.k8s.io/v1", kind: "Lease", metadata: over?.metadata ?? { name }, spec };
+      const target = over ? ({ method: "PUT", path } as const) : ({ method: "POST", path: collection } as const);
+      return transport.requestObject<Lease>({ ...target, body, signal }).catch(unless(409));
+    },
+  };
+}
+
+/** The API server refuses a Lease's times unless they have six decimals. */
+export function microTime(date = new Date()): string {
+  return date.toISOString().replace("Z", "000Z");
+}

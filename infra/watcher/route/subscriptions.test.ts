@@ -1,0 +1,90 @@
+import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { EventType } from "../../../shared/events/protocol.ts";
+import { silentLogger } from "../../../shared/log.ts";
+import { metadata } from "../../../test/support/dispatcher-rig.ts";
+import { Dispatcher } from "../deliver/dispatcher.ts";
+import { DEFAULT_TIMING } from "../timing.ts";
+
+const PLAN = { group: "example.dev", kind: "Plan" };
+const SECRET = { group: "", kind: "Secret" };
+const POD = { group: "", kind: "Pod" };
+const deriver = { name: "plan", resource: PLAN, versions: ["v1"], finalizer: "unmoor.dev/plan", derive: () => {} };
+const labels = { role: "root" };
+const finalizers = ["unmoor.dev/plan.p"];
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+/** A source that has subscribed to labelled Secrets. */
+async function subscribed() {
+  const triggers = [];
+  const state = { wanted: [], revision: "1", writes: [] };
+  const { router, scheduler } = new Dispatcher({
+    functions: [{ ...deriver, owns: [], manages: [], reads: [] }],
+    async send(trigger) {
+      triggers.push(trigger);
+      const targets = [{ ...SECRET, selector: { matchLabels: labels } }];
+      const data = { ...trigger.data, subscription: { revision: state.revision, targets, kinds: [POD] } };
+      return { id: "1", source: "/plan", type: EventType.reconcileCompleted, data: { ...data, writes: state.writes } };
+    },
+    want: (kinds) => Object.assign(state, { wanted: kinds.map(({ kind }) => kind) }),
+    ...{ apiVersionOf: () => "v1", namespacesAreCurrent: () => true, follow: () => {} },
+    ...{ concurrency: 16, resyncMs: 3_600_000, timing: DEFAULT_TIMING, log: silentLogger },
+  });
+  const change = (kind, object, gone = false) => router.observe(kind).changed(object, gone);
+  const sent = async (ms = 100_000) => {
+    await vi.advanceTimersByTimeAsync(ms);
+    return triggers.splice(0);
+  };
+  const woken = async () => (await sent()).map((trigger) => `${trigger.function} ${trigger.data.name}`);
+  scheduler.start();
+  change(PLAN, metadata("p", { generation: 1 }));
+  await sent();
+  return { state, change, sent, woken };
+}
+
+test("only objects that match or still have the finalizer are tracked, and the source counts them once", async () => {
+  const { state, change, woken } = await subscribed();
+  expect(state.wanted).toEqual(["Secret", "Pod"]);
+  change(SECRET, metadata("matches", { labels }));
+  change(SECRET, metadata("carries", { finalizers }));
+  change(SECRET, metadata("other"));
+  expect(await woken()).toEqual(["plan.p matches", "plan.p carries", "plan p"]);
+  change(SECRET, metadata("matches", { labels }));
+  expect(await woken()).toEqual(["plan.p matches"]);
+  change(SECRET, metadata("carries"));
+  expect(await woken()).toEqual(["plan p"]);
+});
+
+test("a new revision wakes every object, and the same one wakes none", async () => {
+  const { state, change, woken } = await subscribed();
+  change(SECRET, metadata("a", { labels }));
+  await woken();
+  change(PLAN, metadata("p", { generation: 1 }));
+  expect(await woken()).toEqual(["plan p"]);
+  state.revision = "2";
+  change(PLAN, metadata("p", { generation: 2 }));
+  expect(await woken()).toEqual(["plan p", "plan.p a"]);
+});
+
+test("the watches outlast a source only until its last object is released", async () => {
+  const { state, change, sent } = await subscribed();
+  change(SECRET, metadata("a", { labels, finalizers }));
+  await sent();
+  change(PLAN, metadata("p"), true);
+  expect((await sent()).map(({ data }) => [data.name, data.hints.kinds])).toEqual([["a", [POD]]]);
+  expect(state.wanted).toEqual(["Secret", "Pod"]);
+  change(SECRET, metadata("a", { labels }));
+  expect([await sent(), state.wanted]).toEqual([[], []]);
+});
+
+test("a count that keeps coming back is not taken for a loop", async () => {
+  const { state, change, sent } = await subscribed();
+  state.writes = [{ verb: "status", target: "Plan p", fields: ["status.covered"], digest: "same" }];
+  const loops = [];
+  for (let round = 0; round < 12; round++) {
+    change(SECRET, metadata("a", { labels }), round % 2 === 1);
+    loops.push(...(await sent(2000)).filter(({ data }) => data.name === "p").map(({ data }) => data.hints.loop));
+  }
+  expect(loops).toEqual(Array(12).fill(undefined));
+});

@@ -1,0 +1,154 @@
+import { derivedFinalizer, derivedName, sourceNameIn, WITNESS_KINDS } from "../../../shared/definition/derive.ts";
+import type { Mark } from "../../../shared/engine/marks.ts";
+import type { Subscription } from "../../../shared/events/protocol.ts";
+import { canonicalJson } from "../../../shared/json.ts";
+import { type KindRef, kindKey, kindOf } from "../../../shared/kube/objects.ts";
+import type { LabelSelector } from "../../../shared/kube/selector.ts";
+import type { Logger } from "../../../shared/log.ts";
+import type { Timing } from "../timing.ts";
+import { declaredKinds, type Parent, type WatchedFunction } from "./parent.ts";
+import type { Router } from "./router.ts";
+
+export interface SubscriptionsOptions {
+  functions: readonly WatchedFunction[];
+  router: Router;
+  want(kinds: KindRef[], relist: KindRef[]): void;
+  wake(source: Parent): void;
+  timing: Timing;
+  log: Logger;
+}
+
+/** One derived function on one target kind. */
+interface Entry {
+  fn: WatchedFunction;
+  /** Absent once no source asks for it. It then lasts only until its objects are released. */
+  source?: Parent;
+  revision?: string;
+}
+
+/** Anyone can write a mark, and each subscription costs a watch. */
+const MAX_SOURCELESS = 100;
+
+/** Starts, changes and stops the watching of derived functions, as their sources' replies ask. */
+export class Subscriptions {
+  readonly #options: SubscriptionsOptions;
+  readonly #entries = new Map<string, Entry>();
+  readonly #timers = new Map<string, NodeJS.Timeout>();
+  #stopped = false;
+
+  constructor(options: SubscriptionsOptions) {
+    this.#options = options;
+  }
+
+  update(source: Parent, { revision, targets, kinds }: Subscription): void {
+    if (!source.fn.derive) return;
+    const name = derivedName(source.fn, source.name);
+    const named = new Set<Entry>();
+    for (const { selector, ...kind } of targets) {
+      const entry = this.#entry(name, kind);
+      named.add(entry);
+      // A former target may still hold members of kinds that the source has dropped.
+      const declared = selector ? kinds : [...entry.fn.manages, ...kinds];
+      this.#set(entry, { source, revision }, selector, declared);
+    }
+    for (const entry of this.#entries.values()) if (entry.fn.name === name && !named.has(entry)) this.#abandon(entry);
+  }
+
+  /** The object is gone. If it was a source, what it covered is still to be released. */
+  end(source: Parent): void {
+    if (!source.fn.derive) return;
+    for (const entry of this.#entries.values()) if (entry.source === source) this.#abandon(entry);
+  }
+
+  /** A mark may be all that is left of a source that was removed by force while nothing watched. */
+  adopt(mark: Mark, on: KindRef): void {
+    if (!this.#options.functions.some((fn) => sourceNameIn(mark.function, fn))) return;
+    const target = { group: kindOf(mark.parent).group, kind: mark.parent.kind };
+    const key = keyOf(mark.function, target);
+    // Later, because at start-up the marks are seen before the sources have answered.
+    this.#once(`adopt ${key} ${kindKey(on)}`, this.#options.timing.leftoverGraceMs, () => {
+      const sourceless = [...this.#entries.values()].filter(({ source }) => !source).length;
+      if (this.#entries.has(key) ? this.#entries.get(key)?.source : sourceless >= MAX_SOURCELESS) return;
+      const entry = this.#entry(mark.function, target);
+      this.#set(entry, {}, undefined, [...entry.fn.manages, { group: on.group, kind: on.kind }]);
+      this.#retire(entry);
+    });
+  }
+
+  counted(fn: WatchedFunction): void {
+    const key = keyOf(fn.name, fn.resource);
+    this.#once(`count ${key}`, this.#options.timing.recountMs, () => {
+      const source = this.#entries.get(key)?.source;
+      if (source?.live) this.#options.wake(source);
+    });
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    for (const timer of this.#timers.values()) clearTimeout(timer);
+  }
+
+  #entry(name: string, resource: KindRef): Entry {
+    const kinds = { owns: [], manages: [], reads: WITNESS_KINDS };
+    const entry = this.#entries.get(keyOf(name, resource)) ?? {
+      fn: { name, resource, versions: [], finalizer: derivedFinalizer(name), ...kinds },
+    };
+    this.#entries.set(keyOf(name, resource), entry);
+    return entry;
+  }
+
+  #set(entry: Entry, origin: Omit<Entry, "fn">, selector: LabelSelector | undefined, kinds: readonly KindRef[]): void {
+    const { router, log } = this.#options;
+    const { fn } = entry;
+    const manages = distinct(kinds);
+    const moved = canonicalJson([fn.derived, fn.manages]) !== canonicalJson([{ selector }, manages]);
+    const revised = entry.revision !== origin.revision;
+    Object.assign(entry, { source: undefined, revision: undefined }, origin);
+    if (!moved && !revised) return;
+    Object.assign(fn, { derived: { selector }, manages });
+    log.info("subscribed", { function: fn.name, kind: kindKey(fn.resource), selects: Boolean(selector) });
+    router.add(fn);
+    // Nothing is remembered of the objects that did not count before.
+    this.#want([fn.resource, ...declaredKinds(fn)]);
+  }
+
+  #abandon(entry: Entry): void {
+    if (!entry.source) return;
+    this.#set(entry, {}, undefined, entry.fn.manages);
+    this.#retire(entry);
+  }
+
+  /** Not at once: its kinds are being listed again, and a pass in flight may yet add a finalizer. */
+  #retire(entry: Entry): void {
+    const { router, timing, log } = this.#options;
+    const key = keyOf(entry.fn.name, entry.fn.resource);
+    this.#once(`retire ${key}`, timing.discoveryPollMs, () => {
+      if (entry.source) return;
+      if (!router.removeIfIdle(entry.fn)) return this.#retire(entry);
+      this.#entries.delete(key);
+      log.info("unsubscribed", { function: entry.fn.name, kind: kindKey(entry.fn.resource) });
+      this.#want([]);
+    });
+  }
+
+  #want(relist: KindRef[]): void {
+    this.#options.want(distinct([...this.#entries.values()].flatMap(({ fn }) => [fn.resource, ...fn.manages])), relist);
+  }
+
+  #once(key: string, ms: number, work: () => void): void {
+    if (this.#stopped || this.#timers.has(key)) return;
+    const run = (): void => {
+      this.#timers.delete(key);
+      work();
+    };
+    this.#timers.set(key, setTimeout(run, ms));
+  }
+}
+
+function keyOf(name: string, kind: KindRef): string {
+  return `${name} ${kindKey(kind)}`;
+}
+
+function distinct(kinds: readonly KindRef[]): KindRef[] {
+  return [...new Map(kinds.map((kind) => [kindKey(kind), kind])).values()];
+}

@@ -1,0 +1,199 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { acceptMetadata } from "../../../shared/kube/client.ts";
+import type { ApiResource } from "../../../shared/kube/discovery.ts";
+import { ApiError, hasStatus } from "../../../shared/kube/errors.ts";
+import { kindKey, type ObjectMeta } from "../../../shared/kube/objects.ts";
+import { collectionPath } from "../../../shared/kube/paths.ts";
+import type { Transport } from "../../../shared/kube/transport.ts";
+import type { Logger } from "../../../shared/log.ts";
+import type { Instrument } from "../../../shared/telemetry/instrument.ts";
+import { backoff, type Timing } from "../timing.ts";
+import { jsonLines } from "./json-lines.ts";
+
+/** Receives what is learnt about one kind. */
+export interface KindObserver {
+  /** Starts a list. One that breaks off is abandoned without `complete`. */
+  listing(): { add(metadata: ObjectMeta): void; complete(): void };
+  changed(metadata: ObjectMeta, gone: boolean): void;
+}
+
+export interface ReflectorOptions {
+  transport: Transport;
+  resource: ApiResource;
+  /** All when absent. */
+  namespace?: string;
+  /** A refusal is to be expected, and the watcher can do without. */
+  optional?: boolean;
+  instrument?: Instrument;
+  observer: KindObserver;
+  /** The path has stopped answering. */
+  onNotFound(): void;
+  timing: Timing;
+  log: Logger;
+}
+
+interface Page {
+  items: { metadata: ObjectMeta }[] | null;
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+interface WatchEvent {
+  type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK" | "ERROR";
+  object: { metadata: ObjectMeta; code?: number };
+}
+
+/** A watch that ends sooner counts as a failure, so that nothing a server does can make us spin. */
+const SHORT_WATCH_MS = 500;
+
+/** Lists and watches the metadata of one kind, in one namespace or in all, until stopped. */
+export class Reflector {
+  readonly resource: ApiResource;
+  /** Resolves when the first list is complete or has failed. */
+  readonly attempted: Promise<void>;
+  /** False from a failure until the next list or watch succeeds. */
+  current = false;
+  readonly #options: ReflectorOptions;
+  readonly #log: Logger;
+  readonly #done: Promise<void>;
+  #step = new AbortController();
+  #stopped = false;
+  #version?: string;
+  #failures = 0;
+  #complaint?: string;
+  #onAttempt = (): void => {};
+
+  constructor(options: ReflectorOptions) {
+    this.resource = options.resource;
+    this.#options = options;
+    this.#log = options.log.with({ kind: kindKey(options.resource), namespace: options.namespace });
+    this.attempted = new Promise((resolve) => {
+      this.#onAttempt = resolve;
+    });
+    this.#done = this.#run();
+  }
+
+  get failing(): boolean {
+    return !this.current && this.#failures > 0 && !this.#options.optional;
+  }
+
+  stop(): Promise<void> {
+    this.#stopped = true;
+    this.#step.abort();
+    return this.#done;
+  }
+
+  async #run(): Promise<void> {
+    while (!this.#stopped) {
+      this.#step = new AbortController();
+      try {
+        await (this.#version === undefined ? this.#list() : this.#watch());
+      } catch (error) {
+        if (!this.#stopped) await this.#recover(error);
+      }
+    }
+    this.#onAttempt();
+  }
+
+  async #list(): Promise<void> {
+    const listing = this.#options.observer.listing();
+    let page: Page | undefined;
+    do {
+      page = await this.#options.transport.request<Page>({
+        path: collectionPath(this.resource, this.#options.namespace),
+        query: { limit: this.#options.timing.pageSize, continue: page?.metadata.continue },
+        accept: acceptMetadata("PartialObjectMetadataList"),
+        signal: this.#step.signal,
+      });
+      this.#step.signal.throwIfAborted();
+      if (!page?.metadata?.resourceVersion) throw new Error("the answer is not a Kubernetes list");
+      for (const item of page.items ?? []) listing.add(item.metadata);
+    } while (page.metadata.continue);
+    this.#version = page.metadata.resourceVersion;
+    this.current = true;
+    listing.complete();
+    this.#onAttempt();
+  }
+
+  async #watch(): Promise<void> {
+    const { transport, timing } = this.#options;
+    const step = this.#step;
+    // Bookmarks come only once a minute, so silence shows sooner as a watch that fails to end on time.
+    const timeoutSeconds = Math.ceil(timing.watchSeconds * (1 - Math.random() / 3));
+    const deadline = setTimeout(() => step.abort(), timeoutSeconds * 1000 + timing.watchGraceMs);
+    let opened = Number.POSITIVE_INFINITY;
+    const lasted = (): boolean => performance.now() - opened >= SHORT_WATCH_MS;
+    try {
+      const response = await transport.stream({
+        path: collectionPath(this.resource, this.#options.namespace),
+        query: { watch: true, resourceVersion: this.#version, allowWatchBookmarks: true, timeoutSeconds },
+        accept: acceptMetadata("PartialObjectMetadata"),
+        signal: step.signal,
+      });
+      opened = performance.now();
+      this.current = true;
+      if (this.#complaint) this.#log.info("watch resumed");
+      this.#complaint = undefined;
+      for await (const events of jsonLines(response)) {
+        step.signal.throwIfAborted();
+        for (const event of events) this.#accept(event as WatchEvent);
+      }
+      if (!lasted()) throw new Error("the watch ended at once");
+    } catch (error) {
+      throw step.signal.aborted ? new Error("the connection went silent") : error;
+    } finally {
+      clearTimeout(deadline);
+      if (lasted()) this.#failures = 0;
+    }
+  }
+
+  #accept({ type, object }: WatchEvent): void {
+    if (type === "ERROR") throw new ApiError(object.code ?? 500, "watch", object);
+    if (type !== "BOOKMARK") this.#options.observer.changed(object.metadata, type === "DELETED");
+    this.#version = object.metadata.resourceVersion;
+  }
+
+  async #recover(error: unknown): Promise<void> {
+    const { timing, onNotFound, namespace, optional, instrument } = this.#options;
+    const refused = hasStatus(error, 401, 403);
+    this.current = false;
+    if (isExpired(error)) {
+      this.#version = undefined;
+      this.#log.info("resource version expired; listing again");
+    } else if (hasStatus(error, 404)) {
+      this.#version = undefined;
+      onNotFound();
+    } else if (refused && optional) {
+      this.#complain("info", "not allowed to watch this kind; doing without", error);
+    } else if (refused) {
+      const where = namespace ? "this namespace" : "all namespaces";
+      this.#complain("error", `not allowed to list and watch this kind in ${where}; retrying`, error);
+    } else {
+      this.#complain("warn", "watch interrupted; retrying", error);
+    }
+    const reason = isExpired(error)
+      ? "expired"
+      : refused
+        ? "refused"
+        : hasStatus(error, 404)
+          ? "not_found"
+          : "interrupted";
+    if (!refused || !optional) instrument?.watchRestarted?.(kindKey(this.resource), reason);
+    this.#failures++;
+    // A list that expired once is simply started over, and is still worth waiting for.
+    if (!isExpired(error) || this.#failures > 2) this.#onAttempt();
+    this.#step = new AbortController();
+    const pause = backoff(this.#failures, timing.retryBaseMs, refused ? timing.refusedCapMs : timing.reconnectCapMs);
+    await delay(pause, undefined, { signal: this.#step.signal }).catch(() => {});
+  }
+
+  #complain(level: "info" | "warn" | "error", message: string, error: unknown): void {
+    this.#log[message === this.#complaint ? "debug" : level](message, { error });
+    this.#complaint = message;
+  }
+}
+
+/** Too old after a compaction or a restart, or too new after etcd was restored. */
+function isExpired(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return false;
+  return error.status === 410 || !!error.details.causes?.some(({ reason }) => reason === "ResourceVersionTooLarge");
+}

@@ -6,8 +6,8 @@ import { printable } from "../../shared/text.ts";
 import { type Certificates, ensureCertificates } from "../deploy/certificates.ts";
 import { install } from "../deploy/install.ts";
 import { defaultCertDir, hostOf, portOf, serviceOf } from "../deploy/webhook.ts";
+import { loadFunctions } from "../loader/index.ts";
 import { forShell } from "../shell.ts";
-import { loadFunctions } from "./load.ts";
 import { type ClusterFlags, DEFAULT_WEBHOOK_PORT, type OutputFlags } from "./options.ts";
 import { printJson, printLines, printWarning } from "./output.ts";
 

@@ -13,7 +13,7 @@ import { type ControlPlane, startControlPlane } from "../local/control-plane.ts"
 import type { StandIn } from "../local/stand-in-loop.ts";
 import { startStandInNode } from "../local/stand-in-node.ts";
 import { type AuditFilter, deleteOrder, describeRequest, mark, requests, writes } from "./audit.ts";
-import { type Running, startFunctions } from "./running.ts";
+import { type Running, startFunctions } from "./functions.ts";
 import { type UntilOptions, until } from "./wait.ts";
 
 export interface ClusterOptions {

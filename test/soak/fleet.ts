@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { until } from "../../infra/cli/demo/until.ts";
+import { until } from "../../infra/demo/until.ts";
 import { type Program, Supervisor } from "../../infra/local/supervisor.ts";
 
 type Role = "serve" | "watch";

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { checkOrder, endingInAudit } from "../../infra/cli/demo/order.ts";
+import { checkOrder, endingInAudit } from "../../infra/demo/order.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { type KubeObject, kindOf, refTo } from "../../shared/kube/objects.ts";
 

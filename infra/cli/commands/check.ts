@@ -46,7 +46,7 @@ export const checkCommand = defineCommand({
   const { seed = randomInt(1_000_000), only, set = [] } = flags;
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
-  const { loadFunctions } = await import("../load.ts");
+  const { loadFunctions } = await import("../../loader/index.ts");
   const { readManifests } = await import("../../../shared/kube/manifests.ts");
   const { subjectOf } = await import("../../check/sample.ts");
   const { startBench } = await import("../../check/bench.ts");

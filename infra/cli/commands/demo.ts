@@ -17,7 +17,7 @@ export const demoCommand = defineCommand({
   if (flags.context && !flags.kubeconfig)
     throw new Error("--context needs --kubeconfig: the demo has no default cluster");
   const interrupted = stopSignal(silentLogger);
-  const { runDemo } = await import("../demo/run.ts");
+  const { runDemo } = await import("../../demo/index.ts");
   try {
     await runDemo(flags, interrupted);
   } catch (error) {

@@ -37,7 +37,7 @@ export const devCommand = defineCommand({
   }
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
-  const { develop } = await import("../developing.ts");
+  const { develop } = await import("../../dev/index.ts");
   await develop(sources, { flags, log, stopping }).catch((error: unknown) => {
     // Interrupting the start-up makes the step under way fail, which is no news.
     if (!stopping.aborted) throw error;

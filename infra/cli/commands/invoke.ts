@@ -1,5 +1,5 @@
 import { Argument, Option } from "commander";
-import type { InvokeFlags } from "../invoking.ts";
+import type { InvokeFlags } from "../../invoke/event.ts";
 import {
   clusterOptions,
   defineCommand,
@@ -39,6 +39,6 @@ export const invokeCommand = defineCommand({
     "unmoor invoke ./queue.ts event.json --dry-run",
   ],
 }).action(async (source: string, eventFile: string, flags: InvokeFlags) => {
-  const { invoke } = await import("../invoking.ts");
+  const { invoke } = await import("../../invoke/event.ts");
   await invoke(source, eventFile, flags);
 });

@@ -49,7 +49,7 @@ export const manifestsCommand = defineCommand({
     "unmoor manifests ./queue.ts --target kubernetes --image example.com/queue:1 -n queue-system --cert-manager",
   ],
 }).action(async (sources: string[], flags: Request & OutputFlags) => {
-  const { loadFunctions } = await import("../load.ts");
+  const { loadFunctions } = await import("../../loader/index.ts");
   const { planFor } = await import("../../deploy/manifests/request.ts");
   const { generateManifests } = await import("../../deploy/manifests/generate.ts");
   const { toYaml } = await import("../../deploy/manifests/yaml.ts");

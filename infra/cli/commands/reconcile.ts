@@ -47,7 +47,7 @@ export const reconcileCommand = defineCommand({
     "unmoor reconcile clusters.cluster.x-k8s.io/prod --url http://127.0.0.1:8080 --dry-run -o json",
   ],
 }).action(async (target: string, flags: Flags) => {
-  const { requestReconcile } = await import("../manual-client.ts");
+  const { requestReconcile } = await import("../../invoke/manual-trigger.ts");
   const [kind = "", name = "", ...rest] = target.split("/");
   if (rest.length > 0 || !isPathSegment(kind) || !isPathSegment(name)) {
     throw new Error(`"${target}" is not KIND/NAME, such as cluster/prod`);

@@ -30,7 +30,7 @@ export const releaseCommand = defineCommand({
   ],
   examples: ["unmoor release cluster/prod -n fleet --dry-run", "unmoor release secret/credentials -n shop --yes"],
 }).action(async (words: string[], flags: ClusterFlags & DialogueFlags & { namespace?: string }) => {
-  const { loadFunctions } = await import("../load.ts");
+  const { loadFunctions } = await import("../../loader/index.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
   const { resolveObject } = await import("../../../shared/kube/resolve.ts");
   const { prepareRelease } = await import("../../release/release.ts");

@@ -47,11 +47,11 @@ export const runCommand = defineCommand({
   ) => {
     const log = loggerFor(flags);
     const stopping = stopSignal(log);
-    const { loadFunctions } = await import("../load.ts");
+    const { loadFunctions } = await import("../../loader/index.ts");
     const { connect } = await import("../../../shared/kube/client.ts");
-    const { runTogether } = await import("../running.ts");
-    const { withTelemetry } = await import("../telemetry.ts");
-    const { withWebhook } = await import("../webhook.ts");
+    const { runTogether } = await import("../../runtime/run.ts");
+    const { withTelemetry } = await import("../../runtime/telemetry.ts");
+    const { withWebhook } = await import("../../runtime/webhook.ts");
 
     const functions = await loadFunctions(sources, flags.set);
     const service = { functions, client: await connect(flags), flags, log, stopping };

@@ -1,3 +1,4 @@
+import type { Service } from "../../runtime/watch.ts";
 import {
   type ClusterFlags,
   clusterOptions,
@@ -15,7 +16,6 @@ import {
 } from "../options.ts";
 import { metricsOption } from "../scale-options.ts";
 import { stopSignal, whenAborted } from "../signals.ts";
-import type { Service } from "../watching.ts";
 
 const DEFAULT_PORT = 8080;
 
@@ -42,10 +42,10 @@ export const serveCommand = defineCommand({
 }).action(async (sources: string[], flags: ClusterFlags & ListenFlags & LogFlags & SettingFlags & WebhookFlags) => {
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
-  const { loadFunctions } = await import("../load.ts");
+  const { loadFunctions } = await import("../../loader/index.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
   const { prefetch } = await import("../prefetch.ts");
-  const { withTelemetry } = await import("../telemetry.ts");
+  const { withTelemetry } = await import("../../runtime/telemetry.ts");
 
   const functions = await loadFunctions(sources, flags.set);
   const service: Service & { flags: WebhookFlags } = { functions, client: await connect(flags), flags, log, stopping };
@@ -54,8 +54,8 @@ export const serveCommand = defineCommand({
     await prefetch(client, functions);
     // Loaded while the API server does its part of the handshakes.
     const { createFunctionApp } = await import("../../../shared/host/function-app.ts");
-    const { openListener } = await import("../listener.ts");
-    const { withWebhook } = await import("../webhook.ts");
+    const { openListener } = await import("../../runtime/listener.ts");
+    const { withWebhook } = await import("../../runtime/webhook.ts");
 
     const runtime = { reader: client, writer: client, log, instrument };
     await withWebhook(observed, async () => {

@@ -14,7 +14,7 @@ export const uninstallCommand = defineCommand({
   options: [...consentOptions(), ...clusterOptions()],
   examples: ["unmoor uninstall cluster --dry-run", "unmoor uninstall cluster ./queue.ts --yes --context staging"],
 }).action(async (sources: string[], flags: ClusterFlags & DialogueFlags) => {
-  const { loadFunctions } = await import("../load.ts");
+  const { loadFunctions } = await import("../../loader/index.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
   const { prepareUninstall } = await import("../../release/uninstall.ts");
   const { conduct } = await import("../../release/dialogue.ts");

@@ -57,10 +57,10 @@ export const watchCommand = defineCommand({
   keepHeapSmall();
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
-  const { loadFunctions } = await import("../load.ts");
+  const { loadFunctions } = await import("../../loader/index.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
-  const { watchAlone } = await import("../watching.ts");
-  const { withTelemetry } = await import("../telemetry.ts");
+  const { watchAlone } = await import("../../runtime/watch.ts");
+  const { withTelemetry } = await import("../../runtime/telemetry.ts");
   const { readSinkBinding } = await import("../../watcher/deliver/sink-binding.ts");
 
   const binding = readSinkBinding(process.env, flags.sinkTokenFile);

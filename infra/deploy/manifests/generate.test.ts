@@ -3,7 +3,7 @@ import { EventType, REPLY_TYPES } from "../../../shared/events/protocol.ts";
 import { apiGroup, defineFunction, kind, kinds, z } from "../../../shared/index.ts";
 import { parseManifests } from "../../../shared/kube/manifests.ts";
 import { routesOf } from "../../../test/support/broker.ts";
-import { loadFunctions } from "../../cli/load.ts";
+import { loadFunctions } from "../../loader/index.ts";
 import { generateManifests } from "./generate.ts";
 import { planFor } from "./request.ts";
 import { toYaml } from "./yaml.ts";

@@ -1,8 +1,8 @@
-import { EventType } from "../../../shared/events/protocol.ts";
+import { EventType } from "../../shared/events/protocol.ts";
 
-import { summarize } from "../../../shared/text.ts";
+import { summarize } from "../../shared/text.ts";
+import type { Exchange } from "./event-proxy.ts";
 import type { Screen } from "./screen.ts";
-import type { Exchange } from "./tap.ts";
 
 function shortType(type: string): string {
   return type.replace("dev.unmoor.", "");

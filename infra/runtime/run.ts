@@ -1,6 +1,6 @@
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { createFunctionApp } from "../../shared/host/function-app.ts";
-import { type Service, watchUntilStopped } from "./watching.ts";
+import { type Service, watchUntilStopped } from "./watch.ts";
 
 /** The watcher and the functions in this process, until it is stopped. Events skip HTTP, but nothing else. */
 export function runTogether(service: Service): Promise<void> {

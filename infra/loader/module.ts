@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { createJiti, type TransformOptions, type TransformResult } from "jiti";
 import manifest from "../../package.json" with { type: "json" };
 import * as unmoor from "../../shared/index.ts";
-import { CacheEntry } from "./cache.ts";
+import { CacheEntry } from "../cli/cache.ts";
 
 /** Runs a user's module, and whatever it imports. */
 export async function importModule(filename: string): Promise<unknown> {

@@ -1,9 +1,9 @@
-import type { KubeClient } from "../../../shared/kube/client.ts";
-import type { ApiResource } from "../../../shared/kube/discovery.ts";
-import type { ObjectMeta } from "../../../shared/kube/objects.ts";
-import { silentLogger } from "../../../shared/log.ts";
-import { DEFAULT_TIMING } from "../../watcher/timing.ts";
-import { Reflector } from "../../watcher/watch/reflector.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import type { ApiResource } from "../../shared/kube/discovery.ts";
+import type { ObjectMeta } from "../../shared/kube/objects.ts";
+import { silentLogger } from "../../shared/log.ts";
+import { DEFAULT_TIMING } from "../watcher/timing.ts";
+import { Reflector } from "../watcher/watch/reflector.ts";
 import type { Ending, Member } from "./order.ts";
 
 export type Change = "created" | "deleting" | "gone";

@@ -5,13 +5,13 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { Instrument } from "../../shared/telemetry/instrument.ts";
+import type { ListenFlags, WatchFlags } from "../cli/options.ts";
+import type { MetricsFlags, ScaleFlags } from "../cli/scale-options.ts";
 import { holdPolicyWarning } from "../deploy/hold-policy.ts";
 import { httpSink } from "../watcher/deliver/http-sink.ts";
 import type { SinkBinding } from "../watcher/deliver/sink-binding.ts";
 import type { Defences } from "./listener.ts";
-import type { ListenFlags, WatchFlags } from "./options.ts";
-import type { MetricsFlags, ScaleFlags } from "./scale-options.ts";
-import { type DeliverWith, Shift } from "./shift.ts";
+import { type DeliverWith, Shift } from "./replica.ts";
 
 export interface Service {
   functions: readonly FunctionDefinition[];

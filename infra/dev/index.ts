@@ -3,18 +3,18 @@ import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { describeRef, type Manifest } from "../../shared/kube/objects.ts";
+import type { ClusterFlags, SettingFlags } from "../cli/options.ts";
+import { printLines } from "../cli/output.ts";
 import { FIELD_MANAGER, INSTALLED_LABEL, install } from "../deploy/install.ts";
 import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
 import { startControlPlane } from "../local/control-plane.ts";
 import { standInChildCrds } from "../local/stand-in-kinds.ts";
 import type { StandIn } from "../local/stand-in-loop.ts";
 import { startStandInNode } from "../local/stand-in-node.ts";
+import { runTogether } from "../runtime/run.ts";
+import type { Service } from "../runtime/watch.ts";
 import { forShell } from "../shell.ts";
-import type { ClusterFlags, SettingFlags } from "./options.ts";
-import { printLines } from "./output.ts";
-import { Reloader } from "./reloading.ts";
-import { runTogether } from "./running.ts";
-import type { Service } from "./watching.ts";
+import { Reloader } from "./reloader.ts";
 
 type Session = Pick<Service, "flags" | "log" | "stopping"> & { flags: ClusterFlags & SettingFlags };
 

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { tryParseJson, valueAt } from "../../../shared/json.ts";
-import { type Program, Supervisor } from "../../local/supervisor.ts";
+import { tryParseJson, valueAt } from "../../shared/json.ts";
+import { type Program, Supervisor } from "../local/supervisor.ts";
 import { until } from "./until.ts";
 
 export interface Started {

@@ -1,23 +1,16 @@
 import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
-import { generateCrd, withCompanions } from "../../../shared/crd/generate.ts";
-import type { FunctionDefinition } from "../../../shared/definition/function.ts";
-import { connect, type KubeClient } from "../../../shared/kube/client.ts";
-import { hasStatus } from "../../../shared/kube/errors.ts";
-import {
-  describeRef,
-  type KindRef,
-  kindOf,
-  type Manifest,
-  type ObjectRef,
-  refTo,
-} from "../../../shared/kube/objects.ts";
-import { summarize } from "../../../shared/text.ts";
-import { holdPolicy } from "../../deploy/hold-policy.ts";
-import { install } from "../../deploy/install.ts";
-import type { AuditEntry } from "../../local/audit.ts";
-import { startControlPlane } from "../../local/control-plane.ts";
-import type { ClusterFlags } from "../options.ts";
+import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { connect, type KubeClient } from "../../shared/kube/client.ts";
+import { hasStatus } from "../../shared/kube/errors.ts";
+import { describeRef, type KindRef, kindOf, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { summarize } from "../../shared/text.ts";
+import type { ClusterFlags } from "../cli/options.ts";
+import { holdPolicy } from "../deploy/hold-policy.ts";
+import { install } from "../deploy/install.ts";
+import type { AuditEntry } from "../local/audit.ts";
+import { startControlPlane } from "../local/control-plane.ts";
 import type { Screen } from "./screen.ts";
 import { until } from "./until.ts";
 

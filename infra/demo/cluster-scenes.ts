@@ -1,10 +1,10 @@
-import { EventType } from "../../../shared/events/protocol.ts";
-import { valueAt } from "../../../shared/json.ts";
-import { type KubeObject, type ObjectRef, refTo } from "../../../shared/kube/objects.ts";
-import { explain } from "../../explain/explain.ts";
-import { renderText } from "../../explain/text.ts";
-import { CONTROL_PLANE, CORE, INFRASTRUCTURE } from "../../local/cluster-api/crds.ts";
-import { sampleCluster } from "../../local/cluster-api/sample.ts";
+import { EventType } from "../../shared/events/protocol.ts";
+import { valueAt } from "../../shared/json.ts";
+import { type KubeObject, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { explain } from "../explain/explain.ts";
+import { renderText } from "../explain/text.ts";
+import { CONTROL_PLANE, CORE, INFRASTRUCTURE } from "../local/cluster-api/crds.ts";
+import { sampleCluster } from "../local/cluster-api/sample.ts";
 import { checkOrder, type Ending, type ExpectedStage, endingInAudit, type Member } from "./order.ts";
 import { type Demo, type Scene, setFinalizer } from "./scene.ts";
 

@@ -6,7 +6,7 @@ import { valueAt } from "../../shared/json.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Logger } from "../../shared/log.ts";
 import { messageOf } from "../../shared/text.ts";
-import { type ListenFlags, parsePort } from "./options.ts";
+import { type ListenFlags, parsePort } from "../cli/options.ts";
 
 /** What an app needs to turn callers away. */
 export type Defences = Pick<AppOptions, "gate" | "maxRequests">;

@@ -1,5 +1,5 @@
-import { describeRef, kindOf, type ObjectRef } from "../../../shared/kube/objects.ts";
-import type { AuditEntry } from "../../local/audit.ts";
+import { describeRef, kindOf, type ObjectRef } from "../../shared/kube/objects.ts";
+import type { AuditEntry } from "../local/audit.ts";
 
 /** Two positions in one of the API server's records. */
 export interface Ending {

@@ -1,9 +1,9 @@
-import { hasStatus } from "../../../shared/kube/errors.ts";
-import type { ObjectRef } from "../../../shared/kube/objects.ts";
+import { hasStatus } from "../../shared/kube/errors.ts";
+import type { ObjectRef } from "../../shared/kube/objects.ts";
+import type { Venue } from "./cluster.ts";
+import type { Tap } from "./event-proxy.ts";
 import type { Recorder } from "./recorder.ts";
 import type { Screen } from "./screen.ts";
-import type { Tap } from "./tap.ts";
-import type { Venue } from "./venue.ts";
 
 /** What a scene has to work with. */
 export interface Demo extends Venue {

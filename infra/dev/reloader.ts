@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { builtInFunctions } from "../../functions/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { messageOf } from "../../shared/text.ts";
-import { loadFunctions } from "./load.ts";
+import { loadFunctions } from "../loader/index.ts";
 
 const POLL_MS = 200;
 /** Where the loader keeps the files that a module imports. */

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import type { KubeClient } from "../../shared/kube/client.ts";
+import { whenAborted } from "../cli/signals.ts";
 import { type Deliver, startWatcher, type Watcher, type WatcherOptions } from "../watcher/index.ts";
 import { ELECTION_TIMING, Election } from "../watcher/leader/election.ts";
 import { leaseStore } from "../watcher/leader/lease.ts";
@@ -8,8 +9,7 @@ import { defaultLeaseName } from "../watcher/leader/name.ts";
 import type { Term } from "../watcher/leader/term.ts";
 import { emptyLoad } from "../watcher/load.ts";
 import type { Scope } from "../watcher/route/scope.ts";
-import { whenAborted } from "./signals.ts";
-import type { Service } from "./watching.ts";
+import type { Service } from "./watch.ts";
 
 /** The client is the one to do a leader's work with: it sends nothing once the term is over. */
 export type DeliverWith = (client: KubeClient) => Deliver;

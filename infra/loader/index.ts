@@ -32,7 +32,7 @@ async function loadFunction(source: string): Promise<FunctionDefinition> {
   }
   const file = resolve(source);
   if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new Error(`cannot load ${source}: no such file`);
-  const { importModule } = await import("./modules.ts");
+  const { importModule } = await import("./module.ts");
   const exports = await importModule(file).catch((cause: unknown) => {
     throw new Error(`cannot load ${source}: ${messageOf(cause).replace(/\nRequire stack:.*/s, "")}`, { cause });
   });

@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import { printable } from "../../../shared/text.ts";
+import { printable } from "../../shared/text.ts";
 
 type Style = Parameters<typeof styleText>[0];
 

@@ -1,4 +1,4 @@
-import type { Manifest } from "../../../shared/kube/objects.ts";
+import type { Manifest } from "../../shared/kube/objects.ts";
 
 export function collectorNamed(name: string): Manifest {
   const config = {

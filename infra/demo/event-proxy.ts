@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { decodeReply, decodeTrigger } from "../../../shared/events/codec.ts";
-import type { Reply, Trigger } from "../../../shared/events/protocol.ts";
+import { decodeReply, decodeTrigger } from "../../shared/events/codec.ts";
+import type { Reply, Trigger } from "../../shared/events/protocol.ts";
 
 export interface Exchange {
   trigger: Trigger;

@@ -12,9 +12,9 @@ import { readDocuments, readManifests } from "../../shared/kube/manifests.ts";
 import { describeRef } from "../../shared/kube/objects.ts";
 import { OfflineCluster } from "../../shared/kube/offline.ts";
 import { messageOf } from "../../shared/text.ts";
-import { loadFunctions } from "./load.ts";
-import { type ClusterFlags, type LogFlags, loggerFor, type OutputFlags, type SettingFlags } from "./options.ts";
-import { describeWrite, printJson, printLines } from "./output.ts";
+import { type ClusterFlags, type LogFlags, loggerFor, type OutputFlags, type SettingFlags } from "../cli/options.ts";
+import { describeWrite, printJson, printLines } from "../cli/output.ts";
+import { loadFunctions } from "../loader/index.ts";
 
 export interface InvokeFlags extends ClusterFlags, LogFlags, OutputFlags, SettingFlags {
   state?: string[];

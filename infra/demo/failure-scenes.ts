@@ -1,9 +1,9 @@
-import collector from "../../../functions/opentelemetry-collector/index.ts";
-import { valueAt } from "../../../shared/json.ts";
-import { isDeleting, type Manifest, type ObjectRef, refTo } from "../../../shared/kube/objects.ts";
-import { messageOf } from "../../../shared/text.ts";
-import { install } from "../../deploy/install.ts";
-import type { AuditEntry } from "../../local/audit.ts";
+import collector from "../../functions/opentelemetry-collector/index.ts";
+import { valueAt } from "../../shared/json.ts";
+import { isDeleting, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { messageOf } from "../../shared/text.ts";
+import { install } from "../deploy/install.ts";
+import type { AuditEntry } from "../local/audit.ts";
 import { collectorNamed, operatorVersion, solrCloud } from "./samples.ts";
 import { type Demo, type Scene, setFinalizer } from "./scene.ts";
 

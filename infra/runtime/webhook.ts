@@ -7,9 +7,9 @@ import { listen } from "../../shared/host/listen.ts";
 import { valueAt } from "../../shared/json.ts";
 import { hasStatus, isUnavailable } from "../../shared/kube/errors.ts";
 import { messageOf } from "../../shared/text.ts";
+import { DEFAULT_WEBHOOK_PORT, type WebhookFlags } from "../cli/options.ts";
 import { defaultCertDir, portOf, registeredUrl } from "../deploy/webhook.ts";
-import { DEFAULT_WEBHOOK_PORT, type WebhookFlags } from "./options.ts";
-import type { Service } from "./watching.ts";
+import type { Service } from "./watch.ts";
 
 type Host = Service & { flags: WebhookFlags };
 type Close = () => Promise<void>;

@@ -1,21 +1,21 @@
-import cluster from "../../../functions/cluster/index.ts";
-import clusterServiceVersion from "../../../functions/cluster-service-version/index.ts";
-import collector from "../../../functions/opentelemetry-collector/index.ts";
-import solrcloud from "../../../functions/solrcloud/index.ts";
-import { messageOf } from "../../../shared/text.ts";
-import { standInCrds, startStandInProvider } from "../../local/cluster-api/index.ts";
-import type { ClusterFlags } from "../options.ts";
-import { printWarning } from "../output.ts";
+import cluster from "../../functions/cluster/index.ts";
+import clusterServiceVersion from "../../functions/cluster-service-version/index.ts";
+import collector from "../../functions/opentelemetry-collector/index.ts";
+import solrcloud from "../../functions/solrcloud/index.ts";
+import { messageOf } from "../../shared/text.ts";
+import type { ClusterFlags } from "../cli/options.ts";
+import { printWarning } from "../cli/output.ts";
+import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
+import { borrowedVenue, kindDefinedBy, localVenue, type VenueOptions } from "./cluster.ts";
 import { foregroundWithStuckWorker, provision, teardownWithCrash } from "./cluster-scenes.ts";
+import { Tap } from "./event-proxy.ts";
 import { noHotLoop, noMissingInput, noRecreation, noRefusedDelete } from "./failure-scenes.ts";
 import { narrateEvents } from "./narration.ts";
 import { Processes, type Started } from "./processes.ts";
 import { startRecorder } from "./recorder.ts";
 import type { Demo, Finding, Scene } from "./scene.ts";
 import { Screen } from "./screen.ts";
-import { Tap } from "./tap.ts";
 import { until } from "./until.ts";
-import { borrowedVenue, kindDefinedBy, localVenue, type VenueOptions } from "./venue.ts";
 
 const OPENING: readonly Scene[] = [provision, teardownWithCrash];
 /** These count requests in the audit log, which only the local control plane has. */

@@ -2,7 +2,7 @@ import { valueAt } from "../../shared/json.ts";
 import { combine, type Instrument } from "../../shared/telemetry/instrument.ts";
 import { otlpProtocol } from "../../shared/telemetry/otlp.ts";
 import { messageOf } from "../../shared/text.ts";
-import type { Service } from "./watching.ts";
+import type { Service } from "./watch.ts";
 
 type Command = "run" | "serve" | "watch";
 

@@ -1,7 +1,7 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { text } from "node:stream/consumers";
-import { type Report, reportSchema } from "../../shared/host/report.ts";
+import { type ManualReport, manualReportSchema } from "../../shared/host/manual-report.ts";
 import { tryParseJson, valueAt } from "../../shared/json.ts";
 import { messageOf, truncate } from "../../shared/text.ts";
 
@@ -12,7 +12,7 @@ export async function requestReconcile(
   base: URL,
   path: readonly string[],
   { dryRun, token }: { dryRun?: boolean; token?: string },
-): Promise<{ ok: boolean; report: Report }> {
+): Promise<{ ok: boolean; report: ManualReport }> {
   const url = new URL(base);
   url.pathname = `${base.pathname.replace(/\/+$/, "")}/reconcile/${path.map(encodeURIComponent).join("/")}`;
   if (dryRun) url.searchParams.set("dryRun", "true");
@@ -20,7 +20,7 @@ export async function requestReconcile(
     throw new Error(`no answer from ${base.origin}: ${messageOf(cause)}; is unmoor serve or run listening there?`);
   });
   const answer = tryParseJson(body);
-  const report = reportSchema.safeParse(answer);
+  const report = manualReportSchema.safeParse(answer);
   if (report.success) return { ok: status === 200, report: report.data };
   const message = valueAt(answer, ["message"]);
   const advice = status === 401 && !token ? "; give one with --token-file" : "";

@@ -1,8 +1,8 @@
 import { builtInFunctions } from "../../functions/index.ts";
 import { type FunctionDefinition, isFunctionDefinition } from "../../shared/definition/function.ts";
 import { configure } from "../../shared/definition/settings.ts";
-import { createFunctionApp } from "../../shared/host/function-app.ts";
-import { checkSenderPolicy, createGate, type SenderPolicy } from "../../shared/host/gate.ts";
+import { checkSenderPolicy, createAuth, type SenderPolicy } from "../../shared/host/auth.ts";
+import { createFunctionApp } from "../../shared/host/routes/functions.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { createLogger, type Logger } from "../../shared/log.ts";
 
@@ -54,8 +54,8 @@ export function createHandler(
   async function start(): Promise<FetchHandler> {
     const loaded = configure(await Promise.all(loaders.map((load) => load())), set);
     const client = await connect({ kubeconfig, context });
-    const gate = createGate(client.transport, options, log);
-    const app = createFunctionApp(loaded, { reader: client, writer: client, log }, { gate, maxRequests });
+    const auth = createAuth(client.transport, options, log);
+    const app = createFunctionApp(loaded, { reader: client, writer: client, log }, { auth, maxRequests });
     return async (request) => app.fetch(request);
   }
 

@@ -1,7 +1,7 @@
 import { lookup } from "node:dns/promises";
-import { createGate, type Gate } from "../../shared/host/gate.ts";
-import type { App, AppOptions } from "../../shared/host/http.ts";
+import { type Auth, createAuth } from "../../shared/host/auth.ts";
 import { type Listener, listen } from "../../shared/host/listen.ts";
+import type { App, AppOptions } from "../../shared/host/routes/app.ts";
 import { valueAt } from "../../shared/json.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Logger } from "../../shared/log.ts";
@@ -9,7 +9,7 @@ import { messageOf } from "../../shared/text.ts";
 import { type ListenFlags, parsePort } from "../cli/options.ts";
 
 /** What an app needs to turn callers away. */
-export type Defences = Pick<AppOptions, "gate" | "maxRequests">;
+export type Defences = Pick<AppOptions, "auth" | "maxRequests">;
 
 interface Host {
   client: KubeClient;
@@ -29,7 +29,7 @@ export async function openListener(
   const { address } = await lookup(host).catch((cause: unknown) => {
     throw new Error(`cannot listen on ${host} port ${port}: ${messageOf(cause)}`, { cause });
   });
-  const app = appFor({ gate: gateFor(service, address), maxRequests: flags.maxRequests });
+  const app = appFor({ auth: authFor(service, address), maxRequests: flags.maxRequests });
   const listener = await listen(app, { host: address, port }).catch((cause: unknown) => {
     const taken = valueAt(cause, ["code"]) === "EADDRINUSE";
     // A command that is content with any port does not fail over a variable that another process also read.
@@ -44,16 +44,16 @@ export async function openListener(
   return listener;
 }
 
-function gateFor({ client, flags, log }: Host, address: string): Gate | undefined {
+function authFor({ client, flags, log }: Host, address: string): Auth | undefined {
   const { allowSender: allowSenders, audience, allowUnauthenticatedEvents } = flags;
   // In a Knative Service, a sidecar forwards the whole network's requests to loopback.
   const local = /^(::1$|(::ffff:)?127\.)/.test(address) && !process.env.K_SERVICE;
   if (local && !allowSenders && !audience && !allowUnauthenticatedEvents) return undefined;
-  const gate = createGate(client.transport, { allowSenders, audience, allowUnauthenticatedEvents }, log);
+  const auth = createAuth(client.transport, { allowSenders, audience, allowUnauthenticatedEvents }, log);
   if (allowUnauthenticatedEvents) log.warn("events are taken from anybody who can connect");
   else if (!allowSenders)
     log.warn("every event will be refused; give --allow-sender USERNAME or --allow-unauthenticated-events");
-  return gate;
+  return auth;
 }
 
 function portVariable(): number | undefined {

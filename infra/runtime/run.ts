@@ -1,5 +1,5 @@
 import { handleTrigger } from "../../shared/host/dispatch.ts";
-import { createFunctionApp } from "../../shared/host/function-app.ts";
+import { createFunctionApp } from "../../shared/host/routes/functions.ts";
 import { type Service, watchUntilStopped } from "./watch.ts";
 
 /** The watcher and the functions in this process, until it is stopped. Events skip HTTP, but nothing else. */

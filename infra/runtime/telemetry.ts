@@ -36,7 +36,7 @@ async function openMetrics(command: Command, { functions, flags, log }: Service,
   const { host = "127.0.0.1" } = flags;
   const { createMetrics } = await import("../../shared/telemetry/metrics.ts");
   const metrics = createMetrics({ functions: functions.map(({ name }) => name), serves: command !== "watch" });
-  const { createApp, endpoint } = await import("../../shared/host/http.ts");
+  const { createApp, endpoint } = await import("../../shared/host/routes/app.ts");
   const { listen } = await import("../../shared/host/listen.ts");
   const app = createApp({ log, ready: () => {} });
   const headers = { "content-type": metrics.contentType };

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import type { App } from "../../shared/host/http.ts";
+import type { App } from "../../shared/host/routes/app.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import type { Logger } from "../../shared/log.ts";
@@ -33,7 +33,7 @@ export async function watchAlone(service: Service, sink: string, binding: SinkBi
   const deliver = httpSink(sink, binding);
   const listens = flags.port !== undefined || flags.host !== undefined || process.env.PORT;
   if (!listens) return watchUntilStopped(service, () => deliver, undefined);
-  const { createReplyApp } = await import("../../shared/host/reply-app.ts");
+  const { createReplyApp } = await import("../../shared/host/routes/replies.ts");
   const appFor: AppFor = (shift, defences) => {
     const state = { ready: () => shift.ready(), standsBy: () => shift.standsBy };
     return createReplyApp((reply) => shift.watcher?.receive(reply), { ...defences, ...state, log, stopping });

@@ -2,7 +2,7 @@ import type { Handler } from "hono";
 import type { FunctionDefinition } from "../definition/function.ts";
 import { callOf, readBody } from "../host/call.ts";
 import { RequestError } from "../host/errors.ts";
-import { type App, type AppOptions, createApp, route } from "../host/http.ts";
+import { type App, type AppOptions, createApp, route } from "../host/routes/app.ts";
 import { tryParseJson } from "../json.ts";
 import { truncate } from "../text.ts";
 import { review } from "./review.ts";

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { finished } from "node:stream";
 import type { Call, Endpoint } from "./call.ts";
-import type { App } from "./http.ts";
+import type { App } from "./routes/app.ts";
 
 const PLAIN_HOST = /^([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?$/i;
 /** How long a sender may go on with a body that was refused, so that it can still read the answer. */

@@ -6,8 +6,8 @@ import { type Runtime, runPass } from "../engine/engine.ts";
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { describeRef, kindKey, kindOf } from "../kube/objects.ts";
 import { RequestError } from "./errors.ts";
-import { fitReplyData } from "./fit.ts";
-import { countHop } from "./hops.ts";
+import { countHop } from "./follow-ups.ts";
+import { fitReplyData } from "./reply-size.ts";
 
 /** One pass, and its one reply. Throws RequestError for a trigger that cannot be meant, or if the API server is down. */
 export async function handleTrigger(

@@ -10,10 +10,10 @@ import { markKey } from "../engine/marks.ts";
 import { decodeReply, decodeTrigger, encodeEvent } from "../events/codec.ts";
 import { EventType } from "../events/protocol.ts";
 import { KubeClient } from "../kube/client.ts";
-import { OfflineCluster } from "../kube/offline.ts";
 import { createLogger, silentLogger } from "../log.ts";
-import { createFunctionApp } from "./function-app.ts";
-import { countHop } from "./hops.ts";
+import { OfflineCluster } from "../manifests/index.ts";
+import { countHop } from "./follow-ups.ts";
+import { createFunctionApp } from "./routes/functions.ts";
 
 const resource = { group: "example.dev", version: "v1", kind: "Queue", spec: z.object({}) };
 const type = { apiVersion: "example.dev/v1", kind: "Queue" };

@@ -5,8 +5,8 @@ import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { silentLogger } from "../log.ts";
 import { callOf, json, readBody } from "./call.ts";
-import { createApp, endpoint, route } from "./http.ts";
 import { listen } from "./listen.ts";
+import { createApp, endpoint, route } from "./routes/app.ts";
 
 const MIB = 1024 * 1024;
 

@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { serveDirectly } from "./direct.ts";
-import type { App } from "./http.ts";
+import type { App } from "./routes/app.ts";
 
 // Longer than the idle time of senders and proxies, so that they close first and no event meets a closing socket.
 const KEEP_ALIVE_MS = 120_000;

@@ -5,10 +5,10 @@ import type { Runtime } from "../engine/engine.ts";
 import { EventType, objectRefSchema, type Reply, type TriggerType } from "../events/protocol.ts";
 import { apiVersionOf, type ObjectRef } from "../kube/objects.ts";
 import { describeIssues, messageOf } from "../text.ts";
+import type { Authorize } from "./auth.ts";
 import { answerInFull, findDerived, unknownFunction } from "./dispatch.ts";
 import { type ErrorStatus, RequestError, statusOf } from "./errors.ts";
-import type { Authorize } from "./gate.ts";
-import { logPass, type Report, reportOn } from "./report.ts";
+import { logPass, type ManualReport, reportOn } from "./manual-report.ts";
 import type { ResourceAttributes } from "./reviews.ts";
 
 const MAX_PASSES = 32;
@@ -27,7 +27,7 @@ export async function reconcileByHand(
   functions: readonly FunctionDefinition[],
   request: ManualRequest,
   runtime: Runtime,
-): Promise<{ status: 200 | ErrorStatus; report: Report }> {
+): Promise<{ status: 200 | ErrorStatus; report: ManualReport }> {
   const fn = (await findDerived(functions, request.function, runtime)) ?? resolveFunction(functions, request.function);
   const send = async (type: TriggerType, data: ObjectRef): Promise<Reply> => {
     const trigger = { id: randomUUID(), source: "/unmoor/manual", type, function: fn.name, data };

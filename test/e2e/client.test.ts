@@ -3,12 +3,11 @@ import { FOREIGN_FINALIZER, useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { defineFunction, kinds, z } from "../../shared/index.ts";
-import { builtInKinds } from "../../shared/kube/built-in.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { KindNotServedError } from "../../shared/kube/errors.ts";
 import { refTo } from "../../shared/kube/objects.ts";
-import { OfflineCluster } from "../../shared/kube/offline.ts";
 import { matchesSelector } from "../../shared/kube/selector.ts";
+import { builtInKinds, OfflineCluster } from "../../shared/manifests/index.ts";
 import { startProxy } from "../support/proxy.ts";
 
 const group = "example.dev";

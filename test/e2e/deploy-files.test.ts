@@ -1,7 +1,7 @@
 import { cpSync, mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, join, posix, relative } from "node:path";
 import { expect, test } from "vitest";
-import { parseManifests } from "../../shared/kube/manifests.ts";
+import { parseManifests } from "../../shared/manifests/index.ts";
 import { findKubectl, printManifests, ROOT, templateOf } from "../support/deployment.ts";
 import { folderWith } from "../support/loopback.ts";
 import { TestProcess } from "../support/process.ts";

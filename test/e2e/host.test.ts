@@ -4,8 +4,8 @@ import { useCluster } from "../../infra/testing/cluster.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { decodeReply } from "../../shared/events/codec.ts";
 import { EventType } from "../../shared/events/protocol.ts";
-import { createFunctionApp } from "../../shared/host/function-app.ts";
-import { reportSchema } from "../../shared/host/report.ts";
+import { manualReportSchema } from "../../shared/host/manual-report.ts";
+import { createFunctionApp } from "../../shared/host/routes/functions.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { silentLogger as log } from "../../shared/log.ts";
 import note from "../fixtures/cli/note.ts";
@@ -18,7 +18,7 @@ const host = (client = cluster.unmoor.client, fn = note) =>
 
 async function byHand(namespace: string, query = "", app = host()) {
   const response = await app.request(`/reconcile/notebook/${namespace}/memo${query}`, { method: "POST" });
-  const report = reportSchema.parse(await response.json());
+  const report = manualReportSchema.parse(await response.json());
   return { status: response.status, ...report, done: report.writes.map(({ verb, target }) => `${verb} ${target}`) };
 }
 

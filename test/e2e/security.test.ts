@@ -11,7 +11,7 @@ import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { decodeReply, encodeEvent } from "../../shared/events/codec.ts";
 import { EventType } from "../../shared/events/protocol.ts";
-import { createFunctionApp } from "../../shared/host/function-app.ts";
+import { createFunctionApp } from "../../shared/host/routes/functions.ts";
 import { digest } from "../../shared/json.ts";
 import { createLogger, silentLogger as log } from "../../shared/log.ts";
 import note from "../fixtures/cli/note.ts";

@@ -6,8 +6,8 @@ import { sampleCluster } from "../../infra/local/cluster-api/sample.ts";
 import { FOREIGN_FINALIZER, useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { readManifests } from "../../shared/kube/manifests.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
+import { readManifests } from "../../shared/manifests/index.ts";
 import { exampleCrd, MODES, namespaceRef, ownedBy, usePolicies, workload } from "../support/policy.ts";
 import { startStandInClusterController } from "../support/stand-in-cluster.ts";
 

@@ -9,8 +9,8 @@ import { EventType } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { reconcileByHand } from "../../shared/host/manual.ts";
 import { connect } from "../../shared/kube/client.ts";
-import { readManifests } from "../../shared/kube/manifests.ts";
 import { isDeleting, refTo } from "../../shared/kube/objects.ts";
+import { readManifests } from "../../shared/manifests/index.ts";
 import {
   exampleCrd,
   MODES,

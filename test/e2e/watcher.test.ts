@@ -6,7 +6,7 @@ import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { httpSink } from "../../infra/watcher/deliver/http-sink.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { createFunctionApp } from "../../shared/host/function-app.ts";
+import { createFunctionApp } from "../../shared/host/routes/functions.ts";
 import { configMap, noteFunction, watcherScene } from "../support/watcher-scene.ts";
 
 const plain = ["echo", "silent", "gone", "expired", "paged", "cold", "broker", "fight", "left", "restart", "stop"];

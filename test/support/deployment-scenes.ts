@@ -9,8 +9,8 @@ import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import { progressOf } from "../../shared/engine/inventory.ts";
 import { HOLD_LABEL } from "../../shared/engine/marks.ts";
 import { defineFunction, kinds, z } from "../../shared/index.ts";
-import { readManifests } from "../../shared/kube/manifests.ts";
 import { isDeleting, type KubeObject, type Manifest } from "../../shared/kube/objects.ts";
+import { readManifests } from "../../shared/manifests/index.ts";
 import { ROOT, refusals } from "./deployment.ts";
 import { startSolrStandIn } from "./solr-stand-in.ts";
 

@@ -4,8 +4,8 @@ import { createNamer } from "../../infra/deploy/manifests/plurals.ts";
 import { kindsOf } from "../../infra/deploy/manifests/rights.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { isRecord } from "../../shared/json.ts";
-import { parseManifests } from "../../shared/kube/manifests.ts";
 import { kindKey, kindOf, type Manifest } from "../../shared/kube/objects.ts";
+import { parseManifests } from "../../shared/manifests/index.ts";
 import { printManifests } from "../support/deployment.ts";
 import { upstreamCrds } from "./load.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { parseManifests, readManifests } from "../../shared/kube/manifests.ts";
 import type { Manifest } from "../../shared/kube/objects.ts";
+import { parseManifests, readManifests } from "../../shared/manifests/index.ts";
 
 /** UNMOOR_UPSTREAM names a folder with PROJECT/crds/ and PROJECT/samples/ for each upstream project. */
 export function upstreamPath(...parts: string[]): string {

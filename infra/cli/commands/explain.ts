@@ -44,7 +44,7 @@ export const explainCommand = defineCommand({
 }).action(async (words: string[], flags: Flags) => {
   if (flags.watch && flags.output === "mermaid") throw new Error("--watch prints text or json, not mermaid");
   if (flags.watch && flags.policy) throw new Error("--watch follows a real deletion, so it takes no --policy");
-  const { readManifests } = await import("../../../shared/kube/manifests.ts");
+  const { readManifests } = await import("../../../shared/manifests/index.ts");
   const { loadFunctions } = await import("../../loader/index.ts");
   const { connect } = await import("../../../shared/kube/client.ts");
   const { resolveObject } = await import("../../../shared/kube/resolve.ts");

@@ -1,5 +1,5 @@
 import { Argument, Option } from "commander";
-import type { Report } from "../../../shared/host/report.ts";
+import type { ManualReport } from "../../../shared/host/manual-report.ts";
 import { readToken } from "../../../shared/host/token-file.ts";
 import { describeRef } from "../../../shared/kube/objects.ts";
 import { isPathSegment } from "../../../shared/kube/paths.ts";
@@ -75,7 +75,7 @@ async function contextNamespace(flags: ClusterFlags): Promise<string> {
   }
 }
 
-function summary({ object, outcome, dryRun, stage, message, writes, completedStages }: Report): string[] {
+function summary({ object, outcome, dryRun, stage, message, writes, completedStages }: ManualReport): string[] {
   const count = `${writes.length || "no"} write${writes.length === 1 ? "" : "s"}${dryRun ? " planned (dry run)" : ""}`;
   return [
     ...completedStages.map((name) => `stage ${name} ${dryRun ? "would complete" : "completed"}`),

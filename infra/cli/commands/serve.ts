@@ -53,7 +53,7 @@ export const serveCommand = defineCommand({
     const { client, instrument } = observed;
     await prefetch(client, functions);
     // Loaded while the API server does its part of the handshakes.
-    const { createFunctionApp } = await import("../../../shared/host/function-app.ts");
+    const { createFunctionApp } = await import("../../../shared/host/routes/functions.ts");
     const { openListener } = await import("../../runtime/listener.ts");
     const { withWebhook } = await import("../../runtime/webhook.ts");
 

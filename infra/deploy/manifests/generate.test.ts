@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { EventType, REPLY_TYPES } from "../../../shared/events/protocol.ts";
 import { apiGroup, defineFunction, kind, kinds, z } from "../../../shared/index.ts";
-import { parseManifests } from "../../../shared/kube/manifests.ts";
+import { parseManifests } from "../../../shared/manifests/index.ts";
 import { routesOf } from "../../../test/support/broker.ts";
 import { loadFunctions } from "../../loader/index.ts";
 import { generateManifests } from "./generate.ts";

@@ -1,8 +1,8 @@
 import { pluralOf } from "../../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
 import type { Kind } from "../../../shared/definition/kinds.ts";
-import { builtInKinds } from "../../../shared/kube/built-in.ts";
 import { kindKey } from "../../../shared/kube/objects.ts";
+import { builtInKinds } from "../../../shared/manifests/index.ts";
 
 export interface Naming {
   /** `*` for a whole group. */

@@ -1,7 +1,7 @@
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
 import { deriveFunction } from "../../../shared/engine/derive.ts";
-import { readManifests } from "../../../shared/kube/manifests.ts";
 import { describeRef, kindOf, refTo } from "../../../shared/kube/objects.ts";
+import { readManifests } from "../../../shared/manifests/index.ts";
 import { messageOf } from "../../../shared/text.ts";
 
 /** The functions that the objects in `files` define, by the function that derives them. */

@@ -3,7 +3,7 @@ import { basename, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { builtInFunctions } from "../../../functions/index.ts";
 import { hasAdmissionHook } from "../../../shared/admission/app.ts";
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
-import { checkSenderPolicy } from "../../../shared/host/gate.ts";
+import { checkSenderPolicy } from "../../../shared/host/auth.ts";
 import { ensureCertificates } from "../certificates.ts";
 import { defaultCertDir, hostOf } from "../webhook.ts";
 import { webhookUrlIn } from "./admission.ts";

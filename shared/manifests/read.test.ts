@@ -2,7 +2,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { folderWith } from "../../test/support/loopback.ts";
-import { parseDocuments, parseManifests, readDocuments, readManifests } from "./manifests.ts";
+import { parseDocuments, parseManifests, readDocuments, readManifests } from "./read.ts";
 
 const [a, b] = ["a", "bé"].map((name) => ({ apiVersion: "v1", kind: "ConfigMap", metadata: { name } }));
 const yaml = ({ metadata }) => `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${metadata.name}\n`;

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { generateCrd } from "../crd/generate.ts";
 import { apiGroup, defineFunction, kind, kinds, z } from "../index.ts";
-import { KindNotServedError } from "./errors.ts";
-import { refTo } from "./objects.ts";
+import { KindNotServedError } from "../kube/errors.ts";
+import { refTo } from "../kube/objects.ts";
 import { OfflineCluster } from "./offline.ts";
 
 const group = "example.dev";

@@ -1,17 +1,17 @@
 import type { Context } from "hono";
-import type { FunctionDefinition } from "../definition/function.ts";
-import type { Runtime } from "../engine/engine.ts";
-import { carriesWholeObject, NOTICE_TYPES } from "../events/api-server-source.ts";
-import { asNotice, asTrigger, encodeEvent, type ReceivedEvent, readEvent } from "../events/codec.ts";
-import { EventType, REPLY_TYPES, type Reply } from "../events/protocol.ts";
-import { callOf, readBody } from "./call.ts";
-import { handleTrigger } from "./dispatch.ts";
-import { isNotOurs, RequestError } from "./errors.ts";
-import { type App, type AppOptions, createApp, endpoint, route } from "./http.ts";
-import { limitRequests } from "./load.ts";
-import { reconcileByHand } from "./manual.ts";
-import { handleNotice } from "./notices.ts";
-import { logPass } from "./report.ts";
+import type { FunctionDefinition } from "../../definition/function.ts";
+import type { Runtime } from "../../engine/engine.ts";
+import { carriesWholeObject, NOTICE_TYPES } from "../../events/api-server-source.ts";
+import { asNotice, asTrigger, encodeEvent, type ReceivedEvent, readEvent } from "../../events/codec.ts";
+import { EventType, REPLY_TYPES, type Reply } from "../../events/protocol.ts";
+import { handleNotice } from "../api-server-source.ts";
+import { callOf, readBody } from "../call.ts";
+import { handleTrigger } from "../dispatch.ts";
+import { isNotOurs, RequestError } from "../errors.ts";
+import { reconcileByHand } from "../manual.ts";
+import { logPass } from "../manual-report.ts";
+import { type App, type AppOptions, createApp, endpoint, route } from "./app.ts";
+import { limitRequests } from "./limits.ts";
 
 /** The API server takes objects of up to 3 MiB. */
 const MAX_OBJECT_MIB = 4;
@@ -23,13 +23,13 @@ export function createFunctionApp(
   options: Partial<Omit<AppOptions, "log">> = {},
 ): App {
   const app = createApp({ log: runtime.log, ready: () => runtime.reader.ready(), ...options });
-  const { gate } = options;
-  // Inside the gate, so that strangers take no place from those who may call.
+  const { auth } = options;
+  // Inside the auth, so that strangers take no place from those who may call.
   const limited = limitRequests(options.maxRequests);
 
   endpoint(app, "POST", "/", async (call) => {
     const { headers } = call;
-    await gate?.admitSender(headers);
+    await auth?.admitSender(headers);
     if (call.query?.has("dryRun")) {
       throw new RequestError(400, "an event cannot be a dry run; use POST /reconcile/{function}/{namespace}/{name}");
     }
@@ -44,7 +44,7 @@ export function createFunctionApp(
 
   const manual = async (context: Context): Promise<Response> => {
     const call = callOf(context);
-    const authorize = await gate?.admitPerson(call.headers);
+    const authorize = await auth?.admitPerson(call.headers);
     const dryRun = readDryRun(call.query);
     const { function: wanted = "", namespace, name = "" } = context.req.param();
     const { status, report } = await limited(async () => {

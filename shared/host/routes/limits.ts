@@ -1,4 +1,4 @@
-import { RequestError } from "./errors.ts";
+import { RequestError } from "../errors.ts";
 
 const DEFAULT_MAX_REQUESTS = 128;
 

@@ -1,15 +1,15 @@
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { generateCrd } from "../crd/generate.ts";
-import { defineFunction, type Resource } from "../definition/function.ts";
-import { kinds } from "../definition/kinds.ts";
-import { decodeReply, encodeEvent } from "../events/codec.ts";
-import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
-import { structuredEvent } from "../events/structured.ts";
-import { OfflineCluster } from "../kube/offline.ts";
-import { silentLogger as log } from "../log.ts";
-import { createFunctionApp } from "./function-app.ts";
-import { createReplyApp } from "./reply-app.ts";
+import { generateCrd } from "../../crd/generate.ts";
+import { defineFunction, type Resource } from "../../definition/function.ts";
+import { kinds } from "../../definition/kinds.ts";
+import { decodeReply, encodeEvent } from "../../events/codec.ts";
+import { EventType, type Reply, type Trigger } from "../../events/protocol.ts";
+import { structuredEvent } from "../../events/structured.ts";
+import { silentLogger as log } from "../../log.ts";
+import { OfflineCluster } from "../../manifests/index.ts";
+import { createFunctionApp } from "./functions.ts";
+import { createReplyApp } from "./replies.ts";
 
 const define = (name: string, resource: Partial<Resource> = {}) =>
   defineFunction({

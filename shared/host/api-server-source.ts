@@ -6,7 +6,7 @@ import { EventType, objectRefSchema, type Reply, type Trigger } from "../events/
 import { kindOf, type ObjectRef, objectKey } from "../kube/objects.ts";
 import { handleTrigger } from "./dispatch.ts";
 import { isNotOurs } from "./errors.ts";
-import { logPass } from "./report.ts";
+import { logPass } from "./manual-report.ts";
 
 /** These bound the work that one event can ask for. */
 const MAX_TARGETS = 16;

@@ -17,7 +17,7 @@ export interface SenderPolicy {
 export type Authorize = (object: ResourceAttributes) => Promise<void>;
 
 /** Decides who may call. An app without one is open, which is for loopback only. */
-export interface Gate {
+export interface Auth {
   admitSender(headers: Call["headers"]): Promise<void>;
   admitPerson(headers: Call["headers"]): Promise<Authorize>;
 }
@@ -35,7 +35,7 @@ export function checkSenderPolicy({ allowSenders = [], audience, allowUnauthenti
   }
 }
 
-export function createGate(transport: Pick<Transport, "requestObject">, policy: SenderPolicy, log: Logger): Gate {
+export function createAuth(transport: Pick<Transport, "requestObject">, policy: SenderPolicy, log: Logger): Auth {
   checkSenderPolicy(policy);
   const { allowSenders = [], audience = DEFAULT_AUDIENCE, allowUnauthenticatedEvents } = policy;
   const reviews = new Reviews(transport, log);

@@ -1,10 +1,10 @@
 import { type Handler, Hono } from "hono";
-import type { Logger } from "../log.ts";
-import { messageOf, truncate } from "../text.ts";
-import { type Answer, type Call, callOf, type Endpoint, json, responseOf } from "./call.ts";
-import { type ErrorStatus, RequestError, statusOf } from "./errors.ts";
-import type { Gate } from "./gate.ts";
-import { shareFor } from "./load.ts";
+import type { Logger } from "../../log.ts";
+import { messageOf, truncate } from "../../text.ts";
+import type { Auth } from "../auth.ts";
+import { type Answer, type Call, callOf, type Endpoint, json, responseOf } from "../call.ts";
+import { type ErrorStatus, RequestError, statusOf } from "../errors.ts";
+import { shareFor } from "./limits.ts";
 
 /** On a closed listener, how often a stranger's request may cost a probe of the API server, or a line in the log. */
 const STRANGERS_MS = 1000;
@@ -21,7 +21,7 @@ export interface AppOptions {
   /** Aborted when shutdown begins. */
   stopping?: AbortSignal;
   /** Without it, anybody who can connect may call. */
-  gate?: Gate;
+  auth?: Auth;
   /** The most requests to work on at once. */
   maxRequests?: number;
 }
@@ -34,7 +34,7 @@ export interface App extends Hono {
 }
 
 /** What every listener has: probes, errors as JSON, and a closed door for browsers. */
-export function createApp({ log, ready, stopping, gate }: AppOptions): App {
+export function createApp({ log, ready, stopping, auth }: AppOptions): App {
   let quietUntil = 0;
   const refuse: App["refuse"] = (error, { method, path }) => {
     const status = statusOf(error);
@@ -45,7 +45,7 @@ export function createApp({ log, ready, stopping, gate }: AppOptions): App {
     return json({ message: messageOf(error) }, status, ERROR_HEADERS[status]);
   };
   const app: App = Object.assign(new Hono(), { endpoints: new Map(), refuse });
-  const probe = gate ? shareFor(STRANGERS_MS, ready) : ready;
+  const probe = auth ? shareFor(STRANGERS_MS, ready) : ready;
   // No page is served from here, so every Origin is another site's, even one that DNS has pointed at this address.
   app.use((context, next) => {
     if (context.req.header("origin") === undefined) return next();

@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { silentLogger as log } from "../log.ts";
-import { createGate } from "./gate.ts";
-import { createApp } from "./http.ts";
+import { createAuth } from "./auth.ts";
+import { createApp } from "./routes/app.ts";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["performance"] }));
 afterEach(() => void vi.useRealTimers());
@@ -15,13 +15,13 @@ function counted(audiences = ["unmoor"]) {
     const authenticated = body.spec.token.startsWith("good") && !server.revoked;
     return { status: { authenticated, audiences, user: { username: "broker" } } };
   }
-  const gate = createGate({ requestObject }, { allowSenders: ["broker"] }, log);
+  const auth = createAuth({ requestObject }, { allowSenders: ["broker"] }, log);
   const send = (token: string) =>
-    gate.admitSender({ authorization: `Bearer ${token}` }).then(
+    auth.admitSender({ authorization: `Bearer ${token}` }).then(
       () => 200,
       ({ status }) => status,
     );
-  return { server, gate, send };
+  return { server, auth, send };
 }
 
 test("a token is reviewed once in ten seconds, good or bad, and a revoked one stops working then", async () => {
@@ -60,9 +60,9 @@ test("a yes that does not name our audience is a no", async () => {
 });
 
 test("a failed review admits nobody, tells nothing and is not remembered", async () => {
-  const { server, gate, send } = counted();
+  const { server, auth, send } = counted();
   server.down = true;
-  const error = await gate.admitPerson({ authorization: "Bearer good" }).catch((cause) => cause);
+  const error = await auth.admitPerson({ authorization: "Bearer good" }).catch((cause) => cause);
   expect([error.status, error.message.includes("10.0.0.1"), await send("good")]).toEqual([503, false, 503]);
   server.down = false;
   expect(await send("good")).toBe(200);
@@ -70,7 +70,7 @@ test("a failed review admits nobody, tells nothing and is not remembered", async
 
 test("on a closed listener, probes cost one request a second", async () => {
   const ready = vi.fn();
-  const app = createApp({ log, ready, gate: counted().gate });
+  const app = createApp({ log, ready, auth: counted().auth });
   for (let count = 0; count < 5; count++) expect((await app.request("/readyz")).status).toBe(200);
   vi.advanceTimersByTime(1000);
   await app.request("/readyz");
@@ -82,5 +82,5 @@ test.each([
   [{ allowSenders: [""] }, /cannot be a sender/],
   [{ allowSenders: ["a"], allowUnauthenticatedEvents: true }, /both open/],
 ])("the policy %j is refused", (policy, cause) => {
-  expect(() => createGate({ requestObject: vi.fn() }, policy, log)).toThrow(cause);
+  expect(() => createAuth({ requestObject: vi.fn() }, policy, log)).toThrow(cause);
 });

@@ -1,5 +1,5 @@
 import { pluralOf } from "../crd/generate.ts";
-import { type KindRef, kindOf } from "./objects.ts";
+import { type KindRef, kindOf } from "../kube/objects.ts";
 
 /** What a cluster knows about a kind, in all its versions. */
 export interface KindFacts extends Omit<KindRef, "version"> {

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { encodeEvent } from "../events/codec.ts";
 import { EventType, type ReplyData, replyDataSchema, type Wake } from "../events/protocol.ts";
-import { fitReplyData } from "./fit.ts";
+import { fitReplyData } from "./reply-size.ts";
 
 const ref = { apiVersion: "example.dev/v1", kind: "Queue", namespace: "shop", name: "orders" };
 const many = <T>(length: number, make: (index: number) => T) => Array.from({ length }, (_, index) => make(index));

@@ -1,11 +1,9 @@
 import { z } from "zod";
 import { pluralOf } from "../crd/generate.ts";
 import { digest, isRecord } from "../json.ts";
-import { describeIssues } from "../text.ts";
-import { builtInKinds, type KindFacts } from "./built-in.ts";
-import type { ClusterReader, GetOptions, ListOptions } from "./client.ts";
-import type { ApiResource } from "./discovery.ts";
-import { KindNotServedError } from "./errors.ts";
+import type { ClusterReader, GetOptions, ListOptions } from "../kube/client.ts";
+import type { ApiResource } from "../kube/discovery.ts";
+import { KindNotServedError } from "../kube/errors.ts";
 import {
   apiVersionOf,
   describeRef,
@@ -17,9 +15,11 @@ import {
   type ObjectRef,
   objectKey,
   refTo,
-} from "./objects.ts";
-import { objectPath } from "./paths.ts";
-import { formatSelector, matchesSelector } from "./selector.ts";
+} from "../kube/objects.ts";
+import { objectPath } from "../kube/paths.ts";
+import { formatSelector, matchesSelector } from "../kube/selector.ts";
+import { describeIssues } from "../text.ts";
+import { builtInKinds, type KindFacts } from "./built-in-kinds.ts";
 
 export interface OfflineOptions {
   /** Served unless the manifests define the same kind. */

@@ -2,8 +2,8 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { isRecord, type JsonObject, tryParseJson } from "../json.ts";
+import type { Manifest } from "../kube/objects.ts";
 import { messageOf } from "../text.ts";
-import type { Manifest } from "./objects.ts";
 import { type Located, parseYaml } from "./yaml.ts";
 
 /** The YAML or JSON documents in `text`, without the empty ones. `source` names it in errors. */

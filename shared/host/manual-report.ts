@@ -7,7 +7,7 @@ import { shortType } from "../telemetry/instrument.ts";
 const { stage, reason, message, blockers, requeueAfterSeconds, writes } = replyDataSchema.shape;
 
 /** The manual trigger's answer: how the last pass ended, and what all of them did. */
-export const reportSchema = z.object({
+export const manualReportSchema = z.object({
   function: z.string().optional(),
   object: objectRefSchema,
   dryRun: z.boolean(),
@@ -22,9 +22,9 @@ export const reportSchema = z.object({
   writes: writes.unwrap(),
 });
 
-export type Report = z.infer<typeof reportSchema>;
+export type ManualReport = z.infer<typeof manualReportSchema>;
 
-export function reportOn(last: Reply, earlier: readonly Reply[], dryRun: boolean): Report {
+export function reportOn(last: Reply, earlier: readonly Reply[], dryRun: boolean): ManualReport {
   const passes = [...earlier, last];
   const { apiVersion, kind, namespace, name, uid, wakeOn: _wakeOn, writes: _writes, ...rest } = last.data;
   const { subscription: _subscription, ...details } = rest;

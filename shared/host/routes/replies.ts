@@ -1,10 +1,10 @@
-import { NOTICE_TYPES } from "../events/api-server-source.ts";
-import { decodeReply, EventError, readEvent } from "../events/codec.ts";
-import { type Reply, TRIGGER_TYPES } from "../events/protocol.ts";
-import { truncate } from "../text.ts";
-import { json, readBody } from "./call.ts";
-import { type App, type AppOptions, createApp, endpoint } from "./http.ts";
-import { limitRequests } from "./load.ts";
+import { NOTICE_TYPES } from "../../events/api-server-source.ts";
+import { decodeReply, EventError, readEvent } from "../../events/codec.ts";
+import { type Reply, TRIGGER_TYPES } from "../../events/protocol.ts";
+import { truncate } from "../../text.ts";
+import { json, readBody } from "../call.ts";
+import { type App, type AppOptions, createApp, endpoint } from "./app.ts";
+import { limitRequests } from "./limits.ts";
 
 /** A Trigger without a filter brings these too, and an error would fail the watcher's own open POST. */
 const FOR_FUNCTIONS: readonly (string | undefined)[] = [...TRIGGER_TYPES, ...NOTICE_TYPES];
@@ -20,7 +20,7 @@ export function createReplyApp(receive: (reply: Reply) => void, options: ReplyAp
   const limited = limitRequests(options.maxRequests);
   endpoint(app, "POST", "/", async (call) => {
     const { headers } = call;
-    await options.gate?.admitSender(headers);
+    await options.auth?.admitSender(headers);
     try {
       const reply = decodeReply(headers, await limited(() => readBody(call)));
       if (options.standsBy?.()) {
@@ -36,7 +36,7 @@ export function createReplyApp(receive: (reply: Reply) => void, options: ReplyAp
   // An event is only a hint, and the watcher sends another when no reply comes. So it is logged and not kept.
   endpoint(app, "POST", "/dead-letters", async (call) => {
     const { headers } = call;
-    await options.gate?.admitSender(headers);
+    await options.auth?.admitSender(headers);
     const { attributes } = readEvent(headers, await limited(() => readBody(call)));
     const text = (name: string): string | undefined => attributes[name]?.toString();
     options.log.warn("the broker gave up on an event", {

@@ -3,106 +3,115 @@ import { withScope } from "../../shared/engine/derive.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { type KindRef, kindOf } from "../../shared/kube/objects.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
-import { type CleanRun, runClean } from "./clean.ts";
-import { deletionScenarios } from "./deletion-scenarios.ts";
-import { faultScenarios } from "./fault-scenarios.ts";
-import { foreignScenarios } from "./foreign-scenarios.ts";
 import { FAMILIES, type Guarantee, NotApplicable, Violation } from "./guarantees.ts";
 import { seededRandom } from "./random.ts";
-import type { Baseline, Scenario } from "./scenario.ts";
-import { Expectation } from "./state.ts";
-import { type Setting, Trial } from "./trial.ts";
+import { type Baseline, type CleanRun, runClean, type Scenario, scenariosFor } from "./scenarios/index.ts";
+import { ExpectedState } from "./state.ts";
+import { Trial, type TrialOptions } from "./trial.ts";
 
 export interface ScenarioResult {
   name: string;
   outcome: "passed" | "failed" | "not applicable";
-  /** Those that it put to the test; for a failure, the one that broke. */
+  /** The guarantees that it tried or, for a failure, the one that broke. */
   guarantees: Guarantee[];
   message?: string;
   /** The faults that were injected. */
   faults: string[];
 }
 
-export interface CheckOptions extends Omit<Setting, "patienceMs"> {
+export interface CheckOptions extends Omit<TrialOptions, "stuckAfterMs"> {
   seed: number;
   /** Names of scenarios, or their beginnings up to a slash. The clean run is always made. */
   only?: readonly string[];
   onResult?: (result: ScenarioResult) => void;
 }
 
-export interface Findings {
+export interface CheckResult {
   scenarios: ScenarioResult[];
   /** The fields that differ between two clean runs, and so are not compared. */
   varying: string[];
 }
 
-const PATIENCE_MS = 20_000;
-const AT_ONCE = 8;
+type Run = (scenario: Scenario) => Promise<ScenarioResult>;
+
+const STUCK_AFTER_MS = 20_000;
+const CONCURRENCY = 8;
 
 /** Tries the guarantees on one function. It throws if the sample cannot be created, or the control plane fails. */
-export async function check(options: CheckOptions): Promise<Findings> {
-  const { seed, only, onResult, sample } = options;
-  const fn = options.fn.derived ? await withScope(options.fn, options.bench.client) : options.fn;
-  const setting = { ...options, fn, patienceMs: PATIENCE_MS };
-  const resources = await followKinds(setting);
-  const attempt = async ({ name, run }: Scenario): Promise<ScenarioResult> => {
-    const trial = new Trial(setting, seededRandom(seed, name));
-    const result = await run(trial).then(
-      () => ({ outcome: "passed" as const, guarantees: [...trial.tried].sort() }),
-      (error: unknown) => {
-        const message = messageOf(error);
-        if (error instanceof NotApplicable) return { outcome: "not applicable" as const, guarantees: [], message };
-        if (error instanceof Violation) return { outcome: "failed" as const, guarantees: [error.guarantee], message };
-        throw new Error(`scenario ${name} could not be run: ${message}`, { cause: error });
-      },
-    );
-    await trial.scene.sweep();
-    return { name, ...result, faults: [...trial.strikes] };
-  };
+export async function check({ seed, only, onResult, ...given }: CheckOptions): Promise<CheckResult> {
+  const fn = given.fn.derived ? await withScope(given.fn, given.sandbox.client) : given.fn;
+  const options = { ...given, fn, stuckAfterMs: STUCK_AFTER_MS };
+  const run: Run = (scenario) => runScenario(scenario, new Trial(options, seededRandom(seed, scenario.name)));
 
-  const runs: CleanRun[] = [];
-  const clean = (): Promise<ScenarioResult> =>
-    attempt({ name: "clean", run: async (trial) => void runs.push(await runClean(trial)) });
-  const mayCollide =
-    resources.some(({ namespaced }) => !namespaced) ||
-    sample.inputs.some(({ metadata }) => (metadata.namespace ?? sample.namespace) !== sample.namespace);
-  let results = await Promise.all(mayCollide ? [clean()] : [clean(), clean()]);
-  // Children in a namespace of the function's choosing show only now.
-  if (mayCollide ? runs.length === 1 : runs.length === 1 && runs[0]?.outside.length) results = [await clean()];
-  const [first, second] = runs;
-  const baseline = first && second && baselineFrom(first, second);
-  const unlike = baseline && second && describeUnlike(baseline, second);
-  const cleanResult: ScenarioResult = unlike
-    ? { name: "clean", outcome: "failed", guarantees: ["G7"], message: unlike, faults: [] }
-    : (results.find(({ outcome }) => outcome === "failed") ?? (results[0] as ScenarioResult));
-  onResult?.(cleanResult);
-  if (!baseline || unlike) return { scenarios: [cleanResult], varying: [] };
+  const { result: clean, baseline } = await runCleanTwice(run, options);
+  onResult?.(clean);
+  if (!baseline) return { scenarios: [clean], varying: [] };
 
-  const all = [...deletionScenarios(baseline, sample), ...foreignScenarios(baseline), ...faultScenarios(baseline)];
-  const chosen = choose(all, only);
-  const collides = first.outside.some((key) => second.outside.includes(key));
-  const done = new Map<Scenario, ScenarioResult>();
-  // Those that wait for the namespace controller go first, and the others fill their time.
-  const queue = chosen.toSorted(
-    (a, b) => Number(b.name.endsWith("/namespace")) - Number(a.name.endsWith("/namespace")),
-  );
+  const chosen = choose(scenariosFor(baseline, options.sample), only);
+  const results = new Map<Scenario, ScenarioResult>();
+  // The scenarios that wait for the namespace controller go first, so that the others run while they wait.
+  const isSlow = ({ name }: Scenario): boolean => name.endsWith("/namespace");
+  const queue = [...chosen.filter(isSlow), ...chosen.filter((scenario) => !isSlow(scenario))];
   const work = async (): Promise<void> => {
     for (let scenario = queue.shift(); scenario; scenario = queue.shift()) {
-      const result = await attempt(scenario);
-      done.set(scenario, result);
+      const result = await run(scenario);
+      results.set(scenario, result);
       onResult?.(result);
     }
   };
-  await Promise.all(Array.from({ length: collides ? 1 : AT_ONCE }, work)).finally(() => queue.splice(0));
+  // Emptying the queue stops the other workers when one has thrown.
+  await Promise.all(Array.from({ length: baseline.sharesNames ? 1 : CONCURRENCY }, work)).finally(() =>
+    queue.splice(0),
+  );
   return {
-    scenarios: [cleanResult, ...chosen.flatMap((scenario) => done.get(scenario) ?? [])],
+    scenarios: [clean, ...chosen.flatMap((scenario) => results.get(scenario) ?? [])],
     varying: [...new Set(Object.values(baseline.expected).flatMap(({ varying }) => varying))],
   };
 }
 
-/** Gives the kinds that a trial may write. */
-async function followKinds({ bench, fn, sample }: Setting): Promise<ApiResource[]> {
-  const { client } = bench.plane;
+async function runScenario({ name, run }: Scenario, trial: Trial): Promise<ScenarioResult> {
+  const result = await run(trial).then(
+    () => ({ outcome: "passed" as const, guarantees: [...trial.tried].sort() }),
+    (error: unknown) => {
+      const message = messageOf(error);
+      if (error instanceof NotApplicable) return { outcome: "not applicable" as const, guarantees: [], message };
+      if (error instanceof Violation) return { outcome: "failed" as const, guarantees: [error.guarantee], message };
+      throw new Error(`scenario ${name} could not be run: ${message}`, { cause: error });
+    },
+  );
+  await trial.fixture.freeNames();
+  return { name, ...result, faults: [...trial.faults] };
+}
+
+/** Two runs show which fields differ by nature. There is no baseline unless both pass and agree on the rest. */
+async function runCleanTwice(
+  run: Run,
+  options: TrialOptions,
+): Promise<{ result: ScenarioResult; baseline?: Baseline }> {
+  const { inputs, namespace } = options.sample;
+  const runs: CleanRun[] = [];
+  const clean = (): Promise<ScenarioResult> =>
+    run({ name: "clean", run: async (trial) => void runs.push(await runClean(trial)) });
+  const written = await followKinds(options);
+  const oneByOne =
+    written.some(({ namespaced }) => !namespaced) ||
+    inputs.some(({ metadata }) => (metadata.namespace ?? namespace) !== namespace);
+  const [one, other] = await Promise.all([clean(), oneByOne ? undefined : clean()]);
+  let result = other?.outcome === "failed" && one.outcome !== "failed" ? other : one;
+  // Two runs at once may also have collided over a child in a namespace of the function's choosing, which shows only now.
+  if (runs.length === 1 && (oneByOne || runs[0]?.outside.length)) result = await clean();
+
+  const [first, second] = runs;
+  if (!first || !second) return { result };
+  const baseline = baselineFrom(first, second);
+  const message = describeDifference(baseline, second);
+  if (!message) return { result, baseline };
+  return { result: { name: "clean", outcome: "failed", guarantees: ["G7"], message, faults: [] } };
+}
+
+/** Starts to record every kind that matters to a trial, and returns those that a trial may write. */
+async function followKinds({ sandbox, fn, sample }: TrialOptions): Promise<ApiResource[]> {
+  const { client } = sandbox.plane;
   const served = async (wanted: readonly KindRef[]): Promise<ApiResource[]> => {
     const found = wanted.map(async ({ group, kind }) =>
       kind === "*" ? client.kindsIn(group) : ((await client.resource({ group, kind })) ?? []),
@@ -112,17 +121,18 @@ async function followKinds({ bench, fn, sample }: Setting): Promise<ApiResource[
   const { group, kind } = fn.resource;
   const written = await served([{ group, kind }, ...fn.owns, ...fn.manages, ...sample.inputs.map(kindOf)]);
   const others = await served([kinds.ConfigMap, kinds.Pod, { group: "apps", kind: "ReplicaSet" }]);
-  await bench.history.follow([...written, ...others]);
+  await sandbox.history.follow([...written, ...others]);
   return written;
 }
 
 function baselineFrom(first: CleanRun, second: CleanRun): Baseline {
-  const expect = (phase: keyof CleanRun["states"]): Expectation =>
-    new Expectation(first.states[phase], second.states[phase]);
-  return { ...first, expected: { create: expect("create"), update: expect("update"), delete: expect("delete") } };
+  const expect = (phase: keyof CleanRun["states"]): ExpectedState =>
+    new ExpectedState(first.states[phase], second.states[phase]);
+  const expected = { create: expect("create"), update: expect("update"), delete: expect("delete") };
+  return { ...first, expected, sharesNames: first.outside.some((key) => second.outside.includes(key)) };
 }
 
-function describeUnlike({ expected }: Baseline, { states }: CleanRun): string | undefined {
+function describeDifference({ expected }: Baseline, { states }: CleanRun): string | undefined {
   for (const phase of ["create", "update", "delete"] as const) {
     const difference = expected[phase].difference(states[phase]);
     if (difference) return `two runs without faults differ after the ${phase}: ${difference}`;

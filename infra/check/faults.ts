@@ -6,7 +6,7 @@ import { describeRef, type KubeObject, type Manifest, type ObjectRef, refTo } fr
 import { pick, type Random } from "./random.ts";
 
 /** One request of a function. */
-export interface Call {
+export interface ApiCall {
   verb: "get" | "list" | "create" | "apply" | "patch" | "delete";
   /** Absent for a list. */
   ref?: ObjectRef;
@@ -14,7 +14,7 @@ export interface Call {
   crash(): void;
 }
 
-export type Interceptor = (call: Call, send: () => Promise<unknown>) => Promise<unknown>;
+export type Interceptor = (call: ApiCall, send: () => Promise<unknown>) => Promise<unknown>;
 
 /** What goes wrong during one phase of an object's life. */
 export interface Fault {
@@ -23,22 +23,22 @@ export interface Fault {
   deliver?(event: Target, invoke: (event: Target) => Promise<void>): Promise<void>;
 }
 
-/** Makes a fault for each phase. It says what it did through `strike`. */
-export type FaultMaker = (tools: { random: Random; strike(what: string): void }) => Fault;
+/** Makes a fault for each phase. It says what it did through `recordFault`. */
+export type FaultMaker = (tools: { random: Random; recordFault(what: string): void }) => Fault;
 
 const VERBS = new Set(["get", "list", "create", "apply", "patch", "delete"]);
-const STRIKES_PER_PHASE = 6;
+const FAULTS_PER_PHASE = 6;
 
-export function isWrite({ verb }: Call): boolean {
+export function isWrite({ verb }: ApiCall): boolean {
   return verb !== "get" && verb !== "list";
 }
 
-function describeCall({ verb, ref }: Call): string {
+function describeCall({ verb, ref }: ApiCall): string {
   return ref ? `${verb} ${describeRef({ kind: ref.kind, name: ref.name })}` : verb;
 }
 
-/** Stands for one process that serves the function. */
-export class Instance {
+/** Stands for one process that serves the function. Its client passes each request through `intercept`. */
+export class FunctionProcess {
   readonly client: KubeClient;
   crashed = false;
   intercept: Interceptor = (_call, send) => send();
@@ -55,25 +55,25 @@ export class Instance {
           if (this.crashed) throw new UnreachableError("the invocation has crashed");
           const send = async (): Promise<unknown> => member.apply(target, args);
           const subject = args[0] as ObjectRef | Manifest | KubeObject;
-          // An Event is no part of an object's life, and may be lost.
+          // Kubernetes Events are allowed to get lost, so they are neither counted nor made to fail.
           if (!VERBS.has(String(name)) || (name === "create" && subject.kind === "Event")) return send();
           const ref = name === "list" ? undefined : "metadata" in subject ? refTo(subject) : subject;
-          return this.intercept({ verb: name as Call["verb"], ref, crash }, send);
+          return this.intercept({ verb: name as ApiCall["verb"], ref, crash }, send);
         };
       },
     });
   }
 }
 
-/** The write succeeds, and the function never hears of it. It dies there, or else carries on. */
+/** The write at this position succeeds, but the function gets no response. After a crash it can send nothing more. */
 export function afterWrite(position: number, effect: "crash" | "lost response"): FaultMaker {
-  return ({ strike }) => {
+  return ({ recordFault }) => {
     let writes = 0;
     return {
       async intercept(call, send) {
         const answer = await send();
         if (!isWrite(call) || ++writes !== position) return answer;
-        strike(`${effect} after ${describeCall(call)}`);
+        recordFault(`${effect} after ${describeCall(call)}`);
         if (effect === "crash") call.crash();
         throw new UnreachableError("the connection was lost");
       },
@@ -81,35 +81,36 @@ export function afterWrite(position: number, effect: "crash" | "lost response"):
   };
 }
 
+/** Answers some requests with this status. The first write of each phase gets it at the latest. */
 export function refusals(status: 409 | 429 | 500): FaultMaker {
-  return ({ random, strike }) => {
-    let struck = 0;
+  return ({ random, recordFault }) => {
+    let injected = 0;
     return {
       async intercept(call, send) {
-        const eligible = struck < STRIKES_PER_PHASE && (status !== 409 || isWrite(call));
-        if (!eligible || (random() > 0.3 && (struck > 0 || !isWrite(call)))) return send();
-        struck++;
-        strike(`${status} for ${describeCall(call)}`);
+        const eligible = injected < FAULTS_PER_PHASE && (status !== 409 || isWrite(call));
+        if (!eligible || (random() > 0.3 && (injected > 0 || !isWrite(call)))) return send();
+        injected++;
+        recordFault(`${status} for ${describeCall(call)}`);
         throw new ApiError(status, describeCall(call), { message: `HTTP ${status}, injected by unmoor check` });
       },
     };
   };
 }
 
-export const repeatedEvents: FaultMaker = ({ strike }) => ({
+export const repeatedEvents: FaultMaker = ({ recordFault }) => ({
   async deliver(event, invoke) {
-    strike("every event three times");
+    recordFault("every event three times");
     for (let count = 0; count < 3; count++) await invoke(event);
   },
 });
 
 /** `past` lasts through the phases, so that an event from the creation can arrive during the deletion. */
 export function reorderedEvents(past: Target[] = []): FaultMaker {
-  return ({ random, strike }) => ({
+  return ({ random, recordFault }) => ({
     async deliver(event, invoke) {
-      // The first is for an earlier object of this name.
+      // The oldest event is about an earlier object of the same name.
       if (past.length === 0) past.push({ ...event, uid: "00000000-0000-4000-8000-000000000000" });
-      strike("old events between new ones");
+      recordFault("old events between new ones");
       await invoke(pick(random, past) ?? event);
       past.push(event);
       await invoke(event);
@@ -117,24 +118,24 @@ export function reorderedEvents(past: Target[] = []): FaultMaker {
   });
 }
 
-export const droppedEvents: FaultMaker = ({ random, strike }) => {
-  let struck = 0;
+export const droppedEvents: FaultMaker = ({ random, recordFault }) => {
+  let injected = 0;
   return {
     async deliver(event, invoke) {
-      if (struck === STRIKES_PER_PHASE || (struck > 0 && random() > 0.6)) return invoke(event);
-      struck++;
-      strike("events dropped");
+      if (injected === FAULTS_PER_PHASE || (injected > 0 && random() > 0.6)) return invoke(event);
+      injected++;
+      recordFault("events dropped");
     },
   };
 };
 
-export const twoAtOnce: FaultMaker = ({ random, strike }) => ({
+export const twoAtOnce: FaultMaker = ({ random, recordFault }) => ({
   async intercept(_call, send) {
     await delay(random() * 15);
     return send();
   },
   async deliver(event, invoke) {
-    strike("two invocations at once");
+    recordFault("two invocations at once");
     await Promise.all([invoke(event), invoke(event)]);
   },
 });

@@ -4,15 +4,14 @@ import { kindKey, type ObjectMeta, type ObjectRef } from "../../shared/kube/obje
 import { silentLogger } from "../../shared/log.ts";
 import { DEFAULT_TIMING } from "../watcher/timing.ts";
 import { type KindObserver, Reflector } from "../watcher/watch/reflector.ts";
+import type { DeletionTimes } from "./order.ts";
 
 /** One object, with the resource versions at which its deletion began and ended. One etcd counts them for all kinds. */
-export interface Life {
+export interface ObjectHistory extends DeletionTimes {
   ref: ObjectRef;
   metadata: ObjectMeta;
-  began?: number;
-  gone?: number;
   /** A watch broke off, so `began` is the latest that it can have been, and `gone` the earliest. */
-  blurred?: boolean;
+  approximate?: boolean;
 }
 
 /**
@@ -21,7 +20,7 @@ export interface Life {
  */
 export class History {
   readonly #client: KubeClient;
-  readonly #lives = new Map<string, Life>();
+  readonly #objects = new Map<string, ObjectHistory>();
   readonly #changes = new Map<string | undefined, number>();
   readonly #reflectors = new Map<string, Reflector>();
 
@@ -46,12 +45,12 @@ export class History {
     await Promise.all([...this.#reflectors.values()].map(({ attempted }) => attempted));
   }
 
-  of(uid: string | undefined): Life | undefined {
-    return this.#lives.get(uid ?? "");
+  of(uid: string | undefined): ObjectHistory | undefined {
+    return this.#objects.get(uid ?? "");
   }
 
-  present(): Life[] {
-    return [...this.#lives.values()].filter(({ gone }) => gone === undefined);
+  present(): ObjectHistory[] {
+    return [...this.#objects.values()].filter(({ gone }) => gone === undefined);
   }
 
   /** Grows with every change in a namespace. */
@@ -64,28 +63,29 @@ export class History {
   }
 
   #listing(resource: ApiResource): ReturnType<KindObserver["listing"]> {
-    const isOfKind = ({ ref }: Life): boolean => ref.kind === resource.kind && ref.apiVersion === resource.apiVersion;
+    const isOfKind = ({ ref }: ObjectHistory): boolean =>
+      ref.kind === resource.kind && ref.apiVersion === resource.apiVersion;
     const unseen = new Set(this.present().filter(isOfKind));
     return {
       add: (metadata) => unseen.delete(this.#record(resource, metadata, false)),
       complete() {
-        for (const life of unseen) {
-          life.blurred = true;
-          life.began ??= Number.MAX_SAFE_INTEGER;
-          life.gone = Number(life.metadata.resourceVersion);
+        for (const object of unseen) {
+          object.approximate = true;
+          object.began ??= Number.MAX_SAFE_INTEGER;
+          object.gone = Number(object.metadata.resourceVersion);
         }
       },
     };
   }
 
-  #record({ apiVersion, kind }: ApiResource, metadata: ObjectMeta, gone: boolean): Life {
+  #record({ apiVersion, kind }: ApiResource, metadata: ObjectMeta, gone: boolean): ObjectHistory {
     const { namespace, name, uid, resourceVersion, deletionTimestamp } = metadata;
-    const life = this.#lives.get(uid) ?? { ref: { apiVersion, kind, namespace, name, uid }, metadata };
-    life.metadata = { ...metadata, managedFields: undefined };
-    if (gone || deletionTimestamp) life.began ??= Number(resourceVersion);
-    if (gone) life.gone = Number(resourceVersion);
-    this.#lives.set(uid, life);
+    const object = this.#objects.get(uid) ?? { ref: { apiVersion, kind, namespace, name, uid }, metadata };
+    object.metadata = { ...metadata, managedFields: undefined };
+    if (gone || deletionTimestamp) object.began ??= Number(resourceVersion);
+    if (gone) object.gone = Number(resourceVersion);
+    this.#objects.set(uid, object);
     this.#changes.set(namespace, this.changesIn(namespace) + 1);
-    return life;
+    return object;
   }
 }

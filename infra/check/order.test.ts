@@ -1,21 +1,55 @@
 import { expect, test } from "vitest";
-import { findDisorder } from "./order.ts";
+import { findDisorder, requireOrder, timesInAudit } from "./order.ts";
 
-const ref = (name: string) => ({ apiVersion: "v1", kind: "Thing", name, uid: name });
+const ref = (name: string) => ({ apiVersion: "example.dev/v1", kind: "Part", namespace: "shop", name });
 
 test.for([
   ["one after the other", { a: [1, 2], pod: [1, 2], b: [3, 4] }, {}, undefined],
-  ["begun while the earlier lingers", { a: [1, 4], pod: [1, 2], b: [3, 5] }, {}, "while Thing a of stage first"],
-  ["begun while the earlier's Pod lingers", { a: [1, 2], pod: [1, 4], b: [3, 5] }, {}, "while Thing pod of"],
+  ["begun while the earlier lingers", { a: [1, 4], pod: [1, 2], b: [3, 5] }, {}, "while Part a of stage first"],
+  ["begun while the earlier's Pod lingers", { a: [1, 2], pod: [1, 4], b: [3, 5] }, {}, "while Part pod of"],
   ["the same in a terminating namespace", { a: [1, 2], pod: [1, 4], b: [3, 5] }, { withPods: false }, undefined],
-  ["the earlier never went", { a: [], pod: [1, 2], b: [3, 4] }, {}, "while Thing a of"],
+  ["the earlier never went", { a: [], pod: [1, 2], b: [3, 4] }, {}, "while Part a of"],
   ["the earlier stays as an input", { a: [1, 9], pod: [1, 2], b: [3, 4] }, { needed: true }, undefined],
-  ["the later is only awaited", { a: [3, 4], pod: [3, 4], b: [1, 2] }, { paced: false }, undefined],
-])("order: %s", ([, times, { withPods = true, needed = false, paced = true }, message]) => {
-  const history = { of: (uid) => ({ began: times[uid][0], gone: times[uid][1] }) };
-  const steps = [
-    { name: "first", members: [{ ref: ref("a"), paced: true, needed, pods: [ref("pod")] }] },
-    { name: "second", members: [{ ref: ref("b"), paced }] },
+  ["the later is only awaited", { a: [3, 4], pod: [3, 4], b: [1, 2] }, { deletes: false }, undefined],
+])("order: %s", ([, times, { withPods = true, needed = false, deletes = true }, message]) => {
+  const timesOf = ({ name }) => ({ began: times[name][0], gone: times[name][1] });
+  const stages = [
+    { name: "first", members: [{ ref: ref("a"), deletes: true, needed, pods: [ref("pod")] }] },
+    { name: "second", members: [{ ref: ref("b"), deletes }] },
   ];
-  expect(findDisorder(history, steps, withPods)).toEqual(message && expect.stringContaining(message));
+  expect(findDisorder(stages, timesOf, { withPods })).toEqual(message && expect.stringContaining(message));
+});
+
+async function judgeAudit(...requests) {
+  const entries = requests.map((request, sequence) => {
+    const [verb, name, code = 200, namespace = "shop"] = request.split(" ");
+    return { sequence, verb, name, code: Number(code), namespace, group: "example.dev", resource: "parts" };
+  });
+  const stages = { workers: [ref("a"), ref("b")], network: [ref("c")] };
+  const reader = { resource: async () => ({ plural: "parts" }) };
+  return requireOrder(stages, await timesInAudit(entries, reader, Object.values(stages).flat()));
+}
+
+test("a stage that starts after the last finalizer of the one before is in order", async () => {
+  expect(await judgeAudit("delete a", "delete b", "patch a", "delete c", "get a")).toEqual([
+    { name: "workers", count: 2, began: 0, gone: 2 },
+    { name: "network", count: 1, began: 3, gone: 3 },
+  ]);
+});
+
+test("a delete that was only accepted does not count as gone", async () => {
+  await expect(judgeAudit("delete a", "delete b", "delete c", "patch a")).rejects.toThrow(
+    "out of order: Part c of stage network",
+  );
+});
+
+test("refused deletes and those in other namespaces do not count", async () => {
+  expect(await judgeAudit("delete c 403", "delete c 200 other", "delete a", "delete b", "delete c")).toHaveLength(2);
+});
+
+test("an object that nobody deleted fails the check, as does an empty stage", async () => {
+  await expect(judgeAudit("delete a", "patch b", "delete c")).rejects.toThrow(
+    "no record of the deletion of Part shop/b",
+  );
+  expect(() => requireOrder({ workers: [] }, () => ({}))).toThrow("had no objects");
 });

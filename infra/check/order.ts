@@ -1,45 +1,108 @@
-import type { ObjectRef } from "../../shared/kube/objects.ts";
-import type { History } from "./history.ts";
+// Judges the order of a teardown from the API server's own records. The checker, the demo, the soak and the end-to-end
+// tests all come here.
+import type { ClusterReader } from "../../shared/kube/client.ts";
+import { describeRef, kindOf, type ObjectRef, objectKey } from "../../shared/kube/objects.ts";
+import type { AuditEntry } from "../local/audit.ts";
 
-export interface Member {
+/** When an object's deletion began and when it was gone, in resource versions or in the audit log's request numbers. */
+export interface DeletionTimes {
+  began?: number;
+  gone?: number;
+}
+
+export interface ExpectedMember {
   ref: ObjectRef;
-  /** Its deletion is the stage's to time. Otherwise the stage only waits for it. */
-  paced: boolean;
-  /** Teardown reads it, so it stays to the end, and counts as absent once it is being deleted. */
+  /** False when the stage only waits for it, so that its deletion may begin at any time. */
+  deletes: boolean;
+  /** It is an input of the teardown, and so stays to the end. It counts as absent once its deletion has begun. */
   needed?: boolean;
+  /** Its Pods, which must be gone too before the next stage starts. */
   pods?: ObjectRef[];
 }
 
-/** A stage that has work. */
-export interface Step {
+export interface ExpectedStage {
   name: string;
   cleanup?: boolean;
-  members: Member[];
+  members: ExpectedMember[];
 }
+
+export interface StageTimes extends Required<DeletionTimes> {
+  name: string;
+  count: number;
+}
+
+type TimesOf = (ref: ObjectRef) => DeletionTimes | undefined;
+
+const NEVER = Number.POSITIVE_INFINITY;
 
 export function nameOf({ kind, name }: ObjectRef): string {
   return `${kind} ${name}`;
 }
 
-/** The first deletion that began before an earlier stage was absent. Every member's end must be in the history. */
+/** Describes the first deletion that began before an earlier stage was absent. An end without a record never came. */
 export function findDisorder(
-  history: Pick<History, "of">,
-  steps: readonly Step[],
-  withPods: boolean,
+  stages: readonly ExpectedStage[],
+  timesOf: TimesOf,
+  { withPods = true } = {},
 ): string | undefined {
-  for (const [index, earlier] of steps.entries()) {
+  for (const [index, earlier] of stages.entries()) {
     const ends = earlier.members.flatMap(({ ref, needed, pods = [] }) => [
-      { ref, at: history.of(ref.uid)?.[needed ? "began" : "gone"] },
-      ...(withPods ? pods : []).map((pod) => ({ ref: pod, at: history.of(pod.uid)?.gone })),
+      { ref, at: timesOf(ref)?.[needed ? "began" : "gone"] ?? NEVER },
+      ...(withPods ? pods : []).map((pod) => ({ ref: pod, at: timesOf(pod)?.gone ?? NEVER })),
     ]);
-    for (const later of steps.slice(index + 1)) {
-      for (const { ref } of later.members.filter(({ paced }) => paced)) {
-        const began = history.of(ref.uid)?.began ?? Number.POSITIVE_INFINITY;
-        const outlived = ends.find((end) => end.ref.uid !== ref.uid && (end.at ?? Number.POSITIVE_INFINITY) > began);
-        if (!outlived) continue;
-        return `${nameOf(ref)} of stage ${later.name} was deleted while ${nameOf(outlived.ref)} of stage ${earlier.name} was still there`;
+    for (const later of stages.slice(index + 1)) {
+      for (const { ref } of later.members.filter(({ deletes }) => deletes)) {
+        const began = timesOf(ref)?.began ?? NEVER;
+        const remaining = ends.find((end) => end.at > began && objectKey(end.ref) !== objectKey(ref));
+        if (!remaining) continue;
+        return `${nameOf(ref)} of stage ${later.name} was deleted while ${nameOf(remaining.ref)} of stage ${earlier.name} was still there`;
       }
     }
   }
   return undefined;
+}
+
+/** Throws unless each stage had objects, all of them were deleted, and the stages went in the order given. */
+export function requireOrder(objects: Record<string, ObjectRef[]>, timesOf: TimesOf): StageTimes[] {
+  const times = Object.entries(objects).map(([name, refs]): StageTimes => {
+    if (refs.length === 0) throw new Error(`the stage ${name} had no objects, so its order proves nothing`);
+    const stage = { name, count: refs.length, began: NEVER, gone: 0 };
+    for (const ref of refs) {
+      const { began, gone } = timesOf(ref) ?? {};
+      if (began === undefined || gone === undefined) {
+        throw new Error(`the API server has no record of the deletion of ${describeRef(ref)}`);
+      }
+      stage.began = Math.min(stage.began, began);
+      stage.gone = Math.max(stage.gone, gone);
+    }
+    return stage;
+  });
+  const stages = Object.entries(objects).map(([name, refs]) => ({
+    name,
+    members: refs.map((ref) => ({ ref, deletes: true })),
+  }));
+  const disorder = findDisorder(stages, timesOf);
+  if (disorder) throw new Error(`out of order: ${disorder}`);
+  return times;
+}
+
+/** The objects must be absent by now, because the last accepted write is taken for the one that removed each. */
+export async function timesInAudit(
+  entries: readonly AuditEntry[],
+  reader: Pick<ClusterReader, "resource">,
+  refs: readonly ObjectRef[],
+): Promise<TimesOf> {
+  const accepted = entries.filter(({ verb, code }) => ["update", "patch", "delete"].includes(verb) && code < 300);
+  const times = new Map<string, DeletionTimes>();
+  for (const ref of refs) {
+    const kind = kindOf(ref);
+    const plural = (await reader.resource(kind))?.plural;
+    const writes = accepted.filter(
+      ({ group, resource, namespace, name }) =>
+        group === kind.group && resource === plural && namespace === ref.namespace && name === ref.name,
+    );
+    const began = writes.find(({ verb }) => verb === "delete")?.sequence;
+    times.set(objectKey(ref), { began, gone: writes.at(-1)?.sequence });
+  }
+  return (ref) => times.get(objectKey(ref));
 }

@@ -1,8 +1,8 @@
 import { summarize } from "../../shared/text.ts";
-import type { Findings, ScenarioResult } from "./check.ts";
+import type { CheckResult, ScenarioResult } from "./check.ts";
 import { GUARANTEES, type Guarantee } from "./guarantees.ts";
 
-export interface Report {
+export interface CheckReport {
   function: string;
   seed: number;
   passed: boolean;
@@ -18,15 +18,18 @@ export interface Report {
   notCompared: string[];
 }
 
-export interface Circumstances extends Pick<Report, "function" | "seed" | "update"> {
+export interface ReportOptions extends Pick<CheckReport, "function" | "seed" | "update"> {
   /** Only some scenarios were asked for. */
   partial: boolean;
   replay(scenario: string): string;
 }
 
-export function reportOn({ scenarios, varying }: Findings, { partial, replay, ...about }: Circumstances): Report {
+export function reportOn(
+  { scenarios, varying }: CheckResult,
+  { partial, replay, ...about }: ReportOptions,
+): CheckReport {
   const complete = !partial && scenarios[0]?.outcome === "passed";
-  const guarantees = (Object.keys(GUARANTEES) as Guarantee[]).map((id): Report["guarantees"][number] => {
+  const guarantees = (Object.keys(GUARANTEES) as Guarantee[]).map((id): CheckReport["guarantees"][number] => {
     const count = (outcome: string): number =>
       scenarios.filter((each) => each.outcome === outcome && each.guarantees.includes(id)).length;
     const [passed, failed] = [count("passed"), count("failed")];
@@ -42,9 +45,9 @@ export function reportOn({ scenarios, varying }: Findings, { partial, replay, ..
   };
 }
 
-export function renderReport(report: Report): string[] {
+export function renderReport(report: CheckReport): string[] {
   const { scenarios, notCompared } = report;
-  const having = (outcome: string): Report["scenarios"] => scenarios.filter((each) => each.outcome === outcome);
+  const having = (outcome: string): CheckReport["scenarios"] => scenarios.filter((each) => each.outcome === outcome);
   const row = (guarantee: string, outcome: string, count: string): string =>
     `${guarantee.padEnd(32)}${outcome.padEnd(16)}${count}`.trimEnd();
   const [passed, failed, inapplicable] = [having("passed"), having("failed"), having("not applicable")];

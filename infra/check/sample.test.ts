@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { defineFunction, z } from "../../shared/index.ts";
-import { moved, subjectOf } from "./sample.ts";
+import { inNamespace, subjectOf } from "./sample.ts";
 
 const fn = defineFunction({
   resource: { group: "example.dev", version: "v1", kind: "Queue", spec: z.object({}) },
@@ -40,7 +40,7 @@ test.for([
 
 test("only fields that are about namespaces move", () => {
   const given = { name: "default", namespace: "default", targetNamespaces: ["default", "other"] };
-  expect(moved(given, "default", "here")).toEqual({
+  expect(inNamespace(given, "default", "here")).toEqual({
     name: "default",
     namespace: "here",
     targetNamespaces: ["here", "other"],

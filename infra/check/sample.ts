@@ -7,11 +7,11 @@ import { matchesSelector } from "../../shared/kube/selector.ts";
 export interface Sample {
   object: Manifest;
   updated: Manifest;
-  /** Where `updated` comes from, for people. */
+  /** Tells the user where `updated` comes from. */
   update: string;
   inputs: Manifest[];
   crds: Manifest[];
-  /** The one that each scenario replaces with its own. */
+  /** The object's namespace, which each scenario replaces with its own. */
   namespace: string;
 }
 
@@ -64,15 +64,17 @@ function sampleFrom(fn: FunctionDefinition, manifests: readonly Manifest[], sour
   };
 }
 
-/** Without what only the cluster that it was copied from can make sense of. */
+/** Drops the uid, owners and other metadata that are valid only in the cluster that the manifest was copied from. */
 function asWritten(manifest: Manifest): Manifest {
   const { name, namespace, labels, annotations } = manifest.metadata;
   return { ...manifest, metadata: { name, namespace, labels, annotations } };
 }
 
 /** Replaces a namespace's name in every field that is about namespaces, such as a subject's or `targetNamespaces`. */
-export function moved<T>(value: T, from: string, to: string, key = ""): T {
-  if (Array.isArray(value)) return value.map((item) => moved(item, from, to, key)) as T;
+export function inNamespace<T>(value: T, from: string, to: string, key = ""): T {
+  if (Array.isArray(value)) return value.map((item) => inNamespace(item, from, to, key)) as T;
   if (!isRecord(value)) return value === from && /namespace/i.test(key) ? (to as T) : value;
-  return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, moved(item, from, to, name)])) as T;
+  return Object.fromEntries(
+    Object.entries(value).map(([name, item]) => [name, inNamespace(item, from, to, name)]),
+  ) as T;
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Expectation, stateOf } from "./state.ts";
+import { ExpectedState, stateOf } from "./state.ts";
 
 const object = (kind: string, name: string, body = {}, uid = name) => ({
   apiVersion: "v1",
@@ -25,7 +25,7 @@ function run(n: number, changes = {}) {
   return stateOf(Object.values(objects).filter(Boolean), namespace, "parent");
 }
 
-const expected = new Expectation(run(1), run(2));
+const expected = new ExpectedState(run(1), run(2));
 
 test("runs that differ only in what must differ are alike, and what cannot be compared is named", () => {
   expect(expected.difference(run(3))).toBeUndefined();

@@ -4,13 +4,13 @@ import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
 import { summarize, truncate } from "../../shared/text.ts";
 
 /** Objects by `Kind name`, each as a value for every field, without what must differ from run to run. */
-export type State = { name: string; fields: Map<string, string> }[];
+export type ClusterState = { name: string; fields: Map<string, string> }[];
 
-/** Allocated by the cluster, or dependent on how many writes it took to get here. */
+/** The cluster allocates these fields, or they depend on the number of writes so far, so they are never compared. */
 const INCIDENTAL =
   /(^|\.)(clusterIPs?|nodePort|healthCheckNodePort|deployment\.kubernetes\.io\/revision|deprecated\.daemonset\.template\.generation)(\[|$)|unmoor\.dev\/.*\.(churn|applied|sum|on)(\.|$)/;
 
-export function stateOf(objects: readonly KubeObject[], namespace: string, parentUid: string): State {
+export function stateOf(objects: readonly KubeObject[], namespace: string, parentUid: string): ClusterState {
   const plain = (text: string): string =>
     text
       .replaceAll(namespace, "NAMESPACE")
@@ -32,7 +32,7 @@ export function stateOf(objects: readonly KubeObject[], namespace: string, paren
         ownerReferences: metadata.ownerReferences?.map((owner) => `${owner.kind} ${owner.name}`).sort(),
         deleting: isDeleting(object) || undefined,
       },
-      // The status of the others is their own controllers' business.
+      // Only the parent's status is the function's work.
       status: metadata.uid === parentUid ? status : undefined,
     };
     const fields = [...leaves(kept, "")].filter(([path]) => !INCIDENTAL.test(path));
@@ -47,7 +47,7 @@ export function* leaves(value: unknown, path: string): Generator<[string, string
   if (Array.isArray(value)) {
     for (const [index, item] of value.entries()) {
       const key = /(^|\.)conditions$/.test(path) && isRecord(item) ? item.type : index;
-      // Conditions are in no order, and those without a type are a log of the way here.
+      // Conditions are compared by type, since their order means nothing. Entries without a type are a log, and are skipped.
       if (key !== undefined) yield* leaves(item, `${path}[${key}]`);
     }
   } else if (isRecord(value)) {
@@ -61,12 +61,12 @@ export function* leaves(value: unknown, path: string): Generator<[string, string
  * The state that a run has to reach. What differs between two clean runs, such as a hash of the namespace or a
  * generated password, cannot be held against a third.
  */
-export class Expectation {
+export class ExpectedState {
   readonly #stableNames: Set<string>;
   readonly #expected: Map<string, Map<string, string>>;
   readonly #varying = new Set<string>();
 
-  constructor(first: State, second: State) {
+  constructor(first: ClusterState, second: ClusterState) {
     const names = new Set(second.map(({ name }) => name));
     this.#stableNames = new Set(first.map(({ name }) => name).filter((name) => names.has(name)));
     this.#expected = this.#grouped(first);
@@ -83,8 +83,8 @@ export class Expectation {
     return [...this.#varying];
   }
 
-  /** Undefined when there is none. */
-  difference(state: State): string | undefined {
+  /** Describes how a state differs from the expected one, or returns undefined if it does not. */
+  difference(state: ClusterState): string | undefined {
     const actual = this.#grouped(state);
     const found = [...new Set([...this.#expected.keys(), ...actual.keys()])].flatMap((name) => {
       const [want, have] = [this.#expected.get(name), actual.get(name)];
@@ -93,7 +93,7 @@ export class Expectation {
         const all = state.filter((each) => this.#groupOf(each.name) === name).map((each) => each.name);
         return `${summarize(all)}: ${have.get("")} of these, against ${want?.get("") ?? 0}`;
       }
-      // What a Secret holds is not for a terminal.
+      // A Secret's values must not be printed.
       const show = (value = "absent"): string => (name.startsWith("Secret ") ? "a value" : truncate(value, 160));
       return [...new Set([...(want?.keys() ?? []), ...have.keys()])]
         .filter((path) => want?.get(path) !== have.get(path) && !this.#varying.has(`${name}: ${path}`))
@@ -107,7 +107,7 @@ export class Expectation {
   }
 
   /** Objects whose names vary are compared kind by kind. The empty path holds their number. */
-  #grouped(state: State): Map<string, Map<string, string>> {
+  #grouped(state: ClusterState): Map<string, Map<string, string>> {
     const groups = new Map<string, Map<string, string>>();
     for (const name of new Set(state.map((each) => this.#groupOf(each.name)))) {
       const members = state.filter((each) => this.#groupOf(each.name) === name);

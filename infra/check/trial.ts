@@ -6,21 +6,21 @@ import { type Marker, markKey } from "../../shared/engine/marks.ts";
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey } from "../../shared/kube/objects.ts";
 import { type Logger, silentLogger } from "../../shared/log.ts";
-import type { Bench } from "./bench.ts";
-import { type Fault, type FaultMaker, Instance, type Interceptor, isWrite } from "./faults.ts";
+import { type Fault, type FaultMaker, FunctionProcess, type Interceptor, isWrite } from "./faults.ts";
+import { Fixture } from "./fixture.ts";
 import { type Guarantee, Violation } from "./guarantees.ts";
 import type { Random } from "./random.ts";
 import type { Sample } from "./sample.ts";
-import { Scene } from "./scene.ts";
+import type { Sandbox } from "./sandbox.ts";
 
-export type Phase = "create" | "update" | "delete";
+export type TrialPhase = "create" | "update" | "delete";
 
-export interface Setting {
-  bench: Bench;
+export interface TrialOptions {
+  sandbox: Sandbox;
   fn: FunctionDefinition;
   sample: Sample;
   /** How long nothing may change before a run counts as stuck. */
-  patienceMs: number;
+  stuckAfterMs: number;
   signal?: AbortSignal;
   log?: Logger;
 }
@@ -31,54 +31,55 @@ export type Goal = (last: PassResult, quietMs: number) => Promise<Violation | un
 const RESYNC_MS = 500;
 const MAX_REWRITES = 25;
 
-/** One life of the sample object, in a namespace of its own. It plays the watcher, and invokes the function itself. */
+/** One run of a scenario, in a namespace of its own. It stands in for the watcher, and invokes the function itself. */
 export class Trial {
-  readonly setting: Setting;
-  readonly scene: Scene;
+  readonly options: TrialOptions;
+  readonly fixture: Fixture;
   readonly random: Random;
   /** The guarantees that this run has put to the test. */
   readonly tried = new Set<Guarantee>();
-  readonly strikes = new Set<string>();
-  readonly writes: Record<Phase, number> = { create: 0, update: 0, delete: 0 };
-  /** Replaced by a version that is watched more closely, once deletion is near. */
+  /** Descriptions of the faults that were injected. */
+  readonly faults = new Set<string>();
+  readonly writes: Record<TrialPhase, number> = { create: 0, update: 0, delete: 0 };
+  /** Before a deletion, the judge replaces it with a version whose cleanups report to the judge. */
   fn: FunctionDefinition;
-  /** Noticed inside a pass, where throwing would only make the function retry. */
+  /** A violation that was noticed inside a pass is kept here, because throwing it there would only cause a retry. */
   violation?: Violation;
-  phase: Phase = "create";
+  phase: TrialPhase = "create";
   makeFault?: FaultMaker;
   #fault: Fault = {};
-  /** The engine remembers things for each client, so one serves until it crashes, as a warm process would. */
-  readonly #idle: Instance[] = [];
+  /** A process serves until it crashes, as a warm one does, so that anything that it wrongly remembers has an effect. */
+  readonly #idle: FunctionProcess[] = [];
   #rewrites = new Map<string, number>();
 
-  constructor(setting: Setting, random: Random) {
-    this.setting = setting;
+  constructor(options: TrialOptions, random: Random) {
+    this.options = options;
     this.random = random;
-    this.fn = setting.fn;
-    this.scene = new Scene(setting.bench, setting.sample, `check-${randomBytes(4).toString("hex")}`);
+    this.fn = options.fn;
+    this.fixture = new Fixture(options.sandbox, options.sample, `check-${randomBytes(4).toString("hex")}`);
   }
 
   get marker(): Marker {
-    return { function: this.fn.name, parent: this.scene.parent };
+    return { function: this.fn.name, parent: this.fixture.parent };
   }
 
-  enter(phase: Phase): void {
+  enter(phase: TrialPhase): void {
     this.phase = phase;
     this.#rewrites = new Map();
-    const strike = (what: string): unknown => this.strikes.add(`${phase}: ${what}`);
-    this.#fault = this.makeFault?.({ random: this.random, strike }) ?? {};
+    const recordFault = (what: string): unknown => this.faults.add(`${phase}: ${what}`);
+    this.#fault = this.makeFault?.({ random: this.random, recordFault }) ?? {};
   }
 
   /** Delivers one event. Undefined if it was dropped or its last invocation died. */
   async deliver(): Promise<PassResult | undefined> {
-    const { bench, log = silentLogger } = this.setting;
-    const { namespace, name, uid } = this.scene.parent;
+    const { sandbox, log = silentLogger } = this.options;
+    const { namespace, name, uid } = this.fixture.parent;
     const key = markKey(this.marker);
-    const marked = bench.history.present().filter(({ metadata }) => metadata.labels?.[key] !== undefined).length;
-    const event = { namespace, name, uid, hints: { marked, namespaceActive: !this.scene.terminating } };
+    const marked = sandbox.history.present().filter(({ metadata }) => metadata.labels?.[key] !== undefined).length;
+    const event = { namespace, name, uid, hints: { marked, namespaceActive: !this.fixture.terminating } };
     let last: PassResult | undefined;
     const invoke = async (target: Target): Promise<void> => {
-      const instance = this.#idle.pop() ?? new Instance(bench.client);
+      const instance = this.#idle.pop() ?? new FunctionProcess(sandbox.client);
       instance.intercept = this.#interceptor();
       const { client } = instance;
       const result = await runPass(this.fn, target, { reader: client, writer: client, log }).catch((error: unknown) => {
@@ -95,10 +96,10 @@ export class Trial {
   }
 
   /** Delivers an event for each change, until a pass writes nothing and the goal is reached. */
-  async drive(goal: Goal, patienceMs = this.setting.patienceMs): Promise<void> {
-    const { bench, signal } = this.setting;
-    const changes = (): number => bench.history.changesIn(this.scene.namespace) + this.writes[this.phase];
-    const deadline = Date.now() + Math.max(patienceMs * 10, 120_000);
+  async drive(goal: Goal, stuckAfterMs = this.options.stuckAfterMs): Promise<void> {
+    const { sandbox, signal } = this.options;
+    const changes = (): number => sandbox.history.changesIn(this.fixture.namespace) + this.writes[this.phase];
+    const deadline = Date.now() + Math.max(stuckAfterMs * 10, 120_000);
     let [seen, changedAt] = [changes(), Date.now()];
     let missing: Violation | undefined;
     for (;;) {
@@ -112,7 +113,7 @@ export class Trial {
         missing = await goal(last, quietMs);
         if (!missing) return;
       }
-      if (quietMs > patienceMs || Date.now() > deadline) {
+      if (quietMs > stuckAfterMs || Date.now() > deadline) {
         throw missing ?? new Violation("G4", `the ${this.phase} never came to rest`);
       }
       const resyncAt = Date.now() + RESYNC_MS;
@@ -120,8 +121,9 @@ export class Trial {
     }
   }
 
+  /** Counts one invocation's writes, checks them against G1, and applies the phase's fault. */
   #interceptor(): Interceptor {
-    const isParent = (ref: ObjectRef): boolean => objectKey(ref) === objectKey(this.scene.parent);
+    const isParent = (ref: ObjectRef): boolean => objectKey(ref) === objectKey(this.fixture.parent);
     let sawDeletion = false;
     return (call, send) => {
       const observed = async (): Promise<unknown> => {
@@ -131,7 +133,7 @@ export class Trial {
         if (ref && verb === "get" && isParent(ref) && answer) sawDeletion ||= isDeleting(answer as KubeObject);
         if (!ref || !isWrite(call)) return answer;
         this.writes[this.phase]++;
-        this.scene.touched.set(objectKey(ref), { ...ref, uid: undefined });
+        this.fixture.touched.set(objectKey(ref), { ...ref, uid: undefined });
         const message = `${ref.kind} ${ref.name} was applied by an invocation that had seen the deletion timestamp`;
         if (tooLate) this.violation ??= new Violation("G1", message);
         return answer;

@@ -1,11 +1,11 @@
 import { EventType } from "../../shared/events/protocol.ts";
 import { valueAt } from "../../shared/json.ts";
 import { type KubeObject, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { type DeletionTimes, requireOrder, timesInAudit } from "../check/order.ts";
 import { explain } from "../explain/explain.ts";
 import { renderText } from "../explain/text.ts";
 import { CONTROL_PLANE, CORE, INFRASTRUCTURE } from "../local/cluster-api/crds.ts";
 import { sampleCluster } from "../local/cluster-api/sample.ts";
-import { checkOrder, type Ending, type ExpectedStage, endingInAudit, type Member } from "./order.ts";
 import { type Demo, type Scene, setFinalizer } from "./scene.ts";
 
 const NAME = "harbour";
@@ -16,41 +16,38 @@ function clusterIn({ namespace }: Demo, name: string): ObjectRef {
 }
 
 /** Sorts what exists into stages, by the demo's own knowledge and not by anything that the function has said. */
-async function expectedStages({ client, namespace }: Demo): Promise<ExpectedStage[]> {
-  const all = async (group: string, kind: string, keep = (_: KubeObject): boolean => true): Promise<Member[]> => {
-    const plural = (await client.resource({ group, kind }))?.plural ?? "";
-    return (await client.list({ group, kind }, { namespace })).filter(keep).map((one) => ({ ...refTo(one), plural }));
-  };
-  const machines = (controlPlane: boolean): Promise<Member[]> =>
+async function expectedStages({ client, namespace }: Demo): Promise<Record<string, ObjectRef[]>> {
+  const all = async (group: string, kind: string, keep = (_: KubeObject): boolean => true): Promise<ObjectRef[]> =>
+    (await client.list({ group, kind }, { namespace })).filter(keep).map(refTo);
+  const machines = (controlPlane: boolean): Promise<ObjectRef[]> =>
     all(CORE, "Machine", ({ metadata }) => `${CORE}/control-plane` in (metadata.labels ?? {}) === controlPlane);
-  const stages = {
-    workers: [await all(CORE, "MachineDeployment"), await all(CORE, "MachineSet"), await machines(false)],
-    "control-plane": [await all(CONTROL_PLANE, "KubeadmControlPlane"), await machines(true)],
-    infrastructure: [await all(INFRASTRUCTURE, "DevCluster")],
+  return {
+    workers: [await all(CORE, "MachineDeployment"), await all(CORE, "MachineSet"), await machines(false)].flat(),
+    "control-plane": [await all(CONTROL_PLANE, "KubeadmControlPlane"), await machines(true)].flat(),
+    infrastructure: await all(INFRASTRUCTURE, "DevCluster"),
   };
-  return Object.entries(stages).map(([name, members]) => ({ name, members: members.flat() }));
 }
 
 /** Checks from the API server's own records that the stages, and then the Cluster, went one after another. */
-async function verify(demo: Demo, stages: ExpectedStage[], cluster: Member): Promise<number> {
+async function verify(demo: Demo, stages: Record<string, ObjectRef[]>, cluster: ObjectRef): Promise<number> {
   const { client, recorder, screen } = demo;
-  const members = [...stages.flatMap((stage) => stage.members), cluster];
-  await demo.until("the watches to catch up", () => members.every((member) => recorder.endingOf(member).gone));
+  const members = [...Object.values(stages).flat(), cluster];
+  await demo.until("the watches to catch up", () => members.every((member) => recorder.timesOf(member).gone));
   for (const member of members) if (await client.get(member)) throw new Error(`${member.name} is still there`);
 
   const entries = await demo.audit?.();
-  const endingOf = (member: Member): Ending => (entries ? endingInAudit(entries, member) : recorder.endingOf(member));
+  const timesOf = entries ? await timesInAudit(entries, client, members) : recorder.timesOf;
   screen.heading(`The order, by ${entries ? "request number in the API server's audit log" : "resource version"}`);
   // The Cluster's deletion began first of all. What has to come last is its end.
-  const spans = checkOrder([...stages, { name: "the Cluster", members: [cluster] }], (member) => {
-    const ending = endingOf(member);
-    return member === cluster ? { ...ending, deleted: ending.gone } : ending;
+  const spans = requireOrder({ ...stages, "the Cluster": [cluster] }, (member): DeletionTimes | undefined => {
+    const times = timesOf(member);
+    return member === cluster ? { ...times, began: times?.gone } : times;
   });
-  for (const { name, count, firstDeleted, lastGone } of spans.slice(0, -1)) {
+  for (const { name, count, began, gone } of spans.slice(0, -1)) {
     const objects = `${count} object${count === 1 ? "," : "s,"}`.padEnd(10);
-    screen.line("check", `${name.padEnd(15)} ${objects} first deleted at ${firstDeleted}, last gone at ${lastGone}`);
+    screen.line("check", `${name.padEnd(15)} ${objects} first deleted at ${began}, last gone at ${gone}`);
   }
-  screen.line("check", `${"the Cluster".padEnd(15)} gone at ${spans.at(-1)?.lastGone}`);
+  screen.line("check", `${"the Cluster".padEnd(15)} gone at ${spans.at(-1)?.gone}`);
   screen.line("check", "each stage was absent before the next one was deleted");
   return members.length - 1;
 }
@@ -67,10 +64,10 @@ async function createCluster(demo: Demo, name: string): Promise<void> {
   screen.line("stage", `Cluster ${name} is ${phase}, and its ${WORKERS + 1} Machines are running`);
 }
 
-async function liveCluster(demo: Demo, name: string): Promise<Member> {
+async function liveCluster(demo: Demo, name: string): Promise<ObjectRef> {
   const live = await demo.client.get(clusterIn(demo, name));
   if (!live) throw new Error(`Cluster ${name} has vanished`);
-  return { ...refTo(live), plural: "clusters" };
+  return refTo(live);
 }
 
 export const provision: Scene = {
@@ -114,7 +111,7 @@ export const foregroundWithStuckWorker: Scene = {
     await createCluster(demo, name);
     const stages = await expectedStages(demo);
     const cluster = await liveCluster(demo, name);
-    const [stuck, ...others] = stages[0]?.members.filter(({ kind }) => kind === "Machine") ?? [];
+    const [stuck, ...others] = stages.workers?.filter(({ kind }) => kind === "Machine") ?? [];
     if (!stuck) throw new Error(`Cluster ${name} has no worker`);
     await setFinalizer(demo, stuck, true);
     screen.line("you", `delete it with --cascade=foreground; somebody's finalizer keeps Machine ${stuck.name}`);
@@ -130,6 +127,9 @@ export const foregroundWithStuckWorker: Scene = {
     screen.line("you", "remove that finalizer");
     await setFinalizer(demo, stuck, false);
     const count = await verify(demo, stages, cluster);
-    return ["wrong order", `${count} objects in ${stages.length} stages went in order under foreground deletion`];
+    return [
+      "wrong order",
+      `${count} objects in ${Object.keys(stages).length} stages went in order under foreground deletion`,
+    ];
   },
 };

@@ -1,16 +1,16 @@
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
-import type { ObjectMeta } from "../../shared/kube/objects.ts";
+import type { ObjectMeta, ObjectRef } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
+import type { DeletionTimes } from "../check/order.ts";
 import { DEFAULT_TIMING } from "../watcher/timing.ts";
 import { Reflector } from "../watcher/watch/reflector.ts";
-import type { Ending, Member } from "./order.ts";
 
 export type Change = "created" | "deleting" | "gone";
 
 export interface Recorder {
   /** In resource versions. */
-  endingOf(member: Member): Ending;
+  timesOf(ref: ObjectRef): DeletionTimes;
   stop(): Promise<void>;
 }
 
@@ -21,21 +21,21 @@ export async function startRecorder(
   namespace: string,
   onChange: (change: Change, kind: string, name: string) => void,
 ): Promise<Recorder> {
-  const endings = new Map<string | undefined, Ending>();
+  const deletions = new Map<string | undefined, DeletionTimes>();
 
   function record(kind: string, metadata: ObjectMeta, gone: boolean): void {
     if (metadata.namespace !== namespace) return;
-    const known = endings.get(metadata.uid);
-    const ending = known ?? {};
-    endings.set(metadata.uid, ending);
+    const known = deletions.get(metadata.uid);
+    const times = known ?? {};
+    deletions.set(metadata.uid, times);
     const position = Number(metadata.resourceVersion);
     if (!known) onChange("created", kind, metadata.name);
-    if (ending.deleted === undefined && (gone || metadata.deletionTimestamp)) {
-      ending.deleted = position;
+    if (times.began === undefined && (gone || metadata.deletionTimestamp)) {
+      times.began = position;
       if (!gone) onChange("deleting", kind, metadata.name);
     }
     if (gone) {
-      ending.gone = position;
+      times.gone = position;
       onChange("gone", kind, metadata.name);
     }
   }
@@ -57,7 +57,7 @@ export async function startRecorder(
   );
   await Promise.all(reflectors.map(({ attempted }) => attempted));
   return {
-    endingOf: ({ uid }) => endings.get(uid) ?? {},
+    timesOf: ({ uid }) => deletions.get(uid) ?? {},
     stop: async () => void (await Promise.all(reflectors.map((reflector) => reflector.stop()))),
   };
 }

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, inject, test, vi } from "vitest";
-import { type Bench, startBench } from "../../infra/check/bench.ts";
 import { check } from "../../infra/check/check.ts";
 import { subjectOf } from "../../infra/check/sample.ts";
+import { type Sandbox, startSandbox } from "../../infra/check/sandbox.ts";
 import { broken, MANIFESTS, parcel } from "../fixtures/check/functions.ts";
 import { runCli } from "../support/process.ts";
 
@@ -70,15 +70,15 @@ vi.mock("../../shared/engine/plan-child.ts", async (original) => {
 vi.setConfig({ testTimeout: 300_000, maxConcurrency: 20 });
 
 describe("on one control plane", () => {
-  let bench: Bench;
+  let sandbox: Sandbox;
   beforeAll(async () => {
-    bench = await startBench([parcel()], { binaries: inject("binaries") });
+    sandbox = await startSandbox([parcel()], { binaries: inject("binaries") });
   });
-  afterAll(() => bench?.stop());
+  afterAll(() => sandbox?.stop());
 
   async function run(loaded, only: string[]) {
     const subject = await subjectOf(loaded, MANIFESTS, "the sample");
-    const { scenarios } = await check({ bench, ...subject, seed: 1, only });
+    const { scenarios } = await check({ sandbox, ...subject, seed: 1, only });
     return scenarios.map(({ name, outcome, guarantees, message }) =>
       outcome === "passed" ? `${name} passed` : `${name} ${outcome} ${guarantees}: ${message}`,
     );

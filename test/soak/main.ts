@@ -2,8 +2,8 @@
 import { randomInt } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { startBench } from "../../infra/check/bench.ts";
 import { seededRandom } from "../../infra/check/random.ts";
+import { startSandbox } from "../../infra/check/sandbox.ts";
 import depot from "./depot.ts";
 import { startFleet } from "./fleet.ts";
 import { startLedger } from "./ledger.ts";
@@ -34,12 +34,12 @@ function crashed(error: Error): never {
 
 say(`soak: --seed ${seed} --minutes ${minutes} --objects ${objects}`);
 const ledger = await startLedger();
-const bench = await startBench([depot]);
-const { plane, history } = bench;
+const sandbox = await startSandbox([depot]);
+const { plane, history } = sandbox;
 void plane.crashed.then(crashed);
 await history.follow(await Promise.all(KINDS.map((kind) => plane.client.resource(kind))));
 const fleet = await startFleet(await plane.kubeconfigFor("unmoor"), crashed);
-const users = new Users(bench, seededRandom(seed, "users"), ledger.url);
+const users = new Users(sandbox, seededRandom(seed, "users"), ledger.url);
 const kills = { serve: 0, watch: 0, "API server": 0 };
 const end = Date.now() + minutes * 60_000;
 
@@ -68,10 +68,10 @@ async function kill() {
 
 await Promise.all([change(), kill()]);
 say("waiting for the cluster to come to rest");
-let findings = await judge(bench, ledger, users.depots);
+let findings = await judge(sandbox, ledger, users.depots);
 for (let fewest = findings.length, since = Date.now(); findings.length > 0 && Date.now() - since < PATIENCE_MS; ) {
   await delay(3_000);
-  findings = await judge(bench, ledger, users.depots);
+  findings = await judge(sandbox, ledger, users.depots);
   if (findings.length >= fewest) continue;
   [fewest, since] = [findings.length, Date.now()];
   say(`${fewest} things to go, such as ${findings[0]?.message.slice(0, 200) ?? "nothing"}`);
@@ -85,7 +85,7 @@ say(`deletes: ${modes.map((mode) => `${count((each) => each.mode === mode)} ${mo
 say(
   `judged in part: ${count(({ guarded }) => !guarded)} deleted before their first reconcile, ` +
     `${count(({ known }) => !known)} with new children just after an outage, ` +
-    `${count(({ present }) => present.some(({ blurred }) => blurred))} while the record had a gap`,
+    `${count(({ present }) => present.some(({ approximate }) => approximate))} while the record had a gap`,
 );
 say(
   `kills: ${Object.entries(kills)
@@ -96,6 +96,6 @@ for (const { fault, message } of findings) console.log(`${fault}: ${message}`);
 say(FAULTS.map((fault) => `${fault}: ${findings.filter((each) => each.fault === fault).length}`).join(", "));
 
 await fleet.stop();
-await bench.stop();
+await sandbox.stop();
 ledger.stop();
 process.exit(findings.length > 0 ? 1 : 0);

@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Bench } from "../../infra/check/bench.ts";
-import type { Life } from "../../infra/check/history.ts";
+import type { DeletionMode } from "../../infra/check/fixture.ts";
+import type { ObjectHistory } from "../../infra/check/history.ts";
 import { pick, type Random } from "../../infra/check/random.ts";
-import type { Mode } from "../../infra/check/scene.ts";
+import type { Sandbox } from "../../infra/check/sandbox.ts";
 import { hasStatus, isUnavailable, KindNotServedError } from "../../shared/kube/errors.ts";
 import { type KubeObject, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 
@@ -13,17 +13,17 @@ export interface Depot {
   spec: { account: string; shelves: number; note: string; audited: boolean };
   foreign: KubeObject[];
   deletion?: {
-    mode: Mode;
+    mode: DeletionMode;
     /** It had been reconciled, so its guards were on. */
     guarded: boolean;
     /** The garbage collector had had time to learn of its children. */
     known: boolean;
-    present: Life[];
+    present: ObjectHistory[];
   };
 }
 
 export const MOST_SHELVES = 4;
-const MODES: Mode[] = ["background", "foreground", "orphan", "namespace"];
+const MODES: DeletionMode[] = ["background", "foreground", "orphan", "namespace"];
 const PROPAGATION = { background: "Background", foreground: "Foreground", orphan: "Orphan" } as const;
 /** After an outage, the controller manager's watches back off for up to about this long. */
 const RECONNECT_MS = 60_000;
@@ -46,12 +46,12 @@ export class Users {
   edits = 0;
   /** When the API server's last outage began and ended. */
   outage = { from: 0, to: 0 };
-  readonly #bench: Bench;
+  readonly #sandbox: Sandbox;
   readonly #random: Random;
   readonly #ledger: string;
 
-  constructor(bench: Bench, random: Random, ledger: string) {
-    this.#bench = bench;
+  constructor(sandbox: Sandbox, random: Random, ledger: string) {
+    this.#sandbox = sandbox;
     this.#random = random;
     this.#ledger = ledger;
   }
@@ -67,7 +67,7 @@ export class Users {
 
   #put(apiVersion: string, kind: string, metadata, body = {}): Promise<KubeObject> {
     return patiently(() =>
-      this.#bench.plane.client.apply({ apiVersion, kind, metadata, ...body }, { fieldManager: "soak" }),
+      this.#sandbox.plane.client.apply({ apiVersion, kind, metadata, ...body }, { fieldManager: "soak" }),
     );
   }
 
@@ -101,14 +101,14 @@ export class Users {
   async #edit(depot: Depot): Promise<void> {
     this.edits++;
     depot.spec = this.#spec(depot.namespace);
-    await patiently(() => this.#bench.plane.client.patch(depot.ref, { spec: depot.spec }, { fieldManager: "soak" }));
+    await patiently(() => this.#sandbox.plane.client.patch(depot.ref, { spec: depot.spec }, { fieldManager: "soak" }));
   }
 
-  async #delete(depot: Depot, mode: Mode): Promise<void> {
-    const { plane, history } = this.#bench;
+  async #delete(depot: Depot, mode: DeletionMode): Promise<void> {
+    const { plane, history } = this.#sandbox;
     const live = await patiently(() => plane.client.get(depot.ref));
     const present = history.present().filter(({ ref, began }) => ref.namespace === depot.namespace && !began);
-    const isOld = ({ metadata }: Life) => Date.parse(metadata.creationTimestamp) < this.outage.from - 5_000;
+    const isOld = ({ metadata }: ObjectHistory) => Date.parse(metadata.creationTimestamp) < this.outage.from - 5_000;
     const known =
       Date.now() > this.outage.to + RECONNECT_MS ||
       (present.some(({ ref }) => ref.kind === "Pod") && present.every(isOld));

@@ -1,5 +1,5 @@
-import type { Bench } from "../../infra/check/bench.ts";
-import { findDisorder, nameOf, type Step } from "../../infra/check/order.ts";
+import { type ExpectedStage, findDisorder, nameOf } from "../../infra/check/order.ts";
+import type { Sandbox } from "../../infra/check/sandbox.ts";
 import { kinds } from "../../shared/definition/kinds.ts";
 import { HOLD_LABEL, isUnmoorKey } from "../../shared/engine/marks.ts";
 import { isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
@@ -24,14 +24,14 @@ export const KINDS = [
 ];
 
 /** What is wrong with the cluster as it is now. */
-export async function judge(bench: Bench, ledger: Ledger, depots: Depot[]): Promise<Finding[]> {
-  const all = (await Promise.all(KINDS.map((kind) => patiently(() => bench.plane.client.list(kind))))).flat();
+export async function judge(sandbox: Sandbox, ledger: Ledger, depots: Depot[]): Promise<Finding[]> {
+  const all = (await Promise.all(KINDS.map((kind) => patiently(() => sandbox.plane.client.list(kind))))).flat();
   return depots.flatMap((depot) => {
     const objects = all.filter(({ metadata }) => (metadata.namespace ?? metadata.name) === depot.namespace);
     const account = ledger.accounts.get(depot.namespace);
     const findings = [
-      ...judgeForeign(bench, depot, objects),
-      ...(depot.deletion ? judgeDeleted(bench, depot, objects, account) : judgeLive(depot, objects)),
+      ...judgeForeign(sandbox, depot, objects),
+      ...(depot.deletion ? judgeDeleted(sandbox, depot, objects, account) : judgeLive(depot, objects)),
     ];
     const label = `${depot.namespace} (${depot.deletion ? `${depot.deletion.mode} deletion` : "live"})`;
     return findings.map(([fault, message]) => ({ fault, message: `${label}: ${message}` }));
@@ -42,7 +42,7 @@ type Found = Generator<[Finding["fault"], string]>;
 
 const describe = (object: KubeObject) => nameOf(refTo(object));
 
-function* judgeForeign({ history }: Bench, { foreign, deletion }: Depot, objects: KubeObject[]): Found {
+function* judgeForeign({ history }: Sandbox, { foreign, deletion }: Depot, objects: KubeObject[]): Found {
   for (const object of foreign) {
     const { uid, resourceVersion } = object.metadata;
     const untouched =
@@ -77,7 +77,7 @@ function* judgeLive({ spec, foreign, namespace }: Depot, objects: KubeObject[]):
   for (const name of extra) yield ["leak", `${name} is no longer wanted`];
 }
 
-function* judgeDeleted({ history }: Bench, depot: Depot, objects: KubeObject[], account?: string): Found {
+function* judgeDeleted({ history }: Sandbox, depot: Depot, objects: KubeObject[], account?: string): Found {
   const { mode, guarded, known, present } = depot.deletion;
   const stuck =
     objects.find((object) => object.kind === "Depot") ??
@@ -104,14 +104,14 @@ function* judgeDeleted({ history }: Bench, depot: Depot, objects: KubeObject[], 
     return;
   }
   if (account === "open" || (guarded && account !== "closed")) yield ["leak", `the account is ${account}`];
-  const steps: Step[] = [
+  const stages: ExpectedStage[] = [
     {
       name: "web",
-      members: members(/^Deployment/).map((ref) => ({ ref, paced: true, pods: known ? members(/^Pod/) : [] })),
+      members: members(/^Deployment/).map((ref) => ({ ref, deletes: true, pods: known ? members(/^Pod/) : [] })),
     },
-    { name: "shelves", members: members(/^ConfigMap shelf-/).map((ref) => ({ ref, paced: ref.name === "shelf-1" })) },
-    { name: "records", members: members(/^Secret record$/).map((ref) => ({ ref, paced: guarded })) },
+    { name: "shelves", members: members(/^ConfigMap shelf-/).map((ref) => ({ ref, deletes: ref.name === "shelf-1" })) },
+    { name: "records", members: members(/^Secret record$/).map((ref) => ({ ref, deletes: guarded })) },
   ];
-  const disorder = findDisorder(history, steps, mode !== "namespace");
+  const disorder = findDisorder(stages, ({ uid }) => history.of(uid), { withPods: mode !== "namespace" });
   if (disorder) yield ["order violation", disorder];
 }

@@ -48,16 +48,13 @@ export const checkCommand = defineCommand({
   const stopping = stopSignal(log);
   const { loadFunctions } = await import("../../loader/index.ts");
   const { readManifests } = await import("../../../shared/manifests/index.ts");
-  const { subjectOf } = await import("../../check/sample.ts");
-  const { startBench } = await import("../../check/bench.ts");
-  const { check } = await import("../../check/check.ts");
-  const { renderReport, reportOn } = await import("../../check/report.ts");
+  const { check, renderReport, reportOn, startSandbox, subjectOf } = await import("../../check/index.ts");
 
   const [loaded] = await loadFunctions([source], set);
   if (!loaded) return;
   const { fn, sample } = await subjectOf(loaded, await readManifests([file]), file);
   printWarning("the cluster is a throwaway, but what the function calls outside it is really called, many times");
-  const bench = await startBench([loaded], {
+  const sandbox = await startSandbox([loaded], {
     crds: sample.crds,
     provider: source === "cluster",
     signal: stopping,
@@ -65,11 +62,11 @@ export const checkCommand = defineCommand({
     onError: (error) => log.warn("a stand-in could not act", { error }),
   });
   const crash = new AbortController();
-  void bench.plane.crashed.then((error) => crash.abort(error));
+  void sandbox.plane.crashed.then((error) => crash.abort(error));
   const signal = AbortSignal.any([stopping, crash.signal]);
   log.info("running scenarios", { seed });
   const findings = await check({
-    ...{ bench, fn, sample, seed, only, signal },
+    ...{ sandbox, fn, sample, seed, only, signal },
     // Injected faults make a function complain, which is no news.
     log: flags.logLevel === "debug" ? log : undefined,
     onResult: ({ name, outcome }) => log[outcome === "failed" ? "warn" : "debug"]("scenario ended", { name, outcome }),
@@ -77,7 +74,7 @@ export const checkCommand = defineCommand({
     .catch((error: unknown) => {
       throw stopping.aborted ? new Error("interrupted before the check was complete") : (crash.signal.reason ?? error);
     })
-    .finally(bench.stop);
+    .finally(sandbox.stop);
 
   const words = ["unmoor", "check", source, file, ...set.flatMap((value) => ["--set", value]), "--seed", String(seed)];
   const replay = (scenario: string): string => forShell(...words, "--only", scenario);

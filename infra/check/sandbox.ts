@@ -10,7 +10,7 @@ import { startStandInNode } from "../local/stand-in-node.ts";
 import { History } from "./history.ts";
 
 /** A throwaway control plane on which functions are installed but not run. */
-export interface Bench {
+export interface Sandbox {
   plane: ControlPlane;
   /** The function's client. `plane.client` is everybody else's. */
   client: KubeClient;
@@ -18,13 +18,16 @@ export interface Bench {
   stop(): Promise<void>;
 }
 
-export interface BenchOptions extends ControlPlaneOptions {
+export interface SandboxOptions extends ControlPlaneOptions {
   /** Adds the stand-in Cluster API provider. */
   provider?: boolean;
   onError?: (error: unknown) => void;
 }
 
-export async function startBench(functions: readonly FunctionDefinition[], options: BenchOptions = {}): Promise<Bench> {
+export async function startSandbox(
+  functions: readonly FunctionDefinition[],
+  options: SandboxOptions = {},
+): Promise<Sandbox> {
   const { provider, onError, crds = [] } = options;
   const all = [...functions.flatMap(withCompanions).map(generateCrd), ...(provider ? standInCrds : []), ...crds];
   const byName = new Map<string, Manifest>(all.map((crd) => [crd.metadata.name, crd]));

@@ -1,24 +1,24 @@
-import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { runPass } from "../../shared/engine/engine.ts";
-import { HOLD_LABEL } from "../../shared/engine/marks.ts";
-import { EventType } from "../../shared/events/protocol.ts";
-import { valueAt } from "../../shared/json.ts";
-import { type KubeObject, kindOf, objectKey, refTo } from "../../shared/kube/objects.ts";
-import { objectPath } from "../../shared/kube/paths.ts";
-import { silentLogger } from "../../shared/log.ts";
-import { messageOf, summarize } from "../../shared/text.ts";
-import { Ending, outcomeOf } from "./ending.ts";
-import { Violation } from "./guarantees.ts";
-import { nameOf } from "./order.ts";
-import { leaves, type State, stateOf } from "./state.ts";
-import type { Survey } from "./survey.ts";
-import type { Goal, Phase, Trial } from "./trial.ts";
+import type { FunctionDefinition } from "../../../shared/definition/function.ts";
+import { runPass } from "../../../shared/engine/engine.ts";
+import { HOLD_LABEL } from "../../../shared/engine/marks.ts";
+import { EventType } from "../../../shared/events/protocol.ts";
+import { valueAt } from "../../../shared/json.ts";
+import { type KubeObject, kindOf, objectKey, refTo } from "../../../shared/kube/objects.ts";
+import { objectPath } from "../../../shared/kube/paths.ts";
+import { silentLogger } from "../../../shared/log.ts";
+import { messageOf, summarize } from "../../../shared/text.ts";
+import { DeletionJudge, outcomeOf } from "../deletion-judge.ts";
+import { Violation } from "../guarantees.ts";
+import type { ExpectedTeardown } from "../oracle.ts";
+import { nameOf } from "../order.ts";
+import { type ClusterState, leaves, stateOf } from "../state.ts";
+import type { Goal, Trial, TrialPhase } from "../trial.ts";
 
-/** What a life without faults looks like. */
+/** What the create, update and delete of the sample look like without faults. */
 export interface CleanRun {
-  states: Record<Phase, State>;
-  writes: Record<Phase, number>;
-  survey: Survey;
+  states: Record<TrialPhase, ClusterState>;
+  writes: Record<TrialPhase, number>;
+  teardown: ExpectedTeardown;
   namespace: string;
   /** The `objectKey` of whatever it used beyond its namespace. */
   outside: string[];
@@ -27,46 +27,46 @@ export interface CleanRun {
 const QUIET_MS = 1_200;
 const SHORT_REQUEUE_S = 5;
 
-export async function currentState({ scene }: Trial): Promise<State> {
-  return stateOf(await scene.objects(), scene.namespace, scene.parent.uid);
+export async function currentState({ fixture }: Trial): Promise<ClusterState> {
+  return stateOf(await fixture.objects(), fixture.namespace, fixture.parent.uid);
 }
 
 export async function runClean(trial: Trial): Promise<CleanRun> {
-  const { scene, tried } = trial;
-  await scene.prepare();
-  await scene.create();
+  const { fixture, tried } = trial;
+  await fixture.prepare();
+  await fixture.create();
   await requireSamePlan(trial, false);
   await trial.drive(atRest(trial));
   const create = await currentState(trial);
   trial.enter("update");
-  await scene.update();
+  await fixture.update();
   await trial.drive(atRest(trial));
   await requireSamePlan(trial, true);
   const update = await currentState(trial);
   tried.add("G4");
 
-  const ending = await Ending.prepare(trial, "background");
-  await requireDeletable(trial, ending.survey);
-  await ending.begin();
-  await ending.finish("G5", atRest(trial));
+  const judge = await DeletionJudge.prepare(trial, "background");
+  await requireDeletable(trial, judge.expected);
+  await judge.begin();
+  await judge.finish("G5", atRest(trial));
   return {
     states: { create, update, delete: await currentState(trial) },
     writes: trial.writes,
-    survey: ending.survey,
-    namespace: scene.namespace,
-    outside: scene.outside().map(objectKey),
+    teardown: judge.expected,
+    namespace: fixture.namespace,
+    outside: fixture.outside().map(objectKey),
   };
 }
 
-/** With nothing to compare with, rest is a time without changes, and longer while a workload is not ready. */
-function atRest({ scene, setting }: Trial): Goal {
+/** A clean run has no state to compare with, so it waits for a time without changes, and longer for a workload that is not ready. */
+function atRest({ fixture, options }: Trial): Goal {
   return async (last, quietMs) => {
     if (last.type === EventType.reconcileFailed) return new Violation("G4", `it does not settle: ${outcomeOf(last)}`);
     const restless = new Violation("G4", "the cluster never came to rest");
     const { requeueAfterSeconds = 0 } = last.data;
     const wait = QUIET_MS + (requeueAfterSeconds <= SHORT_REQUEUE_S ? requeueAfterSeconds * 1000 : 0);
-    if (quietMs < Math.min(wait, setting.patienceMs / 2)) return restless;
-    return quietMs < setting.patienceMs / 2 && (await scene.objects()).some(isRollingOut) ? restless : undefined;
+    if (quietMs < Math.min(wait, options.stuckAfterMs / 2)) return restless;
+    return quietMs < options.stuckAfterMs / 2 && (await fixture.objects()).some(isRollingOut) ? restless : undefined;
   };
 }
 
@@ -78,19 +78,19 @@ function isRollingOut(object: KubeObject): boolean {
   return ["replicas", "readyReplicas"].some((field) => count("status", field) !== count("spec", "replicas"));
 }
 
-/** Values are compared only at rest: before that, a password that is made once may well differ. */
-async function requireSamePlan({ setting, scene }: Trial, withValues: boolean): Promise<void> {
+/** Two dry runs must agree. Values are compared only at rest, because a password differs until it has been stored. */
+async function requireSamePlan({ options, fixture }: Trial, withValues: boolean): Promise<void> {
   const plan = async (): Promise<Map<string, string>> => {
     let children: unknown;
     const fn: FunctionDefinition = {
-      ...setting.fn,
+      ...options.fn,
       async reconcile(object, context) {
-        const outcome = await setting.fn.reconcile(object, context);
+        const outcome = await options.fn.reconcile(object, context);
         children = withValues ? outcome?.children : undefined;
         return outcome;
       },
     };
-    const { data } = await runPass(fn, scene.parent, { reader: setting.bench.client, log: silentLogger });
+    const { data } = await runPass(fn, fixture.parent, { reader: options.sandbox.client, log: silentLogger });
     const writes = (data.writes ?? []).map(({ verb, target }, index): [string, string] => [
       `write ${index + 1} (${verb} ${target})`,
       "",
@@ -98,7 +98,7 @@ async function requireSamePlan({ setting, scene }: Trial, withValues: boolean): 
     return new Map([...writes, ...leaves(children, "children")]);
   };
   let differing: string[] = [];
-  // The cluster may change between two plans, but not between every two.
+  // Two plans may differ because the cluster changed between them, so only a difference in every attempt counts.
   for (let attempt = 0; attempt < 5; attempt++) {
     const [first, second] = [await plan(), await plan()];
     differing = [...new Set([...first.keys(), ...second.keys()])].filter((key) => first.get(key) !== second.get(key));
@@ -107,16 +107,16 @@ async function requireSamePlan({ setting, scene }: Trial, withValues: boolean): 
   throw new Violation("G4", `two plans for the same cluster differ in ${summarize(differing, 3)}`);
 }
 
-async function requireDeletable({ scene, fn, tried }: Trial, { objects, hasWork }: Survey): Promise<void> {
-  const parent = objects.find(({ metadata }) => metadata.uid === scene.parent.uid);
+async function requireDeletable({ fixture, fn, tried }: Trial, { objects, hasWork }: ExpectedTeardown): Promise<void> {
+  const parent = objects.find(({ metadata }) => metadata.uid === fixture.parent.uid);
   if (parent?.metadata.finalizers?.includes(fn.finalizer) && !hasWork) {
     throw new Violation("G2", `the object has the finalizer ${fn.finalizer} although its teardown has no work`);
   }
   for (const object of objects.filter((each) => each === parent || each.metadata.labels?.[HOLD_LABEL])) {
-    const resource = await scene.admin.resource(kindOf(object));
+    const resource = await fixture.admin.resource(kindOf(object));
     if (!resource) continue;
     const request = { method: "DELETE", path: objectPath(resource, refTo(object)), query: { dryRun: "All" } } as const;
-    await scene.admin.transport.request(request).catch((error: unknown) => {
+    await fixture.admin.transport.request(request).catch((error: unknown) => {
       throw new Violation("G2", `a person may not delete ${nameOf(refTo(object))}: ${messageOf(error)}`);
     });
   }

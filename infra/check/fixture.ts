@@ -11,32 +11,32 @@ import {
   objectKey,
   refTo,
 } from "../../shared/kube/objects.ts";
-import type { Bench } from "./bench.ts";
-import { moved, type Sample } from "./sample.ts";
+import { inNamespace, type Sample } from "./sample.ts";
+import type { Sandbox } from "./sandbox.ts";
 
-export type Mode = Lowercase<Propagation> | "namespace";
+export type DeletionMode = Lowercase<Propagation> | "namespace";
 
 const AS_USER = { fieldManager: "check" };
 const PROPAGATION = { background: "Background", foreground: "Foreground", orphan: "Orphan" } as const;
-const FURNITURE = new Set(["ConfigMap kube-root-ca.crt", "ServiceAccount default"]);
+const IN_EVERY_NAMESPACE = new Set(["ConfigMap kube-root-ca.crt", "ServiceAccount default"]);
 
 /** The objects of one trial, and what a person does to them. */
-export class Scene {
+export class Fixture {
   readonly namespace: string;
   readonly admin: KubeClient;
   readonly inputs: KubeObject[] = [];
-  /** Whatever the function has written to, by `objectKey`. */
+  /** The objects that the function has written to, by `objectKey`. */
   readonly touched = new Map<string, ObjectRef>();
   terminating = false;
-  readonly #bench: Bench;
+  readonly #sandbox: Sandbox;
   readonly #sample: Sample;
   #parent?: ObjectRef & { uid: string };
 
-  constructor(bench: Bench, sample: Sample, namespace: string) {
-    this.#bench = bench;
+  constructor(sandbox: Sandbox, sample: Sample, namespace: string) {
+    this.#sandbox = sandbox;
     this.#sample = sample;
     this.namespace = namespace;
-    this.admin = bench.plane.client;
+    this.admin = sandbox.plane.client;
   }
 
   get parent(): ObjectRef & { uid: string } {
@@ -51,7 +51,7 @@ export class Scene {
   /** Makes the namespace and the inputs. */
   async prepare(): Promise<void> {
     await this.put({ apiVersion: "v1", kind: "Namespace", metadata: { name: this.namespace } });
-    // Pods are refused until it exists.
+    // Pods are refused until the namespace has its default ServiceAccount.
     const account = { apiVersion: "v1", kind: "ServiceAccount", namespace: this.namespace, name: "default" };
     for (let tries = 0; tries < 1200 && !(await this.admin.get(account)); tries++) await delay(50);
     for (const input of this.#sample.inputs) this.inputs.push(await this.put(input));
@@ -66,14 +66,14 @@ export class Scene {
     await this.put({ ...this.#sample.updated, status: undefined });
   }
 
-  async delete(mode: Mode): Promise<void> {
+  async delete(mode: DeletionMode): Promise<void> {
     this.terminating = mode === "namespace";
     if (mode === "namespace") await this.admin.delete(this.namespaceRef);
     else await this.admin.delete(this.parent, { propagation: PROPAGATION[mode] });
   }
 
   async put(given: Manifest): Promise<KubeObject> {
-    const manifest = moved(given, this.#sample.namespace, this.namespace);
+    const manifest = inNamespace(given, this.#sample.namespace, this.namespace);
     const resource = await this.admin.resource(kindOf(manifest));
     const namespace = resource?.namespaced ? (manifest.metadata.namespace ?? this.namespace) : undefined;
     const object = await this.admin.apply({ ...manifest, metadata: { ...manifest.metadata, namespace } }, AS_USER);
@@ -81,9 +81,9 @@ export class Scene {
     return this.admin.patch(refTo(object), { status: manifest.status }, { ...AS_USER, subresource: "status" });
   }
 
-  /** What is in the namespace, and what the sample or the function has put elsewhere. Not what others control. */
+  /** The objects in the namespace and those that the trial has put elsewhere, except those that others control. */
   async objects(): Promise<KubeObject[]> {
-    const seen = this.#bench.history.present().map(({ ref }) => ref);
+    const seen = this.#sandbox.history.present().map(({ ref }) => ref);
     const ours = this.#known();
     const inside = [...seen, ...ours].filter(({ namespace }) => namespace === this.namespace);
     const kinds = new Map(inside.map((ref) => [kindKey(kindOf(ref)), kindOf(ref)]));
@@ -95,7 +95,7 @@ export class Scene {
     return found.flat().filter((object) => {
       const { uid, name } = object.metadata;
       const controller = controllerOf(object)?.uid ?? this.parent.uid;
-      return given.has(uid) || (controller === this.parent.uid && !FURNITURE.has(`${object.kind} ${name}`));
+      return given.has(uid) || (controller === this.parent.uid && !IN_EVERY_NAMESPACE.has(`${object.kind} ${name}`));
     });
   }
 
@@ -105,8 +105,8 @@ export class Scene {
     return [...new Map(refs.map((ref) => [objectKey(ref), { ...ref, uid: undefined }])).values()];
   }
 
-  /** Frees those names for the next trial. The namespace goes with the control plane, and the sample's others stay. */
-  async sweep(): Promise<void> {
+  /** Deletes the objects outside the namespace, so that the next trial can use their names. The sample's Namespaces stay. */
+  async freeNames(): Promise<void> {
     const given = new Set(this.inputs.map((input) => objectKey(refTo(input))));
     for (const ref of this.outside()) {
       if (ref.kind === "Namespace" && given.has(objectKey(ref))) continue;

@@ -1,11 +1,13 @@
+import { Violation } from "../guarantees.ts";
+import type { ExpectedState } from "../state.ts";
+import type { Goal, Trial, TrialPhase } from "../trial.ts";
 import { type CleanRun, currentState } from "./clean.ts";
-import { Violation } from "./guarantees.ts";
-import type { Expectation } from "./state.ts";
-import type { Goal, Phase, Trial } from "./trial.ts";
 
 /** What the clean runs have shown. */
 export interface Baseline extends Omit<CleanRun, "states"> {
-  expected: Record<Phase, Expectation>;
+  expected: Record<TrialPhase, ExpectedState>;
+  /** Both runs used the same name outside their namespaces, so trials must run one at a time. */
+  sharesNames: boolean;
 }
 
 export interface Scenario {
@@ -24,12 +26,12 @@ export function likeCleanRun(trial: Trial, { expected }: Baseline): Goal {
 }
 
 /** Takes the object through its creation and its update, each to where the clean run ended. */
-export async function bringUp(trial: Trial, baseline: Baseline): Promise<void> {
-  await trial.scene.prepare();
+export async function createAndUpdate(trial: Trial, baseline: Baseline): Promise<void> {
+  await trial.fixture.prepare();
   trial.enter("create");
-  await trial.scene.create();
+  await trial.fixture.create();
   await trial.drive(likeCleanRun(trial, baseline));
   trial.enter("update");
-  await trial.scene.update();
+  await trial.fixture.update();
   await trial.drive(likeCleanRun(trial, baseline));
 }

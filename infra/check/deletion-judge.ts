@@ -1,0 +1,173 @@
+import type { Cleanup, Waiting } from "../../shared/definition/stages.ts";
+import type { PassResult } from "../../shared/engine/engine.ts";
+import { HOLD_LABEL, markKey } from "../../shared/engine/marks.ts";
+import { isDeleting, type KubeObject, type ObjectRef, objectKey, refTo } from "../../shared/kube/objects.ts";
+import { summarize } from "../../shared/text.ts";
+import type { DeletionMode } from "./fixture.ts";
+import { type Guarantee, Violation } from "./guarantees.ts";
+import { type ExpectedTeardown, expectedTeardown } from "./oracle.ts";
+import { findDisorder, nameOf } from "./order.ts";
+import type { Goal, Trial } from "./trial.ts";
+
+export function outcomeOf({ data }: PassResult): string {
+  return [data.reason, data.message].filter(Boolean).join(": ") || "the last pass reported nothing";
+}
+
+/** Names the objects that still carry the parent's mark, a hold or its owner reference. */
+export function leftBehind({ marker }: Trial, objects: readonly KubeObject[]): string[] {
+  const key = markKey(marker);
+  return objects.flatMap((object) => {
+    const { labels = {}, finalizers = [], ownerReferences = [] } = object.metadata;
+    const name = nameOf(refTo(object));
+    if (finalizers.includes(key)) return `${name} (with unmoor's finalizer)`;
+    if (HOLD_LABEL in labels) return `${name} (held)`;
+    return key in labels || ownerReferences.some(({ uid }) => uid === marker.parent.uid) ? name : [];
+  });
+}
+
+/** Deletes a trial's object, and compares what then happens with what the oracle expects. */
+export class DeletionJudge {
+  readonly expected: ExpectedTeardown;
+  readonly #trial: Trial;
+  readonly #mode: DeletionMode;
+  readonly #cleanedUp = new Set<string>();
+
+  private constructor(trial: Trial, mode: DeletionMode, expected: ExpectedTeardown) {
+    this.#trial = trial;
+    this.#mode = mode;
+    this.expected = expected;
+    const { fn } = trial.options;
+    trial.fn = {
+      ...fn,
+      teardown: (object, inputs) =>
+        (fn.teardown?.(object, inputs) ?? []).map((stage) => ({
+          ...stage,
+          cleanup: stage.cleanup && this.#judged(stage.name, stage.cleanup, inputs),
+        })),
+    };
+  }
+
+  static async prepare(trial: Trial, mode: DeletionMode): Promise<DeletionJudge> {
+    const { fixture } = trial;
+    const { fn, sandbox } = trial.options;
+    const [parent, objects] = await Promise.all([fixture.admin.get(fixture.parent), fixture.objects()]);
+    if (!parent) throw new Error("the sample object is gone, although nothing but its function ran");
+    const evidence = { reader: fixture.admin, parent, objects, present: sandbox.history.present() };
+    return new DeletionJudge(trial, mode, await expectedTeardown(fn, evidence));
+  }
+
+  async begin(): Promise<void> {
+    this.#trial.enter("delete");
+    await this.#trial.fixture.delete(this.#mode);
+  }
+
+  /** Runs the deletion to its end. If it gets stuck or leaks, `guarantee` is blamed. `more` is a further goal. */
+  async finish(guarantee: Guarantee, more?: Goal): Promise<void> {
+    const trial = this.#trial;
+    const { fixture, options, tried } = trial;
+    const orphan = this.#mode === "orphan";
+    // The namespace controller waits five seconds before it starts, and backs off while something is held.
+    const stuckAfterMs = fixture.terminating ? Math.max(options.stuckAfterMs * 3, 30_000) : options.stuckAfterMs;
+    await trial.drive(async (last, quietMs) => {
+      if (!orphan) this.#requireOrder(false);
+      if (last.found) return new Violation(guarantee, `the ${this.#mode} deletion is stuck: ${outcomeOf(last)}`);
+      const objects = await fixture.objects();
+      if (orphan) this.#requireSurvivors(objects);
+      const left = [...leftBehind(trial, objects), ...(orphan ? [] : this.#unfinished())];
+      const what = orphan ? "are still tied to the object" : "are left";
+      if (left.length > 0)
+        return new Violation(guarantee, `after the deletion these ${what}: ${summarize([...new Set(left)])}`);
+      if (fixture.terminating && (await fixture.admin.get(fixture.namespaceRef))) {
+        return new Violation(
+          guarantee,
+          `the namespace does not go; it holds ${summarize(objects.map(refTo).map(nameOf))}`,
+        );
+      }
+      return more?.(last, quietMs);
+    }, stuckAfterMs);
+    tried.add("G1").add(guarantee);
+    if (orphan) return;
+    this.#requireOrder(true);
+    const skipped = this.expected.stages.find(({ name, cleanup }) => cleanup && !this.#cleanedUp.has(name));
+    if (skipped)
+      throw new Violation(guarantee, `the object went although the cleanup of stage ${skipped.name} never succeeded`);
+    if (this.expected.stages.length > 1) tried.add("G3");
+  }
+
+  /** The members and Pods whose end the history does not have yet. */
+  #unfinished(): string[] {
+    const { history } = this.#trial.options.sandbox;
+    const members = this.expected.stages.flatMap((stage) =>
+      stage.members.flatMap(({ ref, pods = [] }) => [ref, ...pods]),
+    );
+    return [...members, this.#trial.fixture.parent].filter(({ uid }) => !history.of(uid)?.gone).map(nameOf);
+  }
+
+  /** Watches of different kinds lag behind each other, so order is judged only once every end is known. */
+  #requireOrder(final: boolean): void {
+    if (!final && this.#unfinished().length > 0) return;
+    const { options, fixture } = this.#trial;
+    const { history } = options.sandbox;
+    // The namespace controller deletes Pods by itself, in no order.
+    const disorder = findDisorder(this.expected.stages, ({ uid }) => history.of(uid), {
+      withPods: !fixture.terminating,
+    });
+    if (disorder) throw new Violation("G3", disorder);
+  }
+
+  #requireSurvivors(objects: KubeObject[]): void {
+    const alive = new Set(objects.filter((object) => !isDeleting(object)).map(({ metadata }) => metadata.uid));
+    const { fixture } = this.#trial;
+    const members = this.expected.stages.flatMap((stage) => stage.members.map(({ ref }) => ref.uid));
+    // Only members and what the function wrote count: another controller may give other objects back to the collector.
+    const lost = this.expected.objects
+      .filter((object) => fixture.touched.has(objectKey(refTo(object))) || members.includes(object.metadata.uid))
+      .filter((object) => !isDeleting(object) && ![...alive, fixture.parent.uid].includes(object.metadata.uid));
+    if (lost.length > 0) throw new Violation("G6", `an orphan deletion took ${summarize(lost.map(refTo).map(nameOf))}`);
+  }
+
+  /** A cleanup leaves no trace in the cluster, so its place in the order is judged at the moment that it is called. */
+  #judged(name: string, cleanup: Cleanup, inputs: Record<string, unknown>): Cleanup {
+    return async (context) => {
+      if (!this.#cleanedUp.has(name)) {
+        const violation = await this.#judgeCleanup(name, inputs);
+        // Another invocation may have finished it meanwhile, and gone on.
+        if (!this.#cleanedUp.has(name)) this.#trial.violation ??= violation;
+      }
+      const result = await cleanup(context);
+      const refused = result instanceof Response && !result.ok && result.status !== 404 && result.status !== 410;
+      if (!refused && (result as Partial<Waiting> | undefined)?.unmoor !== "waiting") this.#cleanedUp.add(name);
+      return result;
+    };
+  }
+
+  async #judgeCleanup(name: string, inputs: Record<string, unknown>): Promise<Violation | undefined> {
+    const { stages, needs } = this.expected;
+    const cleanup = `the cleanup of stage ${name}`;
+    if (this.#mode === "orphan") return new Violation("G6", `${cleanup} ran in an orphan deletion`);
+    const lacking = needs.find((need) => !inputs[need]);
+    if (lacking) return new Violation("G5", `${cleanup} ran without its input "${lacking}"`);
+    const position = stages.findIndex((stage) => stage.name === name);
+    for (const [index, stage] of position < 0 ? [] : stages.entries()) {
+      if (index < position && stage.cleanup && !this.#cleanedUp.has(stage.name)) {
+        return new Violation("G3", `${cleanup} ran before that of stage ${stage.name} had succeeded`);
+      }
+      for (const { ref, deletes, needed } of stage.members) {
+        const live = await this.#live(ref);
+        const member = `${nameOf(ref)} of stage ${stage.name}`;
+        if (index < position && live && !(needed && isDeleting(live))) {
+          return new Violation("G3", `${cleanup} ran while ${member} was still there`);
+        }
+        if (index > position && deletes && (!live || isDeleting(live))) {
+          return new Violation("G3", `${member} was deleted before ${cleanup} had succeeded`);
+        }
+      }
+    }
+    return undefined;
+  }
+
+  async #live(ref: ObjectRef): Promise<KubeObject | undefined> {
+    const object = await this.#trial.fixture.admin.get(ref, { metadataOnly: true });
+    return object?.metadata.uid === ref.uid ? object : undefined;
+  }
+}

@@ -1,0 +1,92 @@
+import { expect, test } from "vitest";
+import { markKey } from "../../shared/engine/marks.ts";
+import { children, defineFunction, kind, kinds, matching, named, need, stage, z } from "../../shared/index.ts";
+import { expectedTeardown } from "./oracle.ts";
+
+const { ConfigMap, Secret, Deployment } = kinds;
+const API_VERSIONS = { Shop: "example.dev/v1", Deployment: "apps/v1", ReplicaSet: "apps/v1" };
+
+function object(kind: string, name: string, metadata = {}) {
+  return { apiVersion: API_VERSIONS[kind] ?? "v1", kind, metadata: { namespace: "a", name, uid: name, ...metadata } };
+}
+
+const parent = object("Shop", "shop");
+const ownedBy = (uid: string) => ({ ownerReferences: [{ uid, controller: true }] });
+
+function child(kind: string, name: string, metadata = {}) {
+  const ref = { apiVersion: parent.apiVersion, kind: "Shop", namespace: "a", name: "shop", uid: "shop" };
+  const mark = { v: 1, function: "shop", parent: ref, child: true };
+  const key = markKey(mark);
+  return object(kind, name, { labels: { [key]: "" }, annotations: { [key]: JSON.stringify(mark) }, ...metadata });
+}
+
+async function expectFor(hooks, objects) {
+  const spec = z.object({ key: z.string().default("key") });
+  const resource = { group: "example.dev", version: "v1", kind: "Shop", spec };
+  const reader = {
+    resource: async ({ kind }) => (kind === "Unserved" ? undefined : { namespaced: true }),
+    list: async ({ kind }, { namespace }) =>
+      objects.filter((each) => each.kind === kind && each.metadata.namespace === namespace),
+  };
+  const present = objects.map(({ kind, metadata }) => ({ ref: { kind, name: metadata.name }, metadata }));
+  const fn = defineFunction({ resource, reconcile: () => ({}), ...hooks });
+  const { stages, needs, hasWork } = await expectedTeardown(fn, { reader, parent, objects, present });
+  const describe = ({ ref, deletes, needed, pods }) =>
+    [ref.name, !deletes && "(awaited)", needed && "(needed)", ...pods.map(({ name }) => `+${name}`)]
+      .filter(Boolean)
+      .join(" ");
+  return { stages: stages.map(({ name, members }) => `${name}: ${members.map(describe).join(", ")}`), needs, hasWork };
+}
+
+test("a child belongs to the first stage that names it, and one that cannot be owned goes last", async () => {
+  const teardown = () => [stage("first", children(ConfigMap, ["one"])), stage("second", children(ConfigMap))];
+  const objects = [child("ConfigMap", "one"), child("ConfigMap", "two"), object("ConfigMap", "foreign")];
+  objects.push(child("Secret", "near"), child("Secret", "far", { namespace: "b" }));
+  const { stages } = await expectFor({ teardown }, objects);
+  expect(stages).toEqual(["first: one", "second: two", "remaining-children: far"]);
+});
+
+test("other members are found by name, label and content, in the parent's namespace", async () => {
+  const labels = { app: "shop" };
+  const where = ({ metadata }) => metadata.name !== "spared";
+  const teardown = () => [
+    stage("labelled", matching(ConfigMap, { matchLabels: labels }, { where })),
+    stage("named", [named(Secret, "kept", { delete: false }), named(kind("example.dev/v1", "Unserved"), "kept")]),
+  ];
+  const { stages } = await expectFor({ teardown }, [
+    ...["plain", "spared"].map((name) => object("ConfigMap", name, { labels })),
+    object("ConfigMap", "controlled", { labels, ...ownedBy("somebody") }),
+    object("ConfigMap", "elsewhere", { labels, namespace: "b" }),
+    object("ConfigMap", "unlabelled"),
+    ...["kept", "other"].map((name) => object("Secret", name)),
+  ]);
+  expect(stages).toEqual(["labelled: plain, controlled (awaited)", "named: kept (awaited)"]);
+});
+
+test.for([
+  [undefined, "web: web +pod"],
+  ["Background", "web: web"],
+])("with propagation %s, the stage is %s", async ([propagation, expected]) => {
+  const teardown = () => [stage("web", children(Deployment, undefined, { propagation }))];
+  const objects = [child("Deployment", "web"), object("ReplicaSet", "set", ownedBy("web"))];
+  objects.push(object("Pod", "pod", ownedBy("set")), object("Pod", "foreign"));
+  expect((await expectFor({ teardown }, objects)).stages).toEqual([expected]);
+});
+
+test("the hooks get the spec's defaults, and only inputs that exist are expected", async () => {
+  const needs = ({ spec }) => ({ found: need(Secret, spec.key), absent: need(Secret, "absent") });
+  const teardown = (_, { found }) => [stage("secrets", named(Secret, found.metadata.name))];
+  expect(await expectFor({ needs, teardown }, [object("Secret", "key")])).toMatchObject({
+    stages: ["secrets: key (needed)"],
+    needs: ["found"],
+  });
+});
+
+test.for([
+  ["children of which there are none", children(ConfigMap), false],
+  ["optional members of which there are none", named(Secret, "key", { optional: true }), false],
+  ["members that may yet appear", named(Secret, "key"), true],
+  ["a cleanup", () => {}, true],
+])("whether a stage of %s is work", async ([, work, hasWork]) => {
+  expect(await expectFor({ teardown: () => [stage("only", work)] }, [])).toMatchObject({ hasWork });
+});

@@ -1,0 +1,130 @@
+// States what a teardown has to do, from the function's own hooks and the objects in the cluster. It repeats the engine's
+// rules on purpose: if it asked the engine, a fault in the engine would change the expectation too, and go unnoticed.
+import type { FunctionDefinition, StoredParent } from "../../shared/definition/function.ts";
+import type { Members, Stage } from "../../shared/definition/stages.ts";
+import { isAnyWitness } from "../../shared/engine/coverage.ts";
+import { markOf } from "../../shared/engine/marks.ts";
+import type { ClusterReader } from "../../shared/kube/client.ts";
+import {
+  controllerOf,
+  isDeleting,
+  type KindRef,
+  type KubeObject,
+  kindKey,
+  kindOf,
+  type ObjectRef,
+  refTo,
+} from "../../shared/kube/objects.ts";
+import { matchesSelector } from "../../shared/kube/selector.ts";
+import type { ObjectHistory } from "./history.ts";
+import type { ExpectedMember, ExpectedStage } from "./order.ts";
+
+export interface ExpectedTeardown {
+  /** The trial's objects as they were before the deletion. */
+  objects: KubeObject[];
+  children: KubeObject[];
+  /** The stages that have a cleanup or members, in order. */
+  stages: ExpectedStage[];
+  /** The names of the inputs that the teardown must be given. */
+  needs: string[];
+  /** False when the parent has no reason to have a finalizer. */
+  hasWork: boolean;
+}
+
+export interface Evidence {
+  reader: Pick<ClusterReader, "resource" | "list">;
+  parent: KubeObject;
+  /** The objects among which the parent's children are. */
+  objects: KubeObject[];
+  /** The metadata of everything that exists, for following owner references from a Pod up to a member. */
+  present: Pick<ObjectHistory, "ref" | "metadata">[];
+}
+
+export async function expectedTeardown(fn: FunctionDefinition, evidence: Evidence): Promise<ExpectedTeardown> {
+  const { reader, parent, present } = evidence;
+  const { namespace, uid } = parent.metadata;
+  const marker = { function: fn.name, parent: { ...refTo(parent), uid } };
+  const objects = evidence.objects.filter(({ metadata }) => !isAnyWitness(metadata));
+  const children = objects.filter(({ metadata }) => markOf(metadata, marker)?.child);
+
+  /** The objects of a kind that a hook can mean: those in the parent's namespace, except the parent and witnesses. */
+  async function candidates(kind: KindRef): Promise<KubeObject[]> {
+    const resource = await reader.resource(kind);
+    const all = resource ? await reader.list(kind, { namespace: resource.namespaced ? namespace : undefined }) : [];
+    return all.filter(({ metadata }) => metadata.uid !== uid && !isAnyWitness(metadata));
+  }
+
+  const inputs: Record<string, KubeObject> = {};
+  for (const [key, need] of Object.entries(fn.needs?.(asHookArgument(fn, parent)) ?? {})) {
+    const input = need && (await candidates(need.kind)).find(({ metadata }) => metadata.name === need.name);
+    if (input) inputs[key] = input;
+  }
+  const declared = fn.teardown?.(asHookArgument(fn, parent), structuredClone(inputs)) ?? [];
+
+  /** A child belongs to the first stage that names it. */
+  const stageOf = (child: KubeObject): Stage | undefined =>
+    declared.find(({ members }) => members.some((rule) => namesChild(rule, child)));
+
+  function asMember(object: KubeObject, rule?: Members): ExpectedMember {
+    const wanted = typeof rule?.delete === "function" ? rule.delete(object) : (rule?.delete ?? true);
+    const deletes = wanted && !isDeleting(object) && (controllerOf(object)?.uid ?? uid) === uid;
+    const needed = Object.values(inputs).some(({ metadata }) => metadata.uid === object.metadata.uid);
+    const pods = deletes && rule?.propagation !== "Background" ? podsOf(object, present) : [];
+    return { ref: refTo(object), deletes, needed, pods };
+  }
+
+  const stages: ExpectedStage[] = [];
+  for (const stage of declared) {
+    const members: ExpectedMember[] = [];
+    for (const child of children.filter((each) => stageOf(each) === stage)) {
+      const rule = stage.members.find((each) => namesChild(each, child));
+      members.push(asMember(child, rule));
+    }
+    for (const rule of stage.members.filter(({ by }) => by !== "children")) {
+      for (const object of await candidates(rule.kind)) if (selects(rule, object)) members.push(asMember(object, rule));
+    }
+    stages.push({ name: stage.name, cleanup: Boolean(stage.cleanup), members });
+  }
+  // An owner reference cannot leave its namespace, so the garbage collector never finds these. They go last.
+  const remaining = children.filter((child) => !stageOf(child) && namespace && child.metadata.namespace !== namespace);
+  stages.push({ name: "remaining-children", members: remaining.map((child) => asMember(child)) });
+
+  const busy = stages.filter(({ cleanup, members }) => cleanup || members.length > 0);
+  const needs = Object.keys(inputs);
+  // Members that something else makes may appear at any time, so having to look for them is work too.
+  const searches = declared.some(({ members }) => members.some(({ by, optional }) => by !== "children" && !optional));
+  return { objects, children, stages: busy, needs, hasWork: searches || busy.length > 0 || needs.length > 0 };
+}
+
+/** Hooks get the spec with its defaults filled in, or undefined if it is invalid. */
+function asHookArgument({ resource }: FunctionDefinition, parent: KubeObject): StoredParent<unknown, unknown> {
+  const { status, ...copy } = structuredClone(parent);
+  const given = resource.spec.safeParse(copy.spec);
+  const parsed = given.success || copy.spec !== undefined ? given : resource.spec.safeParse({});
+  return { ...copy, spec: parsed.data, rawSpec: copy.spec, status: status as Partial<unknown> | undefined };
+}
+
+function namesChild(rule: Members, child: KubeObject): boolean {
+  return rule.by === "children" && kindKey(rule.kind) === kindKey(kindOf(child)) && rule.names(child.metadata.name);
+}
+
+function selects(rule: Members, object: KubeObject): boolean {
+  if (rule.by === "name" && rule.name !== object.metadata.name) return false;
+  if (rule.by === "selector" && !matchesSelector(rule.selector, object.metadata.labels)) return false;
+  return rule.where?.(object) ?? true;
+}
+
+/** The Pods that an object owns, directly or through others, and whose deletion has not begun. */
+function podsOf(owner: KubeObject, present: Evidence["present"]): ObjectRef[] {
+  const owners = new Set([owner.metadata.uid]);
+  const pods: ObjectRef[] = [];
+  // A Set's iteration includes what is added during it, so this reaches the dependents at every depth.
+  for (const uid of owners) {
+    for (const { ref, metadata } of present) {
+      if (owners.has(metadata.uid) || !metadata.ownerReferences?.some((each) => each.uid === uid)) continue;
+      owners.add(metadata.uid);
+      if (ref.kind === "Pod" && !metadata.deletionTimestamp) pods.push(ref);
+    }
+  }
+  return pods;
+}

@@ -1,0 +1,116 @@
+import { annotatedConditions, asConditions } from "../../../shared/engine/conditions.ts";
+import { valueAt } from "../../../shared/json.ts";
+import { isDeleting, kindOf, type ObjectRef, refTo } from "../../../shared/kube/objects.ts";
+import { DeletionJudge, outcomeOf } from "../deletion-judge.ts";
+import type { DeletionMode } from "../fixture.ts";
+import { NotApplicable, Violation } from "../guarantees.ts";
+import { nameOf } from "../order.ts";
+import type { Sample } from "../sample.ts";
+import type { Trial } from "../trial.ts";
+import { type Baseline, createAndUpdate, likeCleanRun, type Scenario } from "./scenario.ts";
+
+const MODES: DeletionMode[] = ["background", "foreground", "namespace", "orphan"];
+const LINGER = "example.com/linger";
+
+export function deletionScenarios(baseline: Baseline, { inputs }: Sample): Scenario[] {
+  const inEachMode = (name: string, run: (trial: Trial, mode: DeletionMode) => Promise<void>): Scenario[] =>
+    MODES.map(
+      (mode): Scenario => ({
+        name: `${name}/${mode}`,
+        async run(trial) {
+          if (mode === "namespace" && trial.fn.resource.scope === "Cluster") {
+            throw new NotApplicable("the object is in no namespace");
+          }
+          await run(trial, mode);
+        },
+      }),
+    );
+  const guaranteeFor = (mode: DeletionMode): "G5" | "G6" => (mode === "orphan" ? "G6" : "G5");
+  const noInputs: Scenario = {
+    name: "input-removed",
+    run: () => Promise.reject(new NotApplicable("the sample has no inputs")),
+  };
+  return [
+    ...inEachMode("delete", async (trial, mode) => {
+      await createAndUpdate(trial, baseline);
+      const judge = await DeletionJudge.prepare(trial, mode);
+      await judge.begin();
+      await judge.finish(guaranteeFor(mode), mode.endsWith("ground") ? likeCleanRun(trial, baseline) : undefined);
+    }),
+    ...inEachMode("lingering", async (trial, mode) => {
+      if (
+        baseline.teardown.children.length === 0 &&
+        !baseline.teardown.stages.some(({ members }) => members.length > 0)
+      ) {
+        throw new NotApplicable("the object has no children, and its stages have no members");
+      }
+      await createAndUpdate(trial, baseline);
+      await (await linger(trial, mode)).finish(guaranteeFor(mode));
+    }),
+    ...inputs.flatMap(({ kind, metadata }, index) =>
+      inEachMode(`input-removed/${kind.toLowerCase()}.${metadata.name}`, async (trial, mode) => {
+        const { fixture } = trial;
+        if (kind === "Namespace") throw new NotApplicable("other scenarios use this namespace too");
+        await createAndUpdate(trial, baseline);
+        // The inputs are noted while they all exist, because the teardown must get the deleted one too.
+        const { needs } = (await DeletionJudge.prepare(trial, mode)).expected;
+        const input = fixture.inputs[index];
+        if (input) await fixture.admin.delete(refTo(input), { propagation: "Background" });
+        await trial.drive(async (_last, quietMs) =>
+          quietMs < 400 ? new Violation("G4", "it never came to rest") : undefined,
+        );
+        const judge = await DeletionJudge.prepare(trial, mode);
+        judge.expected.needs = needs;
+        await judge.begin();
+        await judge.finish(guaranteeFor(mode));
+      }),
+    ),
+    ...(inputs.length === 0 ? [noInputs] : []),
+  ];
+}
+
+/** Another controller's finalizer keeps a member of the first stage, or else any child, for a while. */
+async function linger(trial: Trial, mode: DeletionMode): Promise<DeletionJudge> {
+  const { fixture } = trial;
+  const judge = await DeletionJudge.prepare(trial, mode);
+  const { stages, children } = judge.expected;
+  const member = stages.flatMap(({ members }) => members).find(({ deletes }) => deletes)?.ref;
+  const slow = member ?? children.map(refTo)[0];
+  if (!slow) throw new NotApplicable("no stage deletes anything");
+  await fixture.editFinalizers(slow, (finalizers) => [...finalizers, LINGER]);
+  await judge.begin();
+  const waits = member && mode !== "orphan";
+  await trial.drive(
+    async (last, quietMs) => {
+      if (waits && !last.found) throw new Violation("G3", `the object went while ${nameOf(slow)} was still there`);
+      if (waits) {
+        const unexplained = await findUnexplained(trial, slow);
+        if (unexplained) return new Violation("G8", `${unexplained} (${outcomeOf(last)})`);
+      } else if (last.found && (mode === "background" || mode === "orphan") && !stages.length) {
+        return new Violation("G2", `the object waits for ${nameOf(slow)}, which is in no stage: ${outcomeOf(last)}`);
+      }
+      // The wait lasts until the namespace controller has made a round, in which it could have deleted too much.
+      const swept =
+        !fixture.terminating || valueAt(await fixture.admin.get(fixture.namespaceRef), ["status", "conditions"]);
+      return swept && quietMs > 400 ? undefined : new Violation("G4", "it never came to rest while it waited");
+    },
+    Math.max(trial.options.stuckAfterMs, fixture.terminating ? 60_000 : 0),
+  );
+  if (waits) trial.tried.add("G8");
+  await fixture.editFinalizers(slow, (finalizers) => finalizers.filter((name) => name !== LINGER));
+  return judge;
+}
+
+async function findUnexplained({ fixture, fn }: Trial, slow: ObjectRef): Promise<string | undefined> {
+  const parent = await fixture.admin.get(fixture.parent);
+  if (!parent || !isDeleting(parent)) return "the object's deletion has not begun";
+  const path = fn.conditions?.path?.(kindOf(parent).version) ?? ["conditions"];
+  const conditions = [...asConditions(valueAt(parent.status, path)), ...annotatedConditions(parent, fn.name)];
+  const { message } = conditions.find(({ type, status }) => type === "Deleting" && status === "True") ?? {};
+  if (!message) return `the object waits for ${nameOf(slow)} and has no Deleting condition that says so`;
+  // The condition cuts a long list of blockers short, and may then leave this one out.
+  const lacks = (what: string): string => `the Deleting condition does not mention ${what}: ${message}`;
+  if (!message.includes(slow.name) && !/and \d+ more/.test(message)) return lacks(nameOf(slow));
+  if (!/since \d{4}-/.test(message)) return lacks("since when");
+  return message.includes("unmoor release") ? undefined : lacks("the way out");
+}

@@ -1,13 +1,10 @@
 import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { encodeEvent } from "../shared/events/codec.ts";
-import { EventType } from "../shared/events/protocol.ts";
-import { folderWith, listen } from "./support/loopback.ts";
+import { folderWith } from "./support/loopback.ts";
 import { ROOT } from "./support/manual.ts";
-import { runCli, startCli, TestProcess } from "./support/process.ts";
+import { runCli, TestProcess } from "./support/process.ts";
 
 function entriesIn(folder: string) {
   return readdirSync(folder).map((name) => ({ file: join(folder, name), ino: statSync(join(folder, name)).ino }));
@@ -84,27 +81,4 @@ test("a module loads the same from the cache and without one, and an edit of wha
 
   writeFileSync(join(cwd, "word.ts"), PROBE["word.ts"].replace("one", "two"));
   expect((await load()).values[0]).toBe("two");
-});
-
-test("serve answers events and probes without loading Node's fetch", async ({ onTestFinished }) => {
-  const { port } = await listen(createServer((socket) => socket.destroy()));
-  const cwd = folderWith({
-    "report.cjs": 'process.on("exit", () => console.log(process.moduleLoadList.join()));',
-    kubeconfig: JSON.stringify({
-      "current-context": "here",
-      contexts: [{ name: "here", context: { cluster: "here" } }],
-      clusters: [{ name: "here", cluster: { server: `https://127.0.0.1:${port}` } }],
-    }),
-  });
-  const env = { XDG_CACHE_HOME: cwd, NODE_OPTIONS: "--require ./report.cjs" };
-  const serve = startCli(["serve", "cluster", "--port=0", "--metrics-port=0", "--kubeconfig=kubeconfig"], { cwd, env });
-  onTestFinished(() => serve.stop());
-  const { url } = await serve.waitForLog("listening");
-  const data = { apiVersion: "v1", kind: "Pod", name: "a" };
-  const event = encodeEvent({ id: "1", source: "/test", type: EventType.reconcileCompleted, data });
-  const answers = await Promise.all([fetch(url, { method: "POST", ...event }), fetch(`${url}/readyz`)]);
-  expect(answers.map(({ status }) => status)).toEqual([204, 503]);
-  const { stdout } = await serve.kill("SIGTERM");
-  expect(stdout.split(",")).toContain("NativeModule https");
-  expect(stdout).not.toContain("undici");
 });

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { decodeReply, decodeTrigger } from "../../shared/events/codec.ts";
+import { decodeReply, decodeTrigger } from "../../shared/events/index.ts";
 import type { Reply, Trigger } from "../../shared/events/protocol.ts";
 
 export interface Exchange {

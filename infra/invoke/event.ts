@@ -1,10 +1,9 @@
 import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import type { Runtime } from "../../shared/engine/engine.ts";
-import { parseTrigger } from "../../shared/events/codec.ts";
+import { parseTrigger, structuredEvent } from "../../shared/events/index.ts";
 import { EventType, type Trigger } from "../../shared/events/protocol.ts";
-import { structuredEvent } from "../../shared/events/structured.ts";
-import { answerInFull } from "../../shared/host/dispatch.ts";
+import { runTrigger } from "../../shared/host/dispatch.ts";
 import { fitReplyData } from "../../shared/host/reply-size.ts";
 import { isRecord } from "../../shared/json.ts";
 import { connect } from "../../shared/kube/client.ts";
@@ -38,7 +37,7 @@ export async function invoke(source: string, eventFile: string, flags: InvokeFla
   const failures: string[] = [];
   for (const trigger of triggers) {
     const data = { ...trigger.data, namespace: trigger.data.namespace ?? namespace };
-    const reply = await answerInFull(functions, { ...trigger, data }, runtime);
+    const reply = await runTrigger(functions, { ...trigger, data }, runtime);
     const { writes = [], message, reason } = reply.data;
     const event = structuredEvent({ ...reply, data: fitReplyData(reply.data) });
     if (!flags.output) printLines(writes.length > 0 ? writes.map(describeWrite) : ["no writes"]);

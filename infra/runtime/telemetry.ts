@@ -36,12 +36,9 @@ async function openMetrics(command: Command, { functions, flags, log }: Service,
   const { host = "127.0.0.1" } = flags;
   const { createMetrics } = await import("../../shared/telemetry/metrics.ts");
   const metrics = createMetrics({ functions: functions.map(({ name }) => name), serves: command !== "watch" });
-  const { createApp, endpoint } = await import("../../shared/host/routes/app.ts");
+  const { createMetricsApp } = await import("../../shared/host/routes/metrics.ts");
   const { listen } = await import("../../shared/host/listen.ts");
-  const app = createApp({ log, ready: () => {} });
-  const headers = { "content-type": metrics.contentType };
-  endpoint(app, "GET", "/metrics", async () => ({ status: 200, headers, body: await metrics.render() }));
-  const listener = await listen(app, { host, port }).catch((cause: unknown) => {
+  const listener = await listen(createMetricsApp(metrics, log), { host, port }).catch((cause: unknown) => {
     const taken = valueAt(cause, ["code"]) === "EADDRINUSE";
     const why = taken ? "it is in use; choose another with --metrics-port" : messageOf(cause);
     throw new Error(`cannot serve metrics on ${host} port ${port}: ${why}`, { cause });

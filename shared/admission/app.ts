@@ -1,7 +1,7 @@
 import type { Handler } from "hono";
 import type { FunctionDefinition } from "../definition/function.ts";
-import { callOf, readBody } from "../host/call.ts";
 import { RequestError } from "../host/errors.ts";
+import { readBody } from "../host/index.ts";
 import { type App, type AppOptions, createApp, route } from "../host/routes/app.ts";
 import { tryParseJson } from "../json.ts";
 import { truncate } from "../text.ts";
@@ -24,7 +24,7 @@ export function createAdmissionApp(functions: readonly FunctionDefinition[], opt
       const served = functions.map((each) => each.name).join(", ");
       throw new RequestError(404, `the function "${truncate(name, 100)}" is not served here, only: ${served}`);
     }
-    const body = tryParseJson(new TextDecoder().decode(await readBody(callOf(context), MAX_REVIEW_MIB)));
+    const body = tryParseJson(new TextDecoder().decode(await readBody(context, MAX_REVIEW_MIB)));
     if (body === undefined) throw new RequestError(400, "the body is not JSON");
     return context.json(review(fn, body, options.log));
   };

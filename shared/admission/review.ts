@@ -30,7 +30,7 @@ const reviewSchema = z.object({
   ]),
 });
 
-type Request = z.infer<typeof reviewSchema>["request"];
+type ReviewRequest = z.infer<typeof reviewSchema>["request"];
 
 interface Decision {
   refusal?: { code: number; reason: string; message: string };
@@ -54,8 +54,8 @@ export function review(fn: FunctionDefinition, body: unknown, log: Logger): obje
   return { ...ENVELOPE, response };
 }
 
-/** The registration keeps most of what is let through here from arriving at all, but anybody can edit that. */
-function decide(fn: FunctionDefinition, request: Request, log: Logger): Decision {
+/** The webhook's registration filters out most of the requests that are exempt here, but it may have been edited. */
+function decide(fn: FunctionDefinition, request: ReviewRequest, log: Logger): Decision {
   if (request.subResource || request.operation === "CONNECT") return {};
   const { group, kind } = request.kind;
   if (group !== fn.resource.group || kind !== fn.resource.kind) {
@@ -79,7 +79,7 @@ function decide(fn: FunctionDefinition, request: Request, log: Logger): Decision
 function warnOnDelete(fn: FunctionDefinition, old: KubeObject, log: Logger): Decision {
   try {
     const given: unknown = fn.warnOnDelete?.(viewOf(fn, old).stored);
-    // Its rejection would end the process.
+    // An async hook is refused below, but its unhandled rejection would still end the process.
     if (given instanceof Promise) given.catch(() => {});
     const { data } = z.array(z.string()).default([]).safeParse(given);
     if (!data) throw new Error("it must return a list of messages, and must not be async");

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { objectRefSchema } from "./protocol.ts";
+import { type Envelope, objectRefSchema } from "./protocol.ts";
 
 /** What Knative's ApiServerSource sends. */
-export const NOTICE_TYPES = ["ref", "resource"].flatMap((mode) =>
+export const API_SERVER_EVENT_TYPES = ["ref", "resource"].flatMap((mode) =>
   ["add", "update", "delete"].map((verb) => `dev.knative.apiserver.${mode}.${verb}`),
 );
 
@@ -22,7 +22,7 @@ const ourKeys = z
 const { apiVersion, kind, namespace, name, uid } = objectRefSchema.shape;
 const ownerSchema = z.object({ apiVersion, kind, name });
 
-export const noticeOfObjectSchema = z
+export const resourceModeSchema = z
   .object({
     apiVersion,
     kind,
@@ -32,7 +32,7 @@ export const noticeOfObjectSchema = z
       uid,
       labels: ourKeys,
       annotations: ourKeys,
-      // The API server checks these loosely, and one that names nothing must not hide the others.
+      // These are checked one by one below, so that a malformed reference does not hide the valid ones.
       ownerReferences: z.array(z.unknown()).nullish(),
     }),
   })
@@ -42,9 +42,11 @@ export const noticeOfObjectSchema = z
     owners: (ownerReferences ?? []).flatMap((owner) => ownerSchema.safeParse(owner).data ?? []),
   }));
 
-/** All that is kept of such an event's data. */
-export type NoticeData = z.output<typeof noticeOfObjectSchema>;
+export type ApiServerEvent = Envelope<string, ApiServerEventData>;
 
-export const noticeOfRefSchema = objectRefSchema.transform(
-  (object): NoticeData => ({ object, marks: { labels: {}, annotations: {} }, owners: [] }),
+/** Of the object in such an event, only its identity, our labels and annotations, and its owners are kept. */
+export type ApiServerEventData = z.output<typeof resourceModeSchema>;
+
+export const referenceModeSchema = objectRefSchema.transform(
+  (object): ApiServerEventData => ({ object, marks: { labels: {}, annotations: {} }, owners: [] }),
 );

@@ -1,9 +1,8 @@
-import { CloudEvent, HTTP } from "cloudevents";
+import { type CloudEvent, HTTP } from "cloudevents";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { decodeReply, decodeTrigger, EventError, encodeEvent } from "./codec.ts";
+import { decodeReply, decodeTrigger, EventError, encodeEvent, structuredEvent } from "./index.ts";
 import { EventType, REPLY_TYPES, TRIGGER_TYPES, type Trigger } from "./protocol.ts";
-import { structuredEvent } from "./structured.ts";
 
 const data = { apiVersion: "example.dev/v1", kind: "Queue", namespace: "shop", name: "orders" };
 const trigger: Trigger = { id: "1", source: "/test", type: EventType.resourceChanged, data };
@@ -35,6 +34,12 @@ describe("an event is accepted", () => {
     ["with other people's extensions", () => binary({ "ce-knativearrivaltime": "now" })],
     ["with a time in nanoseconds and an offset", () => structured({ time: "2026-01-02t03:04:05.123456789+01:00" })],
     ["with data_base64", () => structured({ data: undefined, data_base64: base64 })],
+    [
+      "with base64 data in version 0.3",
+      () => structured({ specversion: "0.3", datacontentencoding: "Base64", data: base64 }),
+    ],
+    ["with the schema attribute of version 0.3", () => binary({ "ce-schemaurl": "/schema" })],
+    ["in version 0.3, with that of 1.0", () => structured({ specversion: "0.3", dataschema: "/schema" })],
     ["with null attributes", () => structured({ time: null, function: null })],
     [
       "in structured mode, however the content type is spelt",
@@ -44,6 +49,11 @@ describe("an event is accepted", () => {
     ["as the SDK sends it", () => binary(HTTP.binary(event as CloudEvent).headers as Record<string, string>)],
   ])("%s", (_name, decode) => {
     expect(decode()).toEqual(trigger);
+  });
+
+  test("with the version hint that earlier watchers send", () => {
+    const hints = { resourceVersion: "7" };
+    expect(structured({ data: { ...data, hints } }).data.hints).toEqual(hints);
   });
 
   test("with a percent sign that the sender did not encode", () => {
@@ -69,7 +79,8 @@ describe("an event is refused, with the cause,", () => {
     ["with an overlong escape", () => binary({ "ce-id": "%C0%A0" }), /ce-id is not percent-encoded UTF-8/],
     ["of an unknown type", () => binary({ "ce-type": "com.example" }, "<x/>"), /unexpected event type "com.example"/],
     ["without data", () => binary({}, ""), /has no data/],
-    ["with false as data", () => structured({ data: false }), /data: .*expected object/],
+    ["with false as data", () => structured({ data: false }), /has no data/],
+    ["with a number as data", () => structured({ data: 7 }), /data: .*expected object/],
     ["with both kinds of data", () => structured({ data_base64: base64 }), /both data and data_base64/],
     ["with bad base64", () => structured({ data: undefined, data_base64: "!" }), /is not base64/],
     ["with data that is not JSON", () => binary({}, "{"), /data is not JSON/],
@@ -146,15 +157,13 @@ describe("whatever the text", () => {
   });
 });
 
-test.each([{}, { function: "mail", inreplyto: "7", hops: 0, traceparent: "00-a-b-01" }])(
-  "an event with %j is written as the SDK writes it",
-  (more) => {
-    const encoded = encodeEvent({ ...trigger, ...more });
-    const added = { subject: "shop/orders", time: encoded.headers["ce-time"], datacontenttype: "application/json" };
-    const { headers, body } = HTTP.binary(new CloudEvent({ ...trigger, ...more, ...added }));
-    expect(encoded.body).toBe(body);
-    expect(encoded.headers).toEqual(
-      Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, `${value}`])),
-    );
-  },
-);
+test("an event's headers hold its attributes and the sink's extensions, percent-encoded", () => {
+  expect(encodeEvent({ ...trigger, function: "mail", hops: 0 }, { team: "a €" })).toEqual({
+    headers: {
+      ...BINARY,
+      ...{ "ce-subject": "shop/orders", "ce-time": expect.stringMatching(/^\d{4}-.*Z$/) },
+      ...{ "ce-function": "mail", "ce-hops": "0", "ce-team": "a%20%E2%82%AC" },
+    },
+    body,
+  });
+});

@@ -53,7 +53,7 @@ const hintsSchema = z.object({
   namespaceActive: z.boolean().optional(),
   /** How many objects carry this object's mark. More than its inventory lists means that the inventory is wrong. */
   marked: z.number().int().nonnegative().optional(),
-  /** With a follow-up, the object's version. If the last pass ended on it a moment ago, it need not be read again. */
+  /** Earlier watchers send the object's version with a follow-up. It is accepted and has no effect. */
   resourceVersion: z.string().optional(),
   /** Where to look for the marks of a derived function whose source no longer says. */
   kinds: z.array(kindSchema).max(200).optional(),
@@ -101,7 +101,7 @@ const writeSchema = z.object({
   /** `Deployment shop/web`, or the description of a call outside the cluster. */
   target: z.string(),
   fields: z.array(z.string()).optional(),
-  /** The same for two writes of the same values. */
+  /** A hash of the values, by which the watcher recognises a repeated write. */
   digest: z.string().optional(),
   why: z.string().optional(),
   /** The watch event that this write causes and that needs no answer: `UID:RESOURCEVERSION`, or `UID:gone`. */
@@ -120,10 +120,10 @@ export const replyDataSchema = objectRefSchema.extend({
   message: z.string().optional(),
   blockers: z.array(blockerSchema).optional(),
   requeueAfterSeconds: z.number().nonnegative().optional(),
-  /** Replaces the earlier list. When absent, the earlier list stands. */
+  /** What should wake the object. It replaces the list of an earlier reply, which stands if this is absent. */
   wakeOn: z.array(wakeSchema).optional(),
   writes: z.array(writeSchema).optional(),
-  /** Replaces the earlier one. When absent, the earlier one stands. */
+  /** It replaces the subscription of an earlier reply, which stands if this is absent. */
   subscription: subscriptionSchema.optional(),
 });
 

@@ -1,30 +1,31 @@
 import type { FunctionDefinition } from "../definition/function.ts";
 import type { Runtime } from "../engine/engine.ts";
 import { marksOn } from "../engine/marks.ts";
-import type { Notice } from "../events/codec.ts";
-import { EventType, objectRefSchema, type Reply, type Trigger } from "../events/protocol.ts";
+import type { ApiServerEvent } from "../events/index.ts";
+import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { kindOf, type ObjectRef, objectKey } from "../kube/objects.ts";
-import { handleTrigger } from "./dispatch.ts";
+import { handleTrigger, logPass } from "./dispatch.ts";
 import { isNotOurs } from "./errors.ts";
-import { logPass } from "./manual-report.ts";
+import { deliverWithFollowUps } from "./follow-ups.ts";
 
-/** These bound the work that one event can ask for. */
-const MAX_TARGETS = 16;
-const MAX_PASSES = 32;
+/** This bounds the work that one event can ask for. */
+const MAX_TRIGGERS = 16;
 
 /**
  * Answers an ApiServerSource event with the first outcome, or with nothing if it concerns no function here.
  * That source discards replies, so the follow-ups are delivered on the spot.
  */
-export async function handleNotice(
+export async function handleApiServerEvent(
   functions: readonly FunctionDefinition[],
-  notice: Notice,
+  event: ApiServerEvent,
   runtime: Runtime,
 ): Promise<Reply | undefined> {
+  const deliver = async (trigger: Trigger): Promise<Reply> =>
+    logPass(runtime, trigger, await handleTrigger(functions, trigger, runtime));
   let first: Reply | undefined;
-  for (const trigger of triggersFor(functions, notice)) {
+  for (const trigger of triggersFor(functions, event)) {
     try {
-      const reply = await followThrough(functions, trigger, runtime);
+      const reply = await deliverWithFollowUps(trigger, deliver, { dryRun: !runtime.writer });
       first ??= reply;
     } catch (error) {
       if (!isNotOurs(error)) throw error;
@@ -33,25 +34,9 @@ export async function handleNotice(
   return first;
 }
 
-async function followThrough(
-  functions: readonly FunctionDefinition[],
-  first: Trigger,
-  runtime: Runtime,
-): Promise<Reply> {
-  for (let trigger = first, passes = 1; ; passes++) {
-    const reply = await handleTrigger(functions, trigger, runtime);
-    logPass(runtime, trigger, reply);
-    const isFollowUp = reply.type === EventType.stageCompleted;
-    const goesOn = isFollowUp || reply.data.requeueAfterSeconds === 0;
-    if (!goesOn || passes === MAX_PASSES || !runtime.writer) return reply;
-    const type = isFollowUp ? EventType.stageCompleted : EventType.resourceChanged;
-    trigger = { ...first, type, hops: reply.hops, data: objectRefSchema.parse(reply.data) };
-  }
-}
-
-/** For the object itself, for the parents whose mark it has, and for its owners. */
-function triggersFor(functions: readonly FunctionDefinition[], notice: Notice): Trigger[] {
-  const { object, marks, owners } = notice.data;
+/** One trigger each for the object itself, the parents whose mark it has, and its owners. */
+function triggersFor(functions: readonly FunctionDefinition[], event: ApiServerEvent): Trigger[] {
+  const { object, marks, owners } = event.data;
   const byKind = (ref: ObjectRef): [string, ObjectRef][] =>
     functions
       .filter(({ resource }) => resource.group === kindOf(ref).group && resource.kind === ref.kind)
@@ -59,7 +44,7 @@ function triggersFor(functions: readonly FunctionDefinition[], notice: Notice): 
       .map(({ name, resource }) => [name, resource.scope === "Cluster" ? { ...ref, namespace: undefined } : ref]);
   const targets = [
     ...byKind(object),
-    // Without the uid, or each child that the garbage collector takes would start a search for what its parent left.
+    // With the uid, every child that the garbage collector deletes would start a search for what its parent left.
     ...marksOn({ ...object, ...marks }).map((mark): [string, ObjectRef] => [
       mark.function,
       { ...mark.parent, uid: undefined },
@@ -69,8 +54,8 @@ function triggersFor(functions: readonly FunctionDefinition[], notice: Notice): 
   const triggers = new Map<string, Trigger>();
   for (const [name, data] of targets) {
     const key = `${name} ${objectKey(data)}`;
-    if (triggers.has(key) || name !== (notice.function ?? name)) continue;
-    triggers.set(key, { id: notice.id, source: notice.source, type: EventType.resourceChanged, function: name, data });
+    if (triggers.has(key) || name !== (event.function ?? name)) continue;
+    triggers.set(key, { id: event.id, source: event.source, type: EventType.resourceChanged, function: name, data });
   }
-  return [...triggers.values()].slice(0, MAX_TARGETS);
+  return [...triggers.values()].slice(0, MAX_TRIGGERS);
 }

@@ -1,6 +1,5 @@
 import type { Transport } from "../kube/transport.ts";
 import type { Logger } from "../log.ts";
-import type { Call } from "./call.ts";
 import { RequestError } from "./errors.ts";
 import { type Caller, claimedAudiences, type ResourceAttributes, Reviews } from "./reviews.ts";
 
@@ -16,13 +15,18 @@ export interface SenderPolicy {
 /** Throws a 403 unless the caller may update this object. */
 export type Authorize = (object: ResourceAttributes) => Promise<void>;
 
+/** The one request header that matters here. */
+type Authorization = { authorization?: string };
+
 /** Decides who may call. An app without one is open, which is for loopback only. */
 export interface Auth {
-  admitSender(headers: Call["headers"]): Promise<void>;
-  admitPerson(headers: Call["headers"]): Promise<Authorize>;
+  /** Throws a 401 or 403 unless the caller may send events. */
+  admitSender(headers: Authorization): Promise<void>;
+  /** Throws a 401 unless the caller is known. Their rights are checked later, when the object is known. */
+  admitPerson(headers: Authorization): Promise<Authorize>;
 }
 
-export const DEFAULT_AUDIENCE = "unmoor";
+const DEFAULT_AUDIENCE = "unmoor";
 
 export function checkSenderPolicy({ allowSenders = [], audience, allowUnauthenticatedEvents }: SenderPolicy): void {
   const faulty = allowSenders.find((pattern) => !/^([^*]+\*?|\*)$/.test(pattern));
@@ -47,15 +51,16 @@ export function createAuth(transport: Pick<Transport, "requestObject">, policy: 
       if (allowUnauthenticatedEvents) return;
       if (allowSenders.length === 0) throw new RequestError(401, "no sender is allowed to post events here");
       const token = bearerToken(headers, "an event needs its sender's Kubernetes token");
-      const hopeless = claimedAudiences(token)?.includes(audience) === false;
-      const sender = hopeless ? undefined : await reviews.identify(token, audience);
+      // A token that claims another audience would fail its review, so it is not worth a request.
+      const forOthers = claimedAudiences(token)?.includes(audience) === false;
+      const sender = forOthers ? undefined : await reviews.identify(token, audience);
       if (!sender) throw new RequestError(401, `the token is not valid for the audience ${JSON.stringify(audience)}`);
       if (!isAllowed(sender)) throw new RequestError(403, `${sender.username} is not an allowed sender`);
     },
 
     async admitPerson(headers) {
       const token = bearerToken(headers, "the manual trigger needs a Kubernetes token");
-      // A token for our audience is the safer one to hand over, since it opens nothing else. Either kind will do.
+      // A token for the API server is accepted too, but one for our audience is safer, since it opens nothing else.
       const caller = await reviews.identify(token, claimedAudiences(token)?.includes(audience) ? audience : undefined);
       if (!caller) throw new RequestError(401, "the API server does not accept the token");
       return async (object) => {
@@ -68,7 +73,7 @@ export function createAuth(transport: Pick<Transport, "requestObject">, policy: 
   };
 }
 
-function bearerToken(headers: Call["headers"], need: string): string {
+function bearerToken(headers: Authorization, need: string): string {
   const token = /^bearer +([!-~]{1,16384})$/i.exec(headers.authorization ?? "")?.[1];
   if (!token) throw new RequestError(401, `${need}, as "Authorization: Bearer TOKEN"`);
   return token;

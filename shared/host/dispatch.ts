@@ -5,27 +5,28 @@ import { type Resolution, resolveDerived } from "../engine/derive.ts";
 import { type Runtime, runPass } from "../engine/engine.ts";
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { describeRef, kindKey, kindOf } from "../kube/objects.ts";
+import { shortType } from "../telemetry/instrument.ts";
 import { RequestError } from "./errors.ts";
 import { countHop } from "./follow-ups.ts";
 import { fitReplyData } from "./reply-size.ts";
 
-/** One pass, and its one reply. Throws RequestError for a trigger that cannot be meant, or if the API server is down. */
+/** Runs one pass, and gives a reply that a broker can carry. It throws for a bad trigger, or if the API server is down. */
 export async function handleTrigger(
   functions: readonly FunctionDefinition[],
   trigger: Trigger,
   runtime: Runtime,
 ): Promise<Reply> {
-  const reply = countHop(trigger, await answerInFull(functions, trigger, runtime));
+  const reply = countHop(trigger, await runTrigger(functions, trigger, runtime));
   return { ...reply, data: fitReplyData(reply.data) };
 }
 
-/** The same without the size limit, for replies that go to a person. */
-export function answerInFull(
+/** Runs one pass, and gives its reply without a size limit or a hop count, for showing to a person. */
+export function runTrigger(
   functions: readonly FunctionDefinition[],
   trigger: Trigger,
   runtime: Runtime,
 ): Promise<Reply> {
-  // A dry run is no work done.
+  // Dry runs are left out of metrics and traces.
   const around = runtime.writer && runtime.instrument?.pass;
   return around ? around(trigger, (next) => answer(functions, next, runtime)) : answer(functions, trigger, runtime);
 }
@@ -61,6 +62,25 @@ export async function findDerived(
     if (source) return resolveDerived(deriver, source, reader, resolution);
   }
   return undefined;
+}
+
+/** Logs a pass and returns its reply. One that changed nothing is logged at debug level, so logs are quiet at rest. */
+export function logPass({ log, writer }: Runtime, trigger: Trigger, reply: Reply): Reply {
+  const { type, data, function: name } = reply;
+  const writes = data.writes?.length ?? 0;
+  const notable = writes > 0 || type === EventType.stageCompleted || trigger.type === EventType.reconcileRequested;
+  log[type === EventType.reconcileFailed ? "warn" : notable ? "info" : "debug"]("event handled", {
+    function: name,
+    object: describeRef(data),
+    event: shortType(trigger.type),
+    outcome: shortType(type),
+    stage: data.stage,
+    reason: data.reason,
+    detail: data.message,
+    writes,
+    dryRun: writer ? undefined : true,
+  });
+  return reply;
 }
 
 function selectFunction(functions: readonly FunctionDefinition[], trigger: Trigger): FunctionDefinition {

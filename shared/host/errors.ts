@@ -1,20 +1,20 @@
-import { EventError } from "../events/codec.ts";
+import { HTTPException } from "hono/http-exception";
+import { EventError } from "../events/index.ts";
 import { isUnavailable } from "../kube/errors.ts";
 
 export type ErrorStatus = 400 | 401 | 403 | 404 | 405 | 408 | 413 | 429 | 500 | 503;
 
 /** A request that cannot be carried out, with the HTTP status that says so. */
-export class RequestError extends Error {
+export class RequestError extends HTTPException {
   override readonly name = "RequestError";
-  readonly status: ErrorStatus;
+  declare readonly status: ErrorStatus;
 
   constructor(status: ErrorStatus, message: string) {
-    super(message);
-    this.status = status;
+    super(status, { message });
   }
 }
 
-/** The event is meant for a function that is not served here. */
+/** Whether the event is meant for a function that is not served here. */
 export function isNotOurs(error: unknown): boolean {
   return error instanceof RequestError && error.status === 404;
 }

@@ -7,7 +7,7 @@ import { listen } from "../../test/support/loopback.ts";
 import { generateCrd } from "../crd/generate.ts";
 import { defineFunction } from "../definition/function.ts";
 import { markKey } from "../engine/marks.ts";
-import { decodeReply, decodeTrigger, encodeEvent } from "../events/codec.ts";
+import { decodeReply, decodeTrigger, encodeEvent } from "../events/index.ts";
 import { EventType } from "../events/protocol.ts";
 import { KubeClient } from "../kube/client.ts";
 import { createLogger, silentLogger } from "../log.ts";

@@ -3,17 +3,19 @@ import { Agent, type IncomingMessage, request } from "node:http";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { silentLogger } from "../log.ts";
-import { callOf, json, readBody } from "./call.ts";
+import { createLogger, silentLogger } from "../log.ts";
 import { listen } from "./listen.ts";
-import { createApp, endpoint, route } from "./routes/app.ts";
+import { createApp, route } from "./routes/app.ts";
+import { readBody } from "./routes/limits.ts";
 
 const MIB = 1024 * 1024;
 
 async function start(options = {}) {
   const slow = new EventEmitter();
-  const app = createApp({ log: silentLogger, ready: () => {} });
-  endpoint(app, "POST", "/size", async (call) => json((await readBody(call)).length));
+  const logged = [];
+  const log = createLogger({ format: "json", stream: { write: (line) => logged.push(JSON.parse(line)) } });
+  const app = createApp({ log, ready: () => {} });
+  route(app, "POST", "/size", async (context) => context.json((await readBody(context)).length));
   route(app, "POST", "/slow", async (context) => {
     slow.emit("entered");
     await once(slow, "release");
@@ -21,7 +23,7 @@ async function start(options = {}) {
   });
   const listener = await listen(app, { host: "127.0.0.1", port: 0, ...options });
   onTestFinished(() => listener.close());
-  return { app, listener, slow };
+  return { listener, slow, logged };
 }
 
 async function upload(url: string, size: number, chunked: boolean) {
@@ -31,14 +33,8 @@ async function upload(url: string, size: number, chunked: boolean) {
   return [response.statusCode, await text(response)];
 }
 
-// With a query, a request goes through Hono.
-test.each([
-  ["/size", false],
-  ["/size", true],
-  ["/size?a", false],
-  ["/size?a", true],
-])("at %s a body of 1 MiB is read and a larger one gets 413 (chunked: %s)", async (path, chunked) => {
-  const url = (await start()).listener.url + path;
+test.each([false, true])("a body of 1 MiB is read and a larger one gets 413 (chunked: %s)", async (chunked) => {
+  const url = `${(await start()).listener.url}/size`;
   const refused = [413, '{"message":"the body is larger than 1 MiB"}'];
   expect(await upload(url, MIB + 1, chunked)).toEqual(refused);
   expect(await upload(url, 8 * MIB, chunked)).toEqual(refused);
@@ -61,10 +57,9 @@ test("closing finishes the request in flight, refuses new ones and does not wait
   await Promise.all([closed, silentClosed]);
 });
 
-test("listening leaves the global Request and Response alone", async () => {
-  const before = [Request, Response];
-  await start();
-  expect([Request, Response]).toEqual(before);
+test("in a process that listens, what fetch returns is still a Response", async () => {
+  const { listener } = await start();
+  expect((await fetch(`${listener.url}/healthz`)) instanceof Response).toBe(true);
 });
 
 test.each(["", "POST /size HTTP/1.1\r\nHost: a\r\n"])("a client that stalls after %j is cut off", async (sent) => {
@@ -78,7 +73,7 @@ test("a body that stalls gets 408", async () => {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => void vi.useRealTimers());
   const app = createApp({ log: silentLogger, ready: () => {} });
-  route(app, "POST", "/", async (context) => context.json((await readBody(callOf(context))).length));
+  route(app, "POST", "/", async (context) => context.json((await readBody(context)).length));
   const pending = app.request("/", { method: "POST", body: new ReadableStream(), duplex: "half" });
   await vi.advanceTimersByTimeAsync(20_000);
   const response = await pending;
@@ -92,36 +87,32 @@ async function exchange(url: string, head: string, body = "") {
 }
 
 test.each([
-  ["POST /size HTTP/1.1\nHost: a:1", 200, false],
-  ["GET /readyz HTTP/1.1\nHost: [::1]:80", 200, false],
-  ["POST /size HTTP/1.1\nHost: a\nContent-Length: 2000000", 413, false],
-  ["POST /size HTTP/1.1\nHost: a\nOrigin: https://example.com", 403, true],
-  ["POST /size HTTP/1.1\nHost: a\nAuthorization: a\nAuthorization: b", 200, true],
-  ["POST /size?dryRun=true HTTP/1.1\nHost: a", 200, true],
-  ["GET /size HTTP/1.1\nHost: a", 405, true],
-  ["HEAD /healthz HTTP/1.1\nHost: a", 200, true],
-  ["POST /size HTTP/1.1\nHost: a/b", 400, false],
-])("%j gets %i (through Hono: %s)", async (head, status, throughHono) => {
-  const { app, listener } = await start();
-  const fetched = vi.spyOn(app, "fetch");
-  expect(await exchange(listener.url, head)).toMatch(`HTTP/1.1 ${status} `);
-  expect(fetched).toHaveBeenCalledTimes(Number(throughHono));
+  ["POST /size HTTP/1.1\nHost: a:1", 200],
+  ["GET /readyz HTTP/1.1\nHost: [::1]:80", 200],
+  ["POST /size HTTP/1.1\nHost: a\nContent-Length: 2000000", 413],
+  ["POST /size HTTP/1.1\nHost: a\nOrigin: https://example.com", 403],
+  ["POST /size HTTP/1.1\nHost: a\nAuthorization: a\nAuthorization: b", 200],
+  ["POST /size?dryRun=true HTTP/1.1\nHost: a", 200],
+  ["GET /size HTTP/1.1\nHost: a", 405],
+  ["HEAD /healthz HTTP/1.1\nHost: a", 200],
+  ["POST /size HTTP/1.1\nHost: a/b", 400],
+])("%j gets %i", async (head, status) => {
+  expect(await exchange((await start()).listener.url, head)).toMatch(`HTTP/1.1 ${status} `);
 });
 
-test.each(["/size", "/size?a"])("a sender to %s who goes on with a refused body is cut off", async (path) => {
+test("a sender who goes on with a refused body is cut off", async () => {
   const { listener } = await start();
   const socket = connect(Number(new URL(listener.url).port), "127.0.0.1");
-  socket.write(`POST ${path} HTTP/1.1\r\nHost: a\r\nContent-Length: ${8 * MIB}\r\n\r\nx`);
+  socket.write(`POST /size HTTP/1.1\r\nHost: a\r\nContent-Length: ${8 * MIB}\r\n\r\nx`);
   expect(await text(socket)).toMatch(/^HTTP\/1.1 413/);
 });
 
 test("a body that breaks off is an error, and closing does not wait for it", async () => {
-  const { app, listener } = await start();
-  const refused = vi.spyOn(app, "refuse");
+  const { listener, logged } = await start();
   const socket = connect(Number(new URL(listener.url).port), "127.0.0.1");
   socket.write("POST /size HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\nx");
   await once(socket, "data");
   socket.destroy();
   await listener.close();
-  expect(refused.mock.results).toMatchObject([{ value: { status: 400, body: expect.stringMatching("arrive whole") } }]);
+  expect(logged).toMatchObject([{ status: 400, error: expect.stringMatching("arrive whole") }]);
 });

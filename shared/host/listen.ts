@@ -1,18 +1,16 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { createServer, type Server, type ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { serveDirectly } from "./direct.ts";
+import { getRequestListener } from "@hono/node-server";
 import type { App } from "./routes/app.ts";
 
-// Longer than the idle time of senders and proxies, so that they close first and no event meets a closing socket.
+// Senders and proxies close an idle connection sooner than this, so no event is sent on a socket that we are closing.
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 const HEADERS_TIMEOUT_MS = 10_000;
 
-type Handle = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
-
-/** In PEM. */
+/** A certificate and its private key, in PEM. */
 export interface KeyPair {
   cert: string;
   key: string;
@@ -22,28 +20,26 @@ export interface Listener {
   url: string;
   /** The address that was bound, which for a host name is known only now. */
   address: string;
-  /** For the connections to come, on a listener that has TLS. */
+  /** Replaces the certificate for new connections, on a listener that has TLS. */
   useKeyPair(pair: KeyPair): void;
   /** Stops accepting, finishes the requests in flight, and closes every connection. */
   close(): Promise<void>;
 }
 
-export async function listen(
-  app: App,
-  {
-    host,
-    port,
-    tls,
-    headersTimeout = HEADERS_TIMEOUT_MS,
-  }: { host: string; port: number; tls?: KeyPair; headersTimeout?: number },
-): Promise<Listener> {
-  let hono: Promise<Handle> | undefined;
-  const throughHono: Handle = async (request, response) => {
-    hono ??= import("@hono/node-server").then(({ getRequestListener }) =>
-      getRequestListener(app.fetch, { overrideGlobalObjects: false }),
-    );
-    return (await hono)(request, response);
-  };
+interface ListenOptions {
+  host: string;
+  port: number;
+  tls?: KeyPair;
+  headersTimeout?: number;
+}
+
+/**
+ * Serves an app on a socket. Hono's adapter replaces the global Request and Response with compatible classes, which
+ * its body limit depends on. So only unmoor's own commands call this, and no entry point of the library does.
+ */
+export async function listen(app: App, options: ListenOptions): Promise<Listener> {
+  const { host, port, tls, headersTimeout = HEADERS_TIMEOUT_MS } = options;
+  const handle = getRequestListener(app.fetch);
   const inFlight = new Map<ServerResponse, Promise<unknown>>();
   const timeouts = {
     keepAliveTimeout: KEEP_ALIVE_MS,
@@ -56,9 +52,9 @@ export async function listen(
   const server: Server = secure ?? createServer(timeouts);
   server.on("request", (request, response) => {
     if (!server.listening) response.setHeader("connection", "close");
-    const handled = serveDirectly(app, request, response) ?? throughHono(request, response);
-    // Both, since a pass goes on when its caller hangs up, and a response is still being sent when its handler returns.
-    const done = Promise.allSettled([handled, new Promise((closed) => response.on("close", closed))]);
+    const closed = new Promise((resolve) => response.on("close", resolve));
+    // Shutdown waits for both: a pass goes on when its caller hangs up, and a response may outlast its handler.
+    const done = Promise.allSettled([handle(request, response), closed]);
     inFlight.set(
       response,
       done.then(() => inFlight.delete(response)),

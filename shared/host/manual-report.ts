@@ -1,7 +1,5 @@
 import { z } from "zod";
-import type { Runtime } from "../engine/engine.ts";
-import { EventType, objectRefSchema, type Reply, replyDataSchema, type Trigger } from "../events/protocol.ts";
-import { describeRef } from "../kube/objects.ts";
+import { EventType, objectRefSchema, type Reply, replyDataSchema } from "../events/protocol.ts";
 import { shortType } from "../telemetry/instrument.ts";
 
 const { stage, reason, message, blockers, requeueAfterSeconds, writes } = replyDataSchema.shape;
@@ -39,21 +37,4 @@ export function reportOn(last: Reply, earlier: readonly Reply[], dryRun: boolean
       .flatMap(({ data }) => data.writes ?? [])
       .map(({ verb, target, fields, why }) => ({ verb, target, fields, why })),
   };
-}
-
-/** A pass that changed nothing is logged only for debugging, so that logs are as quiet at rest as the cluster. */
-export function logPass({ log, writer }: Runtime, trigger: Trigger, { type, data, function: name }: Reply): void {
-  const writes = data.writes?.length ?? 0;
-  const notable = writes > 0 || type === EventType.stageCompleted || trigger.type === EventType.reconcileRequested;
-  log[type === EventType.reconcileFailed ? "warn" : notable ? "info" : "debug"]("event handled", {
-    function: name,
-    object: describeRef(data),
-    event: shortType(trigger.type),
-    outcome: shortType(type),
-    stage: data.stage,
-    reason: data.reason,
-    detail: data.message,
-    writes,
-    dryRun: writer ? undefined : true,
-  });
 }

@@ -2,23 +2,22 @@ import { randomUUID } from "node:crypto";
 import { pluralOf } from "../crd/generate.ts";
 import type { FunctionDefinition } from "../definition/function.ts";
 import type { Runtime } from "../engine/engine.ts";
-import { EventType, objectRefSchema, type Reply, type TriggerType } from "../events/protocol.ts";
+import { EventType, objectRefSchema, type Reply, type Trigger } from "../events/protocol.ts";
 import { apiVersionOf, type ObjectRef } from "../kube/objects.ts";
 import { describeIssues, messageOf } from "../text.ts";
 import type { Authorize } from "./auth.ts";
-import { answerInFull, findDerived, unknownFunction } from "./dispatch.ts";
+import { findDerived, logPass, runTrigger, unknownFunction } from "./dispatch.ts";
 import { type ErrorStatus, RequestError, statusOf } from "./errors.ts";
-import { logPass, type ManualReport, reportOn } from "./manual-report.ts";
+import { deliverWithFollowUps } from "./follow-ups.ts";
+import { type ManualReport, reportOn } from "./manual-report.ts";
 import type { ResourceAttributes } from "./reviews.ts";
-
-const MAX_PASSES = 32;
 
 export interface ManualRequest {
   /** A function's name, or its kind in any spelling that kubectl takes. */
   function: string;
   namespace?: string;
   name: string;
-  /** Absent where everybody may ask. */
+  /** It is absent on an open listener, where anybody may ask. */
   authorize?: Authorize;
 }
 
@@ -29,33 +28,30 @@ export async function reconcileByHand(
   runtime: Runtime,
 ): Promise<{ status: 200 | ErrorStatus; report: ManualReport }> {
   const fn = (await findDerived(functions, request.function, runtime)) ?? resolveFunction(functions, request.function);
-  const send = async (type: TriggerType, data: ObjectRef): Promise<Reply> => {
-    const trigger = { id: randomUUID(), source: "/unmoor/manual", type, function: fn.name, data };
-    const reply = await answerInFull(functions, trigger, runtime);
-    logPass(runtime, trigger, reply);
-    return reply;
-  };
-  const dryRun = !runtime.writer;
-
   const ref = refFor(fn, request);
   await request.authorize?.(await attributesOf(fn, ref, runtime));
-  let last = await send(EventType.reconcileRequested, ref);
-  const earlier: Reply[] = [];
-  // A dry run changes nothing, so another pass would only plan the same again.
-  while (!dryRun && earlier.length + 1 < MAX_PASSES) {
-    const isFollowUp = last.type === EventType.stageCompleted;
-    if (!isFollowUp && last.data.requeueAfterSeconds !== 0) break;
-    try {
-      const next = await send(isFollowUp ? EventType.stageCompleted : EventType.resourceChanged, last.data);
-      earlier.push(last);
-      last = next;
-    } catch (error) {
-      const data = { ...objectRefSchema.parse(last.data), message: messageOf(error) };
-      const failure = { ...last, type: EventType.reconcileFailed, data };
-      return { status: statusOf(error), report: reportOn(failure, [...earlier, last], dryRun) };
-    }
+
+  const dryRun = !runtime.writer;
+  const replies: Reply[] = [];
+  const deliver = async (trigger: Trigger): Promise<Reply> => {
+    const reply = logPass(runtime, trigger, await runTrigger(functions, trigger, runtime));
+    replies.push(reply);
+    return reply;
+  };
+  const type = EventType.reconcileRequested;
+  const first = { id: randomUUID(), source: "/unmoor/manual", type, function: fn.name, data: ref };
+  try {
+    const last = await deliverWithFollowUps(first, deliver, { dryRun });
+    const status = last.type === EventType.reconcileFailed ? 500 : 200;
+    return { status, report: reportOn(last, replies.slice(0, -1), dryRun) };
+  } catch (error) {
+    const last = replies.at(-1);
+    if (!last) throw error;
+    // Earlier passes may have written something, which the caller should learn along with the error.
+    const data = { ...objectRefSchema.parse(last.data), message: messageOf(error) };
+    const failure = { ...last, type: EventType.reconcileFailed, data };
+    return { status: statusOf(error), report: reportOn(failure, replies, dryRun) };
   }
-  return { status: last.type === EventType.reconcileFailed ? 500 : 200, report: reportOn(last, earlier, dryRun) };
 }
 
 function refFor({ resource, versions }: FunctionDefinition, { namespace, name }: ManualRequest): ObjectRef {
@@ -65,7 +61,7 @@ function refFor({ resource, versions }: FunctionDefinition, { namespace, name }:
   return ref.data;
 }
 
-/** A cluster-scoped object has no namespace here, or a Role in any namespace that the caller names would do. */
+/** For a cluster-scoped object the caller's namespace is dropped. Otherwise a Role in that namespace would grant access. */
 async function attributesOf(
   { resource }: FunctionDefinition,
   { namespace, name }: ObjectRef,

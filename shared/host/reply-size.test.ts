@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { encodeEvent } from "../events/codec.ts";
+import { encodeEvent } from "../events/index.ts";
 import { EventType, type ReplyData, replyDataSchema, type Wake } from "../events/protocol.ts";
 import { fitReplyData } from "./reply-size.ts";
 

@@ -6,7 +6,7 @@ import { truncate } from "../text.ts";
 const MAX_DATA_BYTES = 52 * 1024;
 const POLL_SECONDS = 30;
 
-/** In order of what they cost: detail for people first, then extra passes. None of them loses a wake. */
+/** These are tried in order. The first drop detail for people, and later ones cost extra passes. None loses a wake. */
 const REDUCTIONS: ((data: ReplyData) => ReplyData)[] = [
   (data) => ({
     ...data,

@@ -21,14 +21,14 @@ export interface ResourceAttributes {
 
 const FRESH_MS = 10_000;
 const MAX_REMEMBERED = 1_000;
-/** For reviews that find nobody, which is all that a stranger can cause. */
+/** The rate limit on reviews that find nobody. It bounds the load that callers without a valid token can cause. */
 const FAILURES = { burst: 20, perSecond: 5 };
 
 /** Asks the API server who a caller is and what they may do. */
 export class Reviews {
   readonly #transport: Pick<Transport, "requestObject">;
   readonly #log: Logger;
-  /** Apart, so that a flood of bad tokens pushes out no good one. Keys are hashes: no token is kept. */
+  /** Good and bad tokens are cached separately, so that a flood of bad ones evicts no good one. Keys are hashes. */
   readonly #accepted = new Map<string, { caller: Caller; at: number }>();
   readonly #refused = new Map<string, { at: number }>();
   readonly #pending = new Map<string, Promise<Caller | undefined>>();
@@ -51,8 +51,8 @@ export class Reviews {
     const pending = this.#pending.get(key);
     if (pending) return pending;
 
-    // A token that was good before is reviewed again whatever strangers have spent.
-    if (!known) this.#spend();
+    // A token that was good before is exempt from the rate limit, so that a flood cannot lock its owner out.
+    if (!known) this.#takeAllowance();
     const review = this.#reviewToken(token, audience);
     this.#pending.set(key, review);
     const caller = await review.finally(() => this.#pending.delete(key));
@@ -63,7 +63,7 @@ export class Reviews {
     return caller;
   }
 
-  /** Never cached: manual runs are rare, and a right that was taken away should be gone at once. */
+  /** The answer is not cached: manual runs are rare, and a right that was taken away should be gone at once. */
   async mayUpdate({ username, uid, groups, extra }: Caller, object: ResourceAttributes): Promise<boolean> {
     const spec = { user: username, uid, groups, extra, resourceAttributes: { ...object, verb: "update" } };
     return valueAt(await this.#ask("authorization.k8s.io/v1", "SubjectAccessReview", spec), ["allowed"]) === true;
@@ -88,13 +88,13 @@ export class Reviews {
       const body = { apiVersion, kind, spec };
       return valueAt(await this.#transport.requestObject({ method: "POST", path, body }), ["status"]);
     } catch (error) {
-      // The cause names our account and the server's address, which is not for a caller whom nobody has vouched for.
+      // The cause names our account and the server's address, which an unauthenticated caller must not learn.
       this.#log.error("a review failed", { kind, error });
       throw new RequestError(503, `the ${kind} failed; the API server is down, or this host may not create one`);
     }
   }
 
-  #spend(): void {
+  #takeAllowance(): void {
     const now = performance.now();
     const earned = ((now - this.#refilledAt) / 1000) * FAILURES.perSecond;
     this.#allowance = Math.min(FAILURES.burst, this.#allowance + earned);

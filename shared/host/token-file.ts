@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { messageOf } from "../text.ts";
 
-/** Its errors never quote the file, which may hold a secret of another kind. */
+/** Reads a bearer token from a file, or from standard input for 0. Errors never quote what was read. */
 export function readToken(file: string | 0): string {
   const name = file === 0 ? "standard input" : file;
   let token: string;

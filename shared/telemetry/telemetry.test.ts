@@ -3,7 +3,7 @@ import { json } from "node:stream/consumers";
 import { afterEach, expect, test, vi } from "vitest";
 import { listen } from "../../test/support/loopback.ts";
 import { until } from "../../test/support/wait.ts";
-import { decodeTrigger, encodeEvent } from "../events/codec.ts";
+import { decodeTrigger, encodeEvent } from "../events/index.ts";
 import { EventType } from "../events/protocol.ts";
 import { createLogger, silentLogger } from "../log.ts";
 import { createMetrics } from "./metrics.ts";

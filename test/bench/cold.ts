@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { encodeEvent } from "../../shared/events/codec.ts";
+import { encodeEvent } from "../../shared/events/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { refTo } from "../../shared/kube/objects.ts";
 import { Arena, CLI, NAMESPACE, WIDGET } from "./arena.ts";

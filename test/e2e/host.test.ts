@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { deleteOrder, mark, writes } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { decodeReply } from "../../shared/events/codec.ts";
+import { decodeReply } from "../../shared/events/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { manualReportSchema } from "../../shared/host/manual-report.ts";
 import { createFunctionApp } from "../../shared/host/routes/functions.ts";

@@ -9,7 +9,7 @@ import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { shardOf } from "../../infra/watcher/route/scope.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { encodeEvent } from "../../shared/events/codec.ts";
+import { encodeEvent } from "../../shared/events/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import note from "../fixtures/cli/note.ts";
 import { eventFor, NOTE_MODULE, noteIn, partIn } from "../fixtures/cli/objects.ts";

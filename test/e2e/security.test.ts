@@ -9,7 +9,7 @@ import { deleteOrder, requests } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { decodeReply, encodeEvent } from "../../shared/events/codec.ts";
+import { decodeReply, encodeEvent } from "../../shared/events/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { createFunctionApp } from "../../shared/host/routes/functions.ts";
 import { digest } from "../../shared/json.ts";

@@ -1,12 +1,17 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { decodeTrigger, readEvent } from "../../shared/events/codec.ts";
+import { decodeTrigger, readEvent } from "../../shared/events/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { upstreamPath } from "./load.ts";
 
 const read = (file: string) => readFileSync(upstreamPath("cloudevents", file), "utf8");
-const textOf = (data: unknown) => (data instanceof Uint8Array ? Buffer.from(data).toString() : JSON.stringify(data));
+const textOf = (data: unknown) => (ArrayBuffer.isView(data) ? Buffer.from(data).toString() : JSON.stringify(data));
+/** The SDK writes every time with milliseconds. */
+const asDecoded = (attributes) => ({
+  ...attributes,
+  ...(attributes.time && { time: new Date(attributes.time).toISOString() }),
+});
 const tableIn = (text: string) =>
   [...text.matchAll(/^\s*\|(.*)\|\s*$/gm)].slice(1).map(([, row]) => row.split("|").map((cell) => cell.trim()));
 
@@ -66,13 +71,16 @@ test("every case was found", () => {
 });
 
 test.each(scenarios)("$title gives the expected attributes and data", ({ headers, body, expected }) => {
-  const { attributes, data } = readEvent(headers, body);
-  expect({ attributes, data: JSON.parse(textOf(data)) }).toEqual(expected);
+  const { data, data_base64: _, ...attributes } = readEvent(headers, body);
+  expect({ attributes, data: JSON.parse(textOf(data)) }).toEqual({
+    ...expected,
+    attributes: asDecoded(expected.attributes),
+  });
 });
 
 test.each(samples)("$title is read as $mode", (sample) => {
-  const { attributes, data } = readEvent(...messageFor(sample));
-  expect(attributes).toMatchObject(sample.attributes);
+  const { data, ...attributes } = readEvent(...messageFor(sample));
+  expect(attributes).toMatchObject(asDecoded(sample.attributes));
   if (sample.mode !== "structured") expect(textOf(data)).toBe(sample.data);
   else expect(data).toEqual(holdsJson(sample.attributes) ? JSON.parse(sample.data) : sample.data);
 });

@@ -1,4 +1,4 @@
-import { decodeReply, encodeEvent } from "../../../shared/events/codec.ts";
+import { decodeReply, encodeEvent } from "../../../shared/events/index.ts";
 import type { Reply, Trigger } from "../../../shared/events/protocol.ts";
 import { readToken } from "../../../shared/host/token-file.ts";
 import { Pool } from "../../../shared/http/pool.ts";

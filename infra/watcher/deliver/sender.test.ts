@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { decodeTrigger, encodeEvent } from "../../../shared/events/codec.ts";
+import { decodeTrigger, encodeEvent } from "../../../shared/events/index.ts";
 import { EventType } from "../../../shared/events/protocol.ts";
 import { DEFAULT_TIMING } from "../timing.ts";
 import { httpSink } from "./http-sink.ts";

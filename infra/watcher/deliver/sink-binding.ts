@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { rootCertificates } from "node:tls";
 import { z } from "zod";
-import { isOwnAttribute } from "../../../shared/events/codec.ts";
+import { isOwnAttribute } from "../../../shared/events/index.ts";
 import { readToken } from "../../../shared/host/token-file.ts";
 import { tryParseJson } from "../../../shared/json.ts";
 import { describeIssues } from "../../../shared/text.ts";

@@ -1,88 +1,94 @@
-import type { Context } from "hono";
+import type { Handler, MiddlewareHandler } from "hono";
 import type { FunctionDefinition } from "../../definition/function.ts";
 import type { Runtime } from "../../engine/engine.ts";
-import { carriesWholeObject, NOTICE_TYPES } from "../../events/api-server-source.ts";
-import { asNotice, asTrigger, encodeEvent, type ReceivedEvent, readEvent } from "../../events/codec.ts";
+import {
+  API_SERVER_EVENT_TYPES,
+  asApiServerEvent,
+  asTrigger,
+  carriesWholeObject,
+  encodeEvent,
+  type ReceivedEvent,
+  readEvent,
+} from "../../events/index.ts";
 import { EventType, REPLY_TYPES, type Reply } from "../../events/protocol.ts";
-import { handleNotice } from "../api-server-source.ts";
-import { callOf, readBody } from "../call.ts";
-import { handleTrigger } from "../dispatch.ts";
+import { handleApiServerEvent } from "../api-server-source.ts";
+import { handleTrigger, logPass } from "../dispatch.ts";
 import { isNotOurs, RequestError } from "../errors.ts";
 import { reconcileByHand } from "../manual.ts";
-import { logPass } from "../manual-report.ts";
-import { type App, type AppOptions, createApp, endpoint, route } from "./app.ts";
-import { limitRequests } from "./limits.ts";
+import { type App, type AppEnv, type AppOptions, createApp, route, sendersOnly } from "./app.ts";
+import { limitRequests, readBody } from "./limits.ts";
 
 /** The API server takes objects of up to 3 MiB. */
 const MAX_OBJECT_MIB = 4;
 
-/** The functions behind HTTP. It knows requests and responses only; `listen` gives it a socket. */
+/** The app that serves functions: events at `/`, and the manual trigger under `/reconcile`. */
 export function createFunctionApp(
   functions: readonly FunctionDefinition[],
   runtime: Runtime,
   options: Partial<Omit<AppOptions, "log">> = {},
 ): App {
   const app = createApp({ log: runtime.log, ready: () => runtime.reader.ready(), ...options });
-  const { auth } = options;
-  // Inside the auth, so that strangers take no place from those who may call.
   const limited = limitRequests(options.maxRequests);
-
-  endpoint(app, "POST", "/", async (call) => {
-    const { headers } = call;
-    await auth?.admitSender(headers);
-    if (call.query?.has("dryRun")) {
-      throw new RequestError(400, "an event cannot be a dry run; use POST /reconcile/{function}/{namespace}/{name}");
-    }
-    const reply = await limited(async () => {
-      const body = await readBody(call, carriesWholeObject(headers["ce-type"]) ? MAX_OBJECT_MIB : 1);
-      return answer(functions, readEvent(headers, body), runtime);
-    });
-    if (!reply) return { status: 204 };
-    // A failed pass is a 200 too: an error would make a broker retry, and retries belong to the watcher.
-    return { status: 200, ...encodeEvent(reply) };
-  });
-
-  const manual = async (context: Context): Promise<Response> => {
-    const call = callOf(context);
-    const authorize = await auth?.admitPerson(call.headers);
-    const dryRun = readDryRun(call.query);
-    const { function: wanted = "", namespace, name = "" } = context.req.param();
-    const { status, report } = await limited(async () => {
-      if (!/^\s*(\{\s*\}\s*)?$/.test(Buffer.from(await readBody(call)).toString())) {
-        throw new RequestError(400, "this request takes no body; for a dry run, add ?dryRun=true to the URL");
-      }
-      const request = { function: wanted, namespace, name, authorize };
-      return reconcileByHand(functions, request, dryRun ? { ...runtime, writer: undefined } : runtime);
-    });
-    return context.json(report, status);
+  const usersOnly: MiddlewareHandler<AppEnv> = async (context, next) => {
+    context.set("authorize", await options.auth?.admitPerson(context.req.header()));
+    await next();
   };
-  route(app, "POST", "/reconcile/:function/:namespace/:name", manual);
-  route(app, "POST", "/reconcile/:function/:name", manual);
+  const manual = manualHandler(functions, runtime);
+  route(app, "POST", "/", sendersOnly(options.auth), limited, eventHandler(functions, runtime));
+  route(app, "POST", "/reconcile/:function/:namespace/:name", usersOnly, limited, manual);
+  route(app, "POST", "/reconcile/:function/:name", usersOnly, limited, manual);
   return app;
 }
 
+function eventHandler(functions: readonly FunctionDefinition[], runtime: Runtime): Handler<AppEnv> {
+  return async (context) => {
+    if (context.req.query("dryRun") !== undefined) {
+      throw new RequestError(400, "an event cannot be a dry run; use POST /reconcile/{function}/{namespace}/{name}");
+    }
+    const headers = context.req.header();
+    const body = await readBody(context, carriesWholeObject(headers["ce-type"]) ? MAX_OBJECT_MIB : 1);
+    const reply = await replyTo(functions, readEvent(headers, body), runtime);
+    if (!reply) return context.body(null, 204);
+    const message = encodeEvent(reply);
+    // A failed pass is a 200 too: an error would make a broker retry, and retries belong to the watcher.
+    return context.body(message.body, 200, message.headers);
+  };
+}
+
 /** A broker offers every reply to every subscriber and retries a 404, so what is not for us gets no error. */
-async function answer(
+async function replyTo(
   functions: readonly FunctionDefinition[],
   event: ReceivedEvent,
   runtime: Runtime,
 ): Promise<Reply | undefined> {
-  const { type } = event.attributes;
-  if (NOTICE_TYPES.includes(type)) return handleNotice(functions, asNotice(event), runtime);
+  const { type } = event;
+  if (API_SERVER_EVENT_TYPES.includes(type)) return handleApiServerEvent(functions, asApiServerEvent(event), runtime);
   const isFollowUp = type === EventType.stageCompleted;
   if (!isFollowUp && REPLY_TYPES.some((outcome) => outcome === type)) return undefined;
   const trigger = asTrigger(event);
   try {
-    const reply = await handleTrigger(functions, trigger, runtime);
-    logPass(runtime, trigger, reply);
-    return reply;
+    return logPass(runtime, trigger, await handleTrigger(functions, trigger, runtime));
   } catch (error) {
     if (isFollowUp && isNotOurs(error)) return undefined;
     throw error;
   }
 }
 
-/** Strict, so that a misspelt dry run is never a real one. */
+function manualHandler(functions: readonly FunctionDefinition[], runtime: Runtime): Handler<AppEnv> {
+  return async (context) => {
+    const dryRun = readDryRun(new URL(context.req.url).searchParams);
+    if (!/^\s*(\{\s*\}\s*)?$/.test(new TextDecoder().decode(await readBody(context)))) {
+      throw new RequestError(400, "this request takes no body; for a dry run, add ?dryRun=true to the URL");
+    }
+    const { function: wanted = "", namespace, name = "" } = context.req.param();
+    const request = { function: wanted, namespace, name, authorize: context.get("authorize") };
+    const writer = dryRun ? undefined : runtime.writer;
+    const { status, report } = await reconcileByHand(functions, request, { ...runtime, writer });
+    return context.json(report, status);
+  };
+}
+
+/** Any other parameter or value is refused, so that a misspelt dry run is never a real one. */
 function readDryRun(query: URLSearchParams): boolean {
   const unknown = [...query.keys()].find((key) => key !== "dryRun");
   if (unknown !== undefined) {

@@ -1,32 +1,51 @@
+import type { Context, MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { timeout } from "hono/timeout";
+import { messageOf } from "../../text.ts";
 import { RequestError } from "../errors.ts";
 
 const DEFAULT_MAX_REQUESTS = 128;
+const BODY_SECONDS = 20;
 
-/** Turns work away rather than queueing it: the sender has a queue, and may have another replica to try. */
-export function limitRequests(most = DEFAULT_MAX_REQUESTS): <T>(work: () => Promise<T>) => Promise<T> {
+/** Refuses excess requests instead of queueing them: the sender has a queue, and may have another replica to try. */
+export function limitRequests(max = DEFAULT_MAX_REQUESTS): MiddlewareHandler {
   let inFlight = 0;
-  return async (work) => {
-    if (inFlight >= most) throw new RequestError(429, `this host is at its limit of ${most} requests at once`);
+  return async (_context, next) => {
+    if (inFlight >= max) throw new RequestError(429, `this host is at its limit of ${max} requests at once`);
     inFlight++;
     try {
-      return await work();
+      await next();
     } finally {
       inFlight--;
     }
   };
 }
 
-/** Gives every caller the same answer while it is pending, and for `ms` after it came. */
-export function shareFor(ms: number, ask: () => void | Promise<void>): () => Promise<void> {
-  let answer = Promise.resolve();
-  let expires = Number.NEGATIVE_INFINITY;
-  return () => {
-    if (performance.now() >= expires) {
-      expires = Number.POSITIVE_INFINITY;
-      answer = (async () => ask())().finally(() => {
-        expires = performance.now() + ms;
-      });
-    }
-    return answer;
+/**
+ * Reads the body within a size and a time limit. The time limit is set here and not only in `listen`, because the
+ * fetch and Lambda handlers run on somebody else's server. It does not cover the work that follows.
+ */
+export async function readBody(context: Context, maxMiB = 1): Promise<Uint8Array> {
+  const maxSize = maxMiB * 1024 * 1024;
+  const refuse = (): never => {
+    throw new RequestError(413, `the body is larger than ${maxMiB} MiB`);
   };
+  // `bodyLimit` checks this too, but opens the body first. The adapter then cannot drain it, and resets the connection.
+  if (Number(context.req.header("content-length")) > maxSize) refuse();
+  const inTime = timeout(
+    BODY_SECONDS * 1000,
+    () => new RequestError(408, `the body did not arrive within ${BODY_SECONDS} s`),
+  );
+  const inSize = bodyLimit({ maxSize, onError: refuse });
+  let body = new Uint8Array();
+  const read = async (): Promise<void> => {
+    body = new Uint8Array(await context.req.arrayBuffer());
+  };
+  try {
+    await inTime(context, async () => void (await inSize(context, read)));
+    return body;
+  } catch (error) {
+    if (error instanceof RequestError) throw error;
+    throw new RequestError(400, `the body did not arrive whole: ${messageOf(error)}`);
+  }
 }

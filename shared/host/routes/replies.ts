@@ -1,50 +1,53 @@
-import { NOTICE_TYPES } from "../../events/api-server-source.ts";
-import { decodeReply, EventError, readEvent } from "../../events/codec.ts";
-import { type Reply, TRIGGER_TYPES } from "../../events/protocol.ts";
+import { API_SERVER_EVENT_TYPES, asReply, readEvent } from "../../events/index.ts";
+import { REPLY_TYPES, type Reply, TRIGGER_TYPES } from "../../events/protocol.ts";
 import { truncate } from "../../text.ts";
-import { json, readBody } from "../call.ts";
-import { type App, type AppOptions, createApp, endpoint } from "./app.ts";
-import { limitRequests } from "./limits.ts";
+import { type App, type AppOptions, createApp, route, sendersOnly } from "./app.ts";
+import { limitRequests, readBody } from "./limits.ts";
 
-/** A Trigger without a filter brings these too, and an error would fail the watcher's own open POST. */
-const FOR_FUNCTIONS: readonly (string | undefined)[] = [...TRIGGER_TYPES, ...NOTICE_TYPES];
+/**
+ * A Knative Trigger without a filter also brings the events that are meant for functions. They are acknowledged,
+ * because a broker would pass an error on to the watcher's own delivery of that event.
+ */
+const IGNORED_TYPES = [...TRIGGER_TYPES, ...API_SERVER_EVENT_TYPES].filter(
+  (type) => !REPLY_TYPES.some((reply) => reply === type),
+);
 
 export interface ReplyAppOptions extends AppOptions {
-  /** Whether the events in flight are another replica's. */
+  /** Whether another replica is the leader, and so awaits the replies. */
   standsBy?(): boolean;
 }
 
-/** A watcher's listener: probes, and the replies that come through a broker instead of in a response. */
+/** A watcher's app. It takes the replies that come through a broker instead of in a response. */
 export function createReplyApp(receive: (reply: Reply) => void, options: ReplyAppOptions): App {
   const app = createApp(options);
-  const limited = limitRequests(options.maxRequests);
-  endpoint(app, "POST", "/", async (call) => {
-    const { headers } = call;
-    await options.auth?.admitSender(headers);
-    try {
-      const reply = decodeReply(headers, await limited(() => readBody(call)));
-      if (options.standsBy?.()) {
-        // A Service picks a replica for each connection, so the broker's retry needs a new one.
-        return json({ message: "this replica is a standby; try again" }, 503, { connection: "close" });
-      }
-      receive(reply);
-    } catch (error) {
-      if (!(error instanceof EventError && FOR_FUNCTIONS.includes(error.unexpectedType))) throw error;
+  const guards = [sendersOnly(options.auth), limitRequests(options.maxRequests)];
+
+  route(app, "POST", "/", ...guards, async (context) => {
+    const event = readEvent(context.req.header(), await readBody(context));
+    if (IGNORED_TYPES.includes(event.type)) return context.body(null, 202);
+    const reply = asReply(event);
+    if (options.standsBy?.()) {
+      // A Service picks a replica for each connection, so the broker's retry needs a new one.
+      return context.json({ message: "this replica is a standby; try again" }, 503, { connection: "close" });
     }
-    return { status: 202 };
+    receive(reply);
+    return context.body(null, 202);
   });
-  // An event is only a hint, and the watcher sends another when no reply comes. So it is logged and not kept.
-  endpoint(app, "POST", "/dead-letters", async (call) => {
-    const { headers } = call;
-    await options.auth?.admitSender(headers);
-    const { attributes } = readEvent(headers, await limited(() => readBody(call)));
-    const text = (name: string): string | undefined => attributes[name]?.toString();
+
+  // A dead letter is logged and not kept, since the watcher sends another event when no reply comes.
+  route(app, "POST", "/dead-letters", ...guards, async (context) => {
+    const event = readEvent(context.req.header(), await readBody(context));
+    const text = (name: string): string | undefined => event[name]?.toString();
     options.log.warn("the broker gave up on an event", {
-      ...{ type: attributes.type, function: attributes.function, object: text("subject"), id: attributes.id },
-      ...{ destination: text("knativeerrordest"), status: text("knativeerrorcode") },
+      type: event.type,
+      function: text("function"),
+      object: text("subject"),
+      id: event.id,
+      destination: text("knativeerrordest"),
+      status: text("knativeerrorcode"),
       answer: truncate(Buffer.from(text("knativeerrordata") ?? "", "base64").toString(), 300),
     });
-    return { status: 202 };
+    return context.body(null, 202);
   });
   return app;
 }

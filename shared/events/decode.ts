@@ -1,0 +1,88 @@
+import { z } from "zod";
+import { describeIssues } from "../text.ts";
+import {
+  API_SERVER_EVENT_TYPES,
+  type ApiServerEvent,
+  type ApiServerEventData,
+  carriesWholeObject,
+  referenceModeSchema,
+  resourceModeSchema,
+} from "./api-server-source.ts";
+import {
+  type Envelope,
+  REPLY_TYPES,
+  type Reply,
+  replyDataSchema,
+  TRIGGER_TYPES,
+  type Trigger,
+  triggerDataSchema,
+} from "./protocol.ts";
+import {
+  attributesSchema,
+  attributeText,
+  type EventBody,
+  EventError,
+  type EventHeaders,
+  type ReceivedEvent,
+  readData,
+  readEvent,
+  readStructured,
+} from "./read.ts";
+
+const extensionsSchema = z.object({
+  function: attributeText.optional(),
+  inreplyto: attributeText.optional(),
+  hops: z.union([z.number(), z.string()]).transform(Number).pipe(z.int32().nonnegative()).optional(),
+  // Trace Context says to ignore an invalid value and do the work all the same.
+  traceparent: z
+    .string()
+    .regex(/^[!-~]{55,255}$/)
+    .optional()
+    .catch(undefined),
+});
+
+export function decodeTrigger(headers: EventHeaders, body: EventBody): Trigger {
+  return asTrigger(readEvent(headers, body));
+}
+
+export function decodeReply(headers: EventHeaders, body: EventBody): Reply {
+  return asReply(readEvent(headers, body));
+}
+
+/** A trigger from a structured event whose JSON is already parsed. */
+export function parseTrigger(json: unknown): Trigger {
+  return asTrigger(readStructured(json));
+}
+
+export function asTrigger(event: ReceivedEvent): Trigger {
+  return narrow(event, TRIGGER_TYPES, triggerDataSchema);
+}
+
+export function asReply(event: ReceivedEvent): Reply {
+  return narrow(event, REPLY_TYPES, replyDataSchema);
+}
+
+export function asApiServerEvent(event: ReceivedEvent): ApiServerEvent {
+  const schema = carriesWholeObject(event.type) ? resourceModeSchema : referenceModeSchema;
+  return narrow<string, ApiServerEventData>(event, API_SERVER_EVENT_TYPES, schema);
+}
+
+/** Whether CloudEvents or unmoor gives this attribute a meaning. */
+export function isOwnAttribute(name: string): boolean {
+  const checked = Object.keys({ ...attributesSchema.shape, ...extensionsSchema.shape });
+  return [...checked, "data", "dataschema", "schemaurl", "subject"].includes(name);
+}
+
+function narrow<Type extends string, Data>(
+  event: ReceivedEvent,
+  types: readonly Type[],
+  dataSchema: z.ZodType<Data>,
+): Envelope<Type, Data> {
+  const type = types.find((known) => known === event.type);
+  if (!type) throw new EventError(`unexpected event type ${JSON.stringify(event.type)}; expected ${types.join(", ")}`);
+  const extensions = extensionsSchema.safeParse(event);
+  if (!extensions.success) throw new EventError(`invalid CloudEvent: ${describeIssues(extensions.error)}`);
+  const data = dataSchema.safeParse(readData(event));
+  if (!data.success) throw new EventError(`invalid event: ${describeIssues(data.error, ["data"])}`);
+  return { id: event.id, source: event.source, type, ...extensions.data, data: data.data };
+}

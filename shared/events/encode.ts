@@ -1,0 +1,35 @@
+import { CloudEvent, HTTP } from "cloudevents";
+import type { JsonObject } from "../json.ts";
+import type { Reply, Trigger } from "./protocol.ts";
+
+/** The event in binary mode, as it is sent. */
+export function encodeEvent(
+  envelope: Trigger | Reply,
+  extensions: Record<string, string> = {},
+): { headers: Record<string, string>; body: string } {
+  const { headers, body } = HTTP.binary(toCloudEvent(envelope, extensions));
+  const encoded = Object.entries(headers).map(([name, value]) => [name, percentEncode(String(value))]);
+  return { headers: Object.fromEntries(encoded), body: String(body) };
+}
+
+/** The event in structured mode, as people save and read it. */
+export function structuredEvent(envelope: Trigger | Reply): JsonObject {
+  const { specversion, id, source, type, data, ...others } = JSON.parse(
+    String(HTTP.structured(toCloudEvent(envelope)).body),
+  );
+  return { specversion, id, source, type, ...others, data };
+}
+
+function toCloudEvent(envelope: Trigger | Reply, extensions: Record<string, string> = {}): CloudEvent<unknown> {
+  const { id, source, type, function: name, inreplyto, hops, traceparent, data } = envelope;
+  // Few brokers decode headers, so the subject keeps to characters that need no encoding. Identity is in the data.
+  const subject = `${data.namespace ? `${data.namespace}/` : ""}${data.name}`.replace(/[^\w./:-]/g, "_");
+  const attributes = { id, source, type, subject, function: name, inreplyto, hops, traceparent };
+  // The SDK's strict mode would refuse the extensions that are undefined. Without it, they are left out.
+  return new CloudEvent({ ...extensions, ...attributes, datacontenttype: "application/json", data }, false);
+}
+
+/** The HTTP binding requires this of header values, and the SDK does not do it. */
+function percentEncode(value: string): string {
+  return value.replace(/[^!#$&-~]+/g, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
+}

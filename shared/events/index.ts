@@ -1,0 +1,19 @@
+/**
+ * The CloudEvents that pass between a watcher and a function.
+ *
+ * Start at protocol.ts, which defines their types and data. Import that file directly, since it does not load the SDK.
+ * encode.ts writes an event with the SDK. read.ts checks an HTTP message and hands it to the SDK's decoder, and
+ * decode.ts narrows the result to a trigger, a reply, or an event of Knative's ApiServerSource.
+ */
+export { API_SERVER_EVENT_TYPES, type ApiServerEvent, carriesWholeObject } from "./api-server-source.ts";
+export {
+  asApiServerEvent,
+  asReply,
+  asTrigger,
+  decodeReply,
+  decodeTrigger,
+  isOwnAttribute,
+  parseTrigger,
+} from "./decode.ts";
+export { encodeEvent, structuredEvent } from "./encode.ts";
+export { EventError, type ReceivedEvent, readEvent } from "./read.ts";

@@ -14,7 +14,13 @@ export default defineConfig({
     maxWorkers: 2,
     expect: { requireAssertions: true },
     projects: [
-      { extends: true, test: { name: "unit", include: ["{functions,infra,shared}/**/*.test.ts", "test/*.test.ts"] } },
+      {
+        extends: true,
+        test: {
+          name: "unit",
+          include: ["{functions,infra,shared}/**/*.test.ts", "test/*.test.ts", "test/decisions/*.test.ts"],
+        },
+      },
       { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], globalSetup } },
       {
         extends: true,

@@ -1,0 +1,304 @@
+import {
+  added,
+  answer,
+  aShop,
+  clerk,
+  deleted,
+  deployment,
+  deregister,
+  disk,
+  door,
+  edited,
+  LABELS,
+  ownerReference,
+  passed,
+  settled,
+  shop,
+  table,
+  withMetadata,
+} from "./rig/index.ts";
+import {
+  deleting,
+  derivedFrom,
+  installed,
+  ordered,
+  POLICY,
+  policy,
+  STORAGE,
+  spoilt,
+  TRAFFIC,
+  teardownPolicy,
+} from "./rig/policy.ts";
+
+const APP = deleting("app", "apps/v1", "Deployment");
+const STAFF = deleting("staff", "v1", "Pod");
+
+const fn = derivedFrom("ordered");
+const reported = settled({ fn: teardownPolicy, of: POLICY });
+const narrowed = edited(POLICY, { spec: { target: { selector: { matchLabels: { size: "big" } } } } });
+const workload = [
+  added(deployment("web", 1, { labels: LABELS }), clerk),
+  withMetadata("Pod clerk", { ownerReferences: [ownerReference("Deployment", "web", true)] }),
+];
+
+table([
+  {
+    name: "a covered target gets a witness, a finalizer and holds, and no status",
+    fn,
+    given: [installed(ordered), added(door, disk)],
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark teardown-policy.ordered.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer teardown-policy.ordered;
+        guarded=[PersistentVolumeClaim disk in storage]; +inventory; stages=[traffic, storage]
+      patch PersistentVolumeClaim disk (held for stage storage): hold=persistentvolumeclaims;
+        mark teardown-policy.ordered.corner-1=[held, in storage]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a covered target at rest writes nothing",
+    fn,
+    given: [installed(ordered), added(door, disk), settled()],
+    reply: "reconcile.completed",
+  },
+  {
+    name: "an object that the selector leaves out is not touched",
+    fn,
+    given: [installed(ordered), narrowed],
+    reply: "reconcile.completed, NotCovered",
+  },
+  {
+    name: "a witness is never covered",
+    fn: derivedFrom("maps"),
+    of: "ConfigMap corner-unmoor-66e607",
+    given: [
+      installed(policy("maps", [TRAFFIC], { apiVersion: "v1", kind: "ConfigMap" })),
+      settled({ fn: shop({ teardown: () => [deregister] }), of: "Shop corner" }),
+    ],
+    reply: "reconcile.completed, NotCovered",
+  },
+  {
+    name: "a target that is no longer selected is released, its finalizer last",
+    fn,
+    given: [installed(ordered), added(disk), settled(), narrowed],
+    steps: `
+      patch PersistentVolumeClaim disk (no longer covered): -hold; -mark teardown-policy.ordered.corner-1
+      delete ConfigMap witness (no longer covered): Background
+      patch Shop corner (no longer covered): -children; -finalizer teardown-policy.ordered; -guarded; -inventory;
+        -stages`,
+    reply: "reconcile.completed, Released",
+  },
+  {
+    name: "the targets of a deleted policy are released",
+    fn,
+    given: [installed(ordered), added(disk), reported, settled(), deleted(POLICY)],
+    steps: `
+      patch PersistentVolumeClaim disk (no longer covered): -hold; -mark teardown-policy.ordered.corner-1
+      delete ConfigMap witness (no longer covered): Background
+      patch Shop corner (no longer covered): -children; -finalizer teardown-policy.ordered; -guarded; -inventory;
+        -stages`,
+    reply: "reconcile.completed, Released",
+  },
+  {
+    name: "a target whose policy is deleted in mid-teardown is released, and nothing more is deleted",
+    fn,
+    given: [
+      installed(ordered),
+      added(door, disk),
+      reported,
+      settled(),
+      deleted("Shop corner"),
+      passed(),
+      deleted(POLICY),
+    ],
+    steps: `
+      patch PersistentVolumeClaim disk (no longer covered): -hold; -mark teardown-policy.ordered.corner-1
+      delete ConfigMap witness (no longer covered): Background
+      patch Shop corner (no longer covered): -children; -finalizer teardown-policy.ordered; -guarded; -inventory;
+        -stages`,
+    reply: "reconcile.completed, Released",
+  },
+  {
+    name: "a target whose stages cannot be worked out still gets its finalizer",
+    fn,
+    given: [installed(policy("ordered", [{ ...TRAFFIC, when: "object.spec.missing" }]))],
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark teardown-policy.ordered.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer teardown-policy.ordered; +inventory
+      patch Shop corner (report): annotated Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+  },
+  {
+    name: "a target with a cluster-scoped member is protected, and fails",
+    fn,
+    given: [installed(policy("ordered", [deleting("volumes", "v1", "PersistentVolume")]))],
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark teardown-policy.ordered.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer teardown-policy.ordered; +inventory
+      patch Shop corner (report): annotated Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+    data: { message: "members must be in their target's namespace, but PersistentVolume is cluster-scoped" },
+  },
+  {
+    name: "an invalid policy takes on no new target",
+    fn,
+    given: [installed(ordered), reported, spoilt],
+    reply: "reconcile.completed, NotCovered",
+  },
+  {
+    name: "an invalid policy keeps the holds that it has",
+    fn,
+    given: [installed(ordered), added(disk), reported, settled(), spoilt],
+    steps: `
+      patch Shop corner (report): annotated Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+  },
+  {
+    name: "an invalid policy tears nothing down",
+    fn,
+    given: [installed(ordered), added(door), reported, settled(), spoilt, deleted("Shop corner")],
+    steps: `
+      patch Shop corner (report): annotated Deleting=True/InternalError; annotated Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+  },
+  {
+    name: "a member that two stages select belongs to the first, and so is not held",
+    fn,
+    given: [installed(policy("ordered", [STORAGE, { ...STORAGE, name: "again" }])), settled(), added(disk)],
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a member is held with its controller, if both go in one stage",
+    fn,
+    given: [
+      installed(policy("ordered", [TRAFFIC, { name: "app", delete: [...APP.delete, ...STAFF.delete] }])),
+      settled(),
+      ...workload,
+    ],
+    steps: `
+      patch Shop corner (inventory): guarded=[Deployment web in app, Pod clerk in app]
+      patch Deployment web (held for stage app): hold=deployments;
+        mark teardown-policy.ordered.corner-1=[held, in app]
+      patch Pod clerk (held for stage app): hold=pods; mark teardown-policy.ordered.corner-1=[held, in app]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a member is not held if its controller's foreground deletion would wait for it",
+    fn,
+    given: [installed(policy("ordered", [TRAFFIC, APP, STAFF])), settled(), ...workload],
+    steps: `
+      patch Shop corner (inventory): guarded=[Deployment web in app]
+      patch Deployment web (held for stage app): hold=deployments;
+        mark teardown-policy.ordered.corner-1=[held, in app]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a target's teardown waits in an annotation",
+    fn,
+    given: [
+      installed(ordered),
+      added(door),
+      settled(),
+      withMetadata("Service door", { finalizers: ["example.dev/slow"] }),
+      deleted("Shop corner"),
+    ],
+    steps: `
+      delete Service door (stage traffic): Background
+      patch Shop corner (report): annotated Deleting=True/WaitingForTrafficDeletion; annotated Ready=False/Deleting
+      event Normal WaitingForTrafficDeletion on Shop corner
+      patch Shop corner (teardown progress): waiting=traffic`,
+    reply: "teardown.waiting, WaitingForTrafficDeletion, stage traffic, again in 30 s",
+  },
+  {
+    name: "a target's teardown ends with its last stage",
+    fn,
+    given: [installed(ordered), added(door, disk), settled(), deleted("Shop corner"), passed()],
+    steps: `
+      delete PersistentVolumeClaim disk (stage storage): Background
+      patch Shop corner (teardown is over): -finalizer teardown-policy.ordered`,
+    reply: "teardown.completed",
+  },
+  {
+    name: "a second policy adds its own mark to a held member",
+    fn: derivedFrom("other"),
+    given: [installed(ordered, policy("other", [APP, STORAGE])), added(disk), settled({ fn })],
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark teardown-policy.other.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer teardown-policy.other;
+        guarded=[PersistentVolumeClaim disk in storage]; +inventory; stages=[app, storage]
+      patch PersistentVolumeClaim disk (held for stage storage): mark teardown-policy.other.corner-1=[held, in
+        storage]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a member is left to another policy that has to remove something else first",
+    fn: derivedFrom("other"),
+    given: [
+      installed(ordered, policy("other", [STORAGE])),
+      added(door, disk),
+      settled({ fn }),
+      settled(),
+      deleted("Shop corner"),
+    ],
+    steps: `
+      patch Shop corner (report): annotated Deleting=True/WaitingForStorageDeletion; annotated Ready=False/Deleting
+      event Normal WaitingForStorageDeletion on Shop corner
+      patch Shop corner (teardown progress): via=[PersistentVolumeClaim disk]; waiting=storage`,
+    reply: "teardown.waiting, WaitingForStorageDeletion, stage storage, again in 30 s",
+  },
+  {
+    name: "a member is deleted once the other policy has reached its stage",
+    fn: derivedFrom("other"),
+    given: [
+      installed(ordered, policy("other", [STORAGE])),
+      added(door, disk),
+      settled({ fn }),
+      settled(),
+      deleted("Shop corner"),
+      passed({ fn }),
+      passed({ fn, refuse: { "delete PersistentVolumeClaim disk": answer(500, "etcd is full") } }),
+    ],
+    steps: `
+      delete PersistentVolumeClaim disk (stage storage): Background
+      patch Shop corner (report): annotated Deleting=True/DeletionCompleted; annotated Ready=False/Deleting
+      event Normal DeletionCompleted on Shop corner
+      patch Shop corner (teardown is over): -finalizer teardown-policy.other`,
+    reply: "teardown.completed",
+  },
+  {
+    name: "a member is not left to a holder whose own deletion has not begun",
+    fn: derivedFrom("other"),
+    given: [
+      installed(ordered, policy("other", [STORAGE])),
+      added(disk, aShop("market")),
+      settled({ fn, of: "Shop market" }),
+      settled(),
+      deleted("Shop corner"),
+    ],
+    steps: `
+      delete PersistentVolumeClaim disk (stage storage): Background
+      patch Shop corner (teardown is over): -finalizer teardown-policy.other`,
+    reply: "teardown.completed",
+  },
+  {
+    name: "two policies with opposite orders report their cycle, and delete nothing",
+    fn: derivedFrom("other"),
+    given: [
+      installed(ordered, policy("other", [STORAGE, TRAFFIC])),
+      added(door, disk),
+      settled({ fn }),
+      settled(),
+      deleted("Shop corner"),
+      passed({ fn }),
+    ],
+    steps: `
+      patch Shop corner (report): annotated Deleting=True/WaitingForStorageDeletion;
+        annotated Ready=False/TeardownCycle; annotated Stalled=True/TeardownCycle
+      event Warning TeardownCycle on Shop corner
+      patch Shop corner (teardown progress): via=[PersistentVolumeClaim disk]; waiting=storage`,
+    reply: "teardown.waiting, WaitingForStorageDeletion, stage storage, again in 30 s",
+  },
+]);

@@ -1,0 +1,383 @@
+import { kinds, matching, named, need, stage } from "unmoor";
+import {
+  added,
+  answer,
+  app,
+  aShop,
+  clerk,
+  config,
+  configMap,
+  deleted,
+  deregister,
+  disk,
+  door,
+  edited,
+  guarding,
+  key,
+  LABELS,
+  menu,
+  ownerReference,
+  passed,
+  role,
+  settled,
+  shop,
+  shopWith,
+  staged,
+  table,
+  traffic,
+  web,
+  withMetadata,
+} from "./rig/index.ts";
+
+const optionalStorage = shop({
+  teardown: () => [
+    stage("storage", matching(kinds.PersistentVolumeClaim, { matchLabels: LABELS }, { optional: true })),
+  ],
+});
+
+const needingMenu = shopWith([menu], {
+  needs: () => ({ menu: need(kinds.ConfigMap, "menu") }),
+  teardown: () => [deregister],
+});
+
+const INVENTORY = "unmoor.dev/inventory.shop";
+const renamingMenu = ({ metadata }) => ({
+  metadata: { annotations: { [INVENTORY]: metadata.annotations[INVENTORY].replace("menu", "bill") } },
+});
+
+/** A pass that cannot find the child writes a valid inventory without it. */
+const forgettingMenu = [
+  withMetadata("Shop corner", { annotations: null }),
+  passed({ refuse: { "list ConfigMap": answer(403, "forbidden") } }),
+];
+
+table([
+  {
+    name: "staged children earn a finalizer first, and those of later stages are held",
+    fn: staged(),
+    steps: `
+      patch Shop corner (inventory): children=[ConfigMap menu in config, Deployment web in app]; +finalizer shop;
+        +inventory; stages=[app, config]
+      create Deployment web (child): +controller corner-1; mark shop.corner-1=[child, in app]; spec.replicas=1
+      create ConfigMap menu (child): +controller corner-1; data.soup=leek; hold=configmaps;
+        mark shop.corner-1=[child, held, in config]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a protected parent at rest writes nothing",
+    fn: staged(),
+    given: [settled()],
+    reply: "reconcile.completed",
+  },
+  {
+    name: "stages without any children earn no finalizer",
+    fn: shopWith([], { teardown: () => [app, config] }),
+    steps: `
+      patch Shop corner (inventory): +inventory; stages=[app, config]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "the finalizer goes once the last staged child has gone",
+    fn: shopWith([], { teardown: () => [config] }),
+    given: [settled({ fn: shopWith([menu], { teardown: () => [config] }) })],
+    steps: `
+      delete ConfigMap menu (no longer wanted): Background
+      patch Shop corner (inventory): -children; -finalizer shop`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a child that moves to the first stage loses its hold",
+    fn: staged({ teardown: () => [config, app] }),
+    given: [settled({ fn: staged() })],
+    steps: `
+      patch Shop corner (inventory): stages=[config, app]
+      update Deployment web (manifest changed): hold=deployments; mark shop.corner-1=[child, held, in app]
+      update ConfigMap menu (manifest changed): -hold; mark shop.corner-1=[child, in config]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a cleanup earns a witness, and then a finalizer",
+    fn: shop({ teardown: () => [deregister] }),
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer shop; +inventory; stages=[deregister]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a child that the parent cannot own earns a witness and a last stage",
+    fn: shopWith([role]),
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
+      patch Shop corner (inventory): children=[ClusterRole buyer in remaining-children, ConfigMap witness];
+        +finalizer shop; +inventory; stages=[remaining-children]
+      create ClusterRole buyer (child): mark shop.corner-1=[child, in remaining-children]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a witness that somebody deleted is made again",
+    fn: shop({ teardown: () => [deregister] }),
+    given: [settled(), deleted("ConfigMap witness")],
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "there is no finalizer while the witness is refused",
+    fn: shop({ teardown: () => [deregister] }),
+    refuse: { "create ConfigMap witness": answer(403, "quota exceeded") },
+    steps: `
+      create ConfigMap witness fails with 403
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+  },
+  {
+    name: "the witness and the finalizer go when teardown no longer has work",
+    fn: shop(),
+    given: [settled({ fn: shop({ teardown: () => [deregister] }) })],
+    steps: `
+      patch Shop corner (inventory): -finalizer shop; -stages
+      delete ConfigMap witness (no longer wanted): Background
+      patch Shop corner (inventory): -children`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "members of later stages are held and inputs get a finalizer, after both are recorded",
+    fn: guarding(),
+    given: [added(door, disk, key)],
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer shop;
+        guarded=[PersistentVolumeClaim disk in storage, Secret key as key]; +inventory; stages=[traffic, storage]
+      patch PersistentVolumeClaim disk (held for stage storage): hold=persistentvolumeclaims;
+        mark shop.corner-1=[held, in storage]
+      patch Secret key (needed by teardown): +finalizer shop.corner-1; mark shop.corner-1=[needed]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "guards that are in place need no write",
+    fn: guarding(),
+    given: [added(door, disk, key), settled()],
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a hold that somebody took off is put back",
+    fn: guarding(),
+    given: [
+      added(disk),
+      settled(),
+      withMetadata("PersistentVolumeClaim disk", { labels: { "unmoor.dev/hold": null } }),
+    ],
+    steps: `
+      patch PersistentVolumeClaim disk (held for stage storage): hold=persistentvolumeclaims`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a member that is only awaited is not held",
+    fn: shop({
+      teardown: () => [traffic, stage("staff", matching(kinds.Pod, { matchLabels: LABELS }, { delete: false }))],
+    }),
+    given: [settled(), added(clerk)],
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a member that something else controls is not held",
+    fn: guarding(),
+    given: [
+      settled(),
+      added(disk),
+      withMetadata("PersistentVolumeClaim disk", { ownerReferences: [ownerReference("Chain", "chain", true)] }),
+    ],
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a member that is being deleted is not held",
+    fn: guarding(),
+    given: [
+      settled(),
+      added(disk),
+      withMetadata("PersistentVolumeClaim disk", { finalizers: ["example.dev/slow"] }),
+      deleted("PersistentVolumeClaim disk"),
+    ],
+    reply: "reconcile.completed",
+  },
+  {
+    name: "optional members earn nothing while there are none",
+    fn: optionalStorage,
+    steps: `
+      patch Shop corner (inventory): +inventory; stages=[storage]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "optional members earn a finalizer once there is one",
+    fn: optionalStorage,
+    given: [settled(), added(disk)],
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer shop`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a member that no longer matches is let go, and then forgotten",
+    fn: guarding(),
+    given: [added(disk), settled(), withMetadata("PersistentVolumeClaim disk", { labels: { shop: "market" } })],
+    steps: `
+      patch PersistentVolumeClaim disk (no longer guarded): -hold; -mark shop.corner-1
+      patch Shop corner (inventory): -guarded`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "an input that is no longer needed loses its finalizer",
+    fn: guarding({ needs: undefined }),
+    given: [added(key), settled({ fn: guarding() })],
+    steps: `
+      patch Secret key (no longer guarded): -finalizer shop.corner-1; -mark shop.corner-1
+      patch Shop corner (inventory): -guarded`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "letting go of a member leaves another parent's hold",
+    fn: guarding({ teardown: () => [traffic] }),
+    given: [added(disk, aShop("market")), settled({ fn: guarding() }), settled({ fn: guarding(), of: "Shop market" })],
+    steps: `
+      patch Shop corner (inventory): stages=[traffic]
+      patch PersistentVolumeClaim disk (no longer guarded): -mark shop.corner-1
+      patch Shop corner (inventory): -guarded`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a needed input that somebody deletes keeps its finalizer",
+    fn: guarding(),
+    given: [added(key), settled(), deleted("Secret key")],
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a new child that may be needed asks for another pass",
+    fn: needingMenu,
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness, ConfigMap menu]; +finalizer shop; +inventory;
+        stages=[deregister]
+      create ConfigMap menu (child): +controller corner-1; data.soup=leek; mark shop.corner-1=[child]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed, again in 0 s",
+  },
+  {
+    name: "a needed child gets a finalizer and keeps its mark",
+    fn: needingMenu,
+    given: [passed()],
+    steps: `
+      patch Shop corner (inventory): guarded=[ConfigMap menu as menu]
+      patch ConfigMap menu (needed by teardown): +finalizer shop.corner-1`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a needed child that somebody deletes is let go, so that it can be made again",
+    fn: needingMenu,
+    given: [settled(), deleted("ConfigMap menu")],
+    steps: `
+      patch ConfigMap menu (needed by teardown): -finalizer shop.corner-1
+      status Shop corner (report): Ready=False/ChildTerminating
+      event Warning ChildTerminating on Shop corner`,
+    reply: "reconcile.completed, ChildTerminating",
+  },
+  {
+    name: "a held member of a kind that is no longer declared is let go",
+    fn: shop({ manages: [kinds.Service], teardown: () => [traffic] }),
+    given: [added(disk), settled({ fn: guarding() })],
+    steps: `
+      patch PersistentVolumeClaim disk (its kind is no longer declared): -hold; -mark shop.corner-1
+      patch Shop corner (inventory): -guarded; stages=[traffic]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a child of a kind that is no longer declared loses its hold, and is not deleted",
+    fn: shopWith([web], { owns: [kinds.Deployment], teardown: () => [app] }),
+    given: [settled({ fn: staged() })],
+    steps: `
+      patch ConfigMap menu (its kind is no longer declared): -hold; mark shop.corner-1=[child, in config]
+      patch Shop corner (inventory): children=[Deployment web in app]; stages=[app]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "an undeclared kind that may no longer be read is forgotten",
+    fn: shop({ manages: [kinds.Service], teardown: () => [traffic] }),
+    given: [added(disk), settled({ fn: guarding() })],
+    refuse: { "get PersistentVolumeClaim disk": answer(403, "forbidden") },
+    steps: `
+      patch Shop corner (inventory): -guarded; stages=[traffic]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a lost inventory is rebuilt from the marks, so that an unwanted child is still pruned",
+    fn: shopWith([web]),
+    given: [settled({ fn: shopWith([web, menu]) }), withMetadata("Shop corner", { annotations: null })],
+    steps: `
+      patch Shop corner (inventory): children=[ConfigMap menu, Deployment web]; +inventory
+      delete ConfigMap menu (no longer wanted): Background
+      patch Shop corner (inventory): children=[Deployment web]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "an inventory that was edited by hand is not believed",
+    fn: shopWith([]),
+    given: [
+      added(configMap("bill", {}, { ownerReferences: [ownerReference("Shop", "corner")] })),
+      settled({ fn: shopWith([menu]) }),
+      edited("Shop corner", renamingMenu),
+    ],
+    steps: `
+      patch Shop corner (inventory): children=[ConfigMap menu]
+      delete ConfigMap menu (no longer wanted): Background
+      patch Shop corner (inventory): -children`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "an inventory is rebuilt when the watcher has seen more marks than it lists",
+    fn: shopWith([]),
+    given: [settled({ fn: shopWith([menu]) }), ...forgettingMenu],
+    hints: { marked: 1 },
+    steps: `
+      patch Shop corner (inventory): children=[ConfigMap menu]
+      delete ConfigMap menu (no longer wanted): Background
+      patch Shop corner (inventory): -children`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a teardown that throws fails a live parent's pass before any child is made",
+    fn: shopWith([menu], {
+      teardown() {
+        throw new Error("no plan");
+      },
+    }),
+    steps: `
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+    data: { message: "no plan" },
+  },
+  {
+    name: "two stages of one name fail the pass",
+    fn: shop({ teardown: () => [app, app] }),
+    steps: `
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+    data: { message: 'the stage name "app" is taken' },
+  },
+  {
+    name: "a stage that deletes a kind which is only read fails the pass",
+    fn: shop({ teardown: () => [stage("staff", named(kinds.Pod, "clerk"))] }),
+    steps: `
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+    data: { message: 'Pod is not among the kinds that function shop declares in "manages"' },
+  },
+]);

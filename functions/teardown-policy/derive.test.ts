@@ -1,10 +1,9 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: policies write CEL this way
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { deriveFromManifests } from "../../shared/engine/derive.ts";
-import { markKey } from "../../shared/engine/marks.ts";
-import { viewOf } from "../../shared/engine/parent.ts";
+import { deriveFromManifests, viewOf } from "../../shared/engine/index.ts";
 import { formatSelector, isLabelKey } from "../../shared/kube/selector.ts";
+import { markKey } from "../../shared/stored/index.ts";
 import fn from "./index.ts";
 
 const target = { apiVersion: "v1", kind: "ConfigMap" };

@@ -1,5 +1,5 @@
 import { kinds } from "../../shared/definition/kinds.ts";
-import { withScope } from "../../shared/engine/derive.ts";
+import { withScope } from "../../shared/engine/index.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { type KindRef, kindOf } from "../../shared/kube/objects.ts";
 import { messageOf, summarize } from "../../shared/text.ts";

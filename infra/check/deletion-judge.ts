@@ -1,7 +1,7 @@
 import type { Cleanup, Waiting } from "../../shared/definition/stages.ts";
-import type { PassResult } from "../../shared/engine/engine.ts";
-import { HOLD_LABEL, markKey } from "../../shared/engine/marks.ts";
+import type { PassResult } from "../../shared/engine/index.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey, refTo } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL, markKey } from "../../shared/stored/index.ts";
 import { summarize } from "../../shared/text.ts";
 import type { DeletionMode } from "./fixture.ts";
 import { type Guarantee, Violation } from "./guarantees.ts";

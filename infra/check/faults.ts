@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Target } from "../../shared/engine/engine.ts";
+import type { Target } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ApiError, UnreachableError } from "../../shared/kube/errors.ts";
 import { describeRef, type KubeObject, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { markKey } from "../../shared/engine/marks.ts";
 import { children, defineFunction, kind, kinds, matching, named, need, stage, z } from "../../shared/index.ts";
+import { markKey } from "../../shared/stored/index.ts";
 import { expectedTeardown } from "./oracle.ts";
 
 const { ConfigMap, Secret, Deployment } = kinds;

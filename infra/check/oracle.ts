@@ -2,8 +2,6 @@
 // rules on purpose: if it asked the engine, a fault in the engine would change the expectation too, and go unnoticed.
 import type { FunctionDefinition, StoredParent } from "../../shared/definition/function.ts";
 import type { Members, Stage } from "../../shared/definition/stages.ts";
-import { isAnyWitness } from "../../shared/engine/coverage.ts";
-import { markOf } from "../../shared/engine/marks.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import {
   controllerOf,
@@ -16,6 +14,7 @@ import {
   refTo,
 } from "../../shared/kube/objects.ts";
 import { matchesSelector } from "../../shared/kube/selector.ts";
+import { isAnyWitness, markOf } from "../../shared/stored/index.ts";
 import type { ObjectHistory } from "./history.ts";
 import type { ExpectedMember, ExpectedStage } from "./order.ts";
 

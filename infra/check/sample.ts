@@ -1,5 +1,5 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { deriveFromManifests } from "../../shared/engine/derive.ts";
+import { deriveFromManifests } from "../../shared/engine/index.ts";
 import { isRecord, mergePatch } from "../../shared/json.ts";
 import { describeRef, kindKey, kindOf, type Manifest, objectKey, refTo } from "../../shared/kube/objects.ts";
 import { matchesSelector } from "../../shared/kube/selector.ts";

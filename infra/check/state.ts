@@ -1,6 +1,6 @@
-import { isUnmoorKey } from "../../shared/engine/marks.ts";
 import { isRecord, tryParseJson } from "../../shared/json.ts";
 import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
+import { isUnmoorKey } from "../../shared/stored/index.ts";
 import { summarize, truncate } from "../../shared/text.ts";
 
 /** Objects by `Kind name`, each as a value for every field, without what must differ from run to run. */

@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { type PassResult, runPass, type Target } from "../../shared/engine/engine.ts";
-import { type Marker, markKey } from "../../shared/engine/marks.ts";
+import { type PassResult, runPass, type Target } from "../../shared/engine/index.ts";
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey } from "../../shared/kube/objects.ts";
 import { type Logger, silentLogger } from "../../shared/log.ts";
+import { type Marker, markKey } from "../../shared/stored/index.ts";
 import { type Fault, type FaultMaker, FunctionProcess, type Interceptor, isWrite } from "./faults.ts";
 import { Fixture } from "./fixture.ts";
 import { type Guarantee, Violation } from "./guarantees.ts";

@@ -1,7 +1,7 @@
-import { HOLD_LABEL } from "../../shared/engine/marks.ts";
 import type { ClusterReader, KubeClient } from "../../shared/kube/client.ts";
 import { ApiError, KindNotServedError } from "../../shared/kube/errors.ts";
 import { type Manifest, refTo } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL } from "../../shared/stored/index.ts";
 
 const NAME = "hold.unmoor.dev";
 const API_VERSION = "admissionregistration.k8s.io/v1";

@@ -1,12 +1,12 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { inventoryOf } from "../../shared/engine/inventory.ts";
-import { viewOf } from "../../shared/engine/parent.ts";
+import { viewOf } from "../../shared/engine/index.ts";
 import { Pass } from "../../shared/engine/pass.ts";
 import { Secrets } from "../../shared/engine/secrets.ts";
 import { describeTeardown, foreignMembers, type Member, stageOfChild } from "../../shared/engine/stages.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import { type KubeObject, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { inventoryOf } from "../../shared/stored/index.ts";
 import { isSecret } from "./reader.ts";
 
 /** A teardown as the function's own code describes it. */

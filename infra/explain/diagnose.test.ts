@@ -1,9 +1,8 @@
 import { describe, expect, it } from "vitest";
 import clusterFunction from "../../functions/cluster/index.ts";
-import { seal } from "../../shared/engine/inventory.ts";
-import { markKey } from "../../shared/engine/marks.ts";
 import { kindOf, refTo } from "../../shared/kube/objects.ts";
 import { builtInKinds, OfflineCluster } from "../../shared/manifests/index.ts";
+import { markKey, seal } from "../../shared/stored/index.ts";
 import { holdPolicy } from "../deploy/hold-policy.ts";
 import { collect } from "./collect.ts";
 import { diagnose } from "./diagnose.ts";

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { builtInFunctions } from "../../functions/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { deriveFromManifests } from "../../shared/engine/derive.ts";
+import { deriveFromManifests } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { describeRef, type KubeObject, kindOf, type Manifest, type ObjectRef } from "../../shared/kube/objects.ts";
 import { listableResources, type Served } from "../../shared/kube/resolve.ts";

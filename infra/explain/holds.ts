@@ -1,5 +1,5 @@
-import { HOLD_LABEL, type Mark, markKey, marksOn } from "../../shared/engine/marks.ts";
 import { describeRef, isDeleting, type KubeObject, kindOf } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL, type Mark, markKey, marksOn } from "../../shared/stored/index.ts";
 import { known, UNKNOWN } from "./facts.ts";
 import type { Step, TreeNode } from "./model.ts";
 import { coreRef, nameOf, node } from "./objects.ts";

@@ -1,6 +1,6 @@
-import { asConditions, type StoredCondition } from "../../shared/engine/conditions.ts";
 import { valueAt } from "../../shared/json.ts";
 import { describeRef, type KubeObject, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { asConditions, type StoredCondition } from "../../shared/stored/index.ts";
 import type { TreeNode } from "./model.ts";
 
 export function nameOf(object: KubeObject): string {

@@ -1,5 +1,5 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { deriveFunction } from "../../shared/engine/derive.ts";
+import { deriveFunction } from "../../shared/engine/index.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import { ApiError, KindNotServedError } from "../../shared/kube/errors.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";

@@ -1,6 +1,5 @@
-import { marksOn } from "../../shared/engine/marks.ts";
-import { isWitness } from "../../shared/engine/ownership.ts";
 import { controllerOf, describeRef, isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { isWitness, marksOn } from "../../shared/stored/index.ts";
 import { summarize } from "../../shared/text.ts";
 import { isKind, known } from "./facts.ts";
 import { definedKind } from "./finalizers.ts";

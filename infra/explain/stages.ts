@@ -1,5 +1,5 @@
-import { markKey } from "../../shared/engine/marks.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
+import { markKey } from "../../shared/stored/index.ts";
 import { summarize, truncate } from "../../shared/text.ts";
 import { terminatingNamespace } from "./holds.ts";
 import type { Step, TreeNode } from "./model.ts";

@@ -1,14 +1,29 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { annotatedConditions, asConditions, type StoredCondition } from "../../shared/engine/conditions.ts";
-import { isSelected } from "../../shared/engine/coverage.ts";
-import { type Inventory, inventoryOf, type Progress, progressOf } from "../../shared/engine/inventory.ts";
-import { type Marker, markKey, markOf, marksOn, recordKey } from "../../shared/engine/marks.ts";
-import { canOwn, hasOtherParents, isChildOf, isWitness, wasOrphaned } from "../../shared/engine/ownership.ts";
 import { REMAINING } from "../../shared/engine/stages.ts";
 import { valueAt } from "../../shared/json.ts";
 import { FIELD_MANAGER } from "../../shared/kube/client.ts";
 import { isDeleting, type KubeObject, kindKey, kindOf, refTo } from "../../shared/kube/objects.ts";
 import { matchesSelector } from "../../shared/kube/selector.ts";
+import {
+  annotatedConditions,
+  asConditions,
+  canOwn,
+  hasOtherParents,
+  type Inventory,
+  inventoryOf,
+  isChildOf,
+  isSelected,
+  isWitness,
+  type Marker,
+  markKey,
+  markOf,
+  marksOn,
+  type Progress,
+  progressOf,
+  recordKey,
+  type StoredCondition,
+  wasOrphaned,
+} from "../../shared/stored/index.ts";
 import type { Described } from "./code.ts";
 import { isKind, known, UNKNOWN } from "./facts.ts";
 import { hasFinalizer, nameOf, settersOf } from "./objects.ts";

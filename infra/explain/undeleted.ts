@@ -1,5 +1,5 @@
-import { marksOn } from "../../shared/engine/marks.ts";
 import { controllerOf, isDeleting, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
+import { marksOn } from "../../shared/stored/index.ts";
 import { truncate } from "../../shared/text.ts";
 import { isKind, known, UNKNOWN } from "./facts.ts";
 import {

@@ -1,6 +1,6 @@
 import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import type { Runtime } from "../../shared/engine/engine.ts";
+import type { Runtime } from "../../shared/engine/index.ts";
 import { parseTrigger, structuredEvent } from "../../shared/events/index.ts";
 import { EventType, type Trigger } from "../../shared/events/protocol.ts";
 import { runTrigger } from "../../shared/host/dispatch.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { seal } from "../../shared/engine/inventory.ts";
+import { seal } from "../../shared/stored/index.ts";
 import { claimsOn } from "./claims.ts";
 import { gripsOn } from "./grips.ts";
 

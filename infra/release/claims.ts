@@ -1,10 +1,9 @@
 import { derivedFinalizer } from "../../shared/definition/derive.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { inventoryOf } from "../../shared/engine/inventory.ts";
-import { isUnmoorKey, recordKey } from "../../shared/engine/marks.ts";
 import { valueAt } from "../../shared/json.ts";
 import { FIELD_MANAGER } from "../../shared/kube/client.ts";
 import { type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
+import { inventoryOf, isUnmoorKey, recordKey } from "../../shared/stored/index.ts";
 import { type Grip, isMarkKey, isOfFunction } from "./grips.ts";
 
 /** One function's part in a parent. */

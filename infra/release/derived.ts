@@ -1,8 +1,8 @@
 import { derivedName } from "../../shared/definition/derive.ts";
-import { bare, statusOfSource } from "../../shared/engine/derive.ts";
-import { marksOn } from "../../shared/engine/marks.ts";
+import { bare, statusOfSource } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { type KindRef, kindKey, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { marksOn } from "../../shared/stored/index.ts";
 import { claimsOn, type KnownFunction } from "./claims.ts";
 import type { Survey } from "./survey.ts";
 

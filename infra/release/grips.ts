@@ -1,5 +1,5 @@
-import { HOLD_LABEL, type Marker, markKey, markOf } from "../../shared/engine/marks.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL, type Marker, markKey, markOf } from "../../shared/stored/index.ts";
 
 /** The hold, the finalizer or both that one parent has on another object. */
 export interface Grip {

@@ -1,8 +1,13 @@
-import { inventoryOf, progressOf, type StageRecord } from "../../shared/engine/inventory.ts";
-import { marksOn } from "../../shared/engine/marks.ts";
-import { isWitness, wasOrphaned } from "../../shared/engine/ownership.ts";
 import { describeRef, type KubeObject, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import { matchesSelector } from "../../shared/kube/selector.ts";
+import {
+  inventoryOf,
+  isWitness,
+  marksOn,
+  progressOf,
+  type StageRecord,
+  wasOrphaned,
+} from "../../shared/stored/index.ts";
 import type { Claim } from "./claims.ts";
 import type { Survey } from "./survey.ts";
 

@@ -1,5 +1,5 @@
-import { marksOn } from "../../shared/engine/marks.ts";
 import { describeRef, isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { marksOn } from "../../shared/stored/index.ts";
 import { type Claim, claimsOn, isSameFunction, isUpstreamName, type KnownFunction, wasSetByUs } from "./claims.ts";
 import { withDerived } from "./derived.ts";
 import { isOfFunction } from "./grips.ts";

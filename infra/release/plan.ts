@@ -1,11 +1,9 @@
-import { inventoryOf, seal } from "../../shared/engine/inventory.ts";
 import { planUnguard } from "../../shared/engine/marking.ts";
-import { type Mark, marksOn, recordKey } from "../../shared/engine/marks.ts";
 import { patchBetween } from "../../shared/engine/meaning.ts";
-import { isWitness } from "../../shared/engine/ownership.ts";
 import type { Write } from "../../shared/engine/writes.ts";
 import type { JsonObject } from "../../shared/json.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey, refTo } from "../../shared/kube/objects.ts";
+import { inventoryOf, isWitness, type Mark, marksOn, recordKey, seal } from "../../shared/stored/index.ts";
 import { type Claim, isUpstreamName } from "./claims.ts";
 import { isDerived } from "./derived.ts";
 import type { Grip } from "./grips.ts";

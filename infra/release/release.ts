@@ -1,5 +1,4 @@
 import { kinds } from "../../shared/definition/kinds.ts";
-import { HOLD_LABEL, markKey, marksOn } from "../../shared/engine/marks.ts";
 import type { Write } from "../../shared/engine/writes.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
@@ -12,6 +11,7 @@ import {
   objectKey,
   refTo,
 } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL, markKey, marksOn } from "../../shared/stored/index.ts";
 import { claimsOn, type KnownFunction } from "./claims.ts";
 import { definedBy } from "./derived.ts";
 import { execute } from "./execute.ts";

@@ -1,12 +1,11 @@
 import { kinds } from "../../shared/definition/kinds.ts";
-import { isUnmoorKey, marksOn } from "../../shared/engine/marks.ts";
-import { withoutKeys } from "../../shared/engine/parent.ts";
 import { valueAt } from "../../shared/json.ts";
 import type { KubeClient, ListOptions } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { ApiError, hasStatus, KindNotServedError } from "../../shared/kube/errors.ts";
 import { isDeleting, type KindRef, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
 import { listableResources } from "../../shared/kube/resolve.ts";
+import { isUnmoorKey, marksOn, withoutKeys } from "../../shared/stored/index.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
 import { type Grip, gripsOn } from "./grips.ts";
 

@@ -1,9 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { isAmong } from "../../shared/definition/kinds.ts";
-import { marksOn } from "../../shared/engine/marks.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { describeRef, type KindRef, refTo } from "../../shared/kube/objects.ts";
+import { marksOn } from "../../shared/stored/index.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
 import { claimsOn, isSameFunction } from "./claims.ts";
 import { derivedKinds, withDerived } from "./derived.ts";

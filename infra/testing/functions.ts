@@ -1,5 +1,5 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { runPass } from "../../shared/engine/engine.ts";
+import { runPass } from "../../shared/engine/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";

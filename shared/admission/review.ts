@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { FunctionDefinition } from "../definition/function.ts";
-import { viewOf } from "../engine/parent.ts";
-import { validate } from "../engine/validate.ts";
+import { validate, viewOf } from "../engine/index.ts";
 import { RequestError } from "../host/errors.ts";
 import { canonicalJson, isRecord } from "../json.ts";
 import { isDeleting, type KubeObject } from "../kube/objects.ts";

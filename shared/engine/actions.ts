@@ -1,10 +1,10 @@
 import type { Action } from "../definition/outcome.ts";
 import { type JsonObject, mergePatch } from "../json.ts";
 import { describeRef, isDeleting, type KubeObject, kindOf, refTo } from "../kube/objects.ts";
+import type { Marker } from "../stored/index.ts";
+import { canOwn, isNamesake, isOwnedBy, ownerReferenceTo } from "../stored/index.ts";
 import { requireDeclared } from "./context.ts";
-import type { Marker } from "./marks.ts";
 import { patchBetween } from "./meaning.ts";
-import { canOwn, isNamesake, isOwnedBy, ownerReferenceTo } from "./ownership.ts";
 import type { Pass } from "./pass.ts";
 import type { Write } from "./writes.ts";
 

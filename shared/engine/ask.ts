@@ -2,10 +2,10 @@ import type { Kind } from "../definition/kinds.ts";
 import type { ChildFailure, LiveChildren, Observation, Outcome } from "../definition/outcome.ts";
 import { isRecord } from "../json.ts";
 import { type KubeObject, kindKey, kindOf } from "../kube/objects.ts";
+import { isChildOf } from "../stored/index.ts";
 import type { LiveMap } from "./children.ts";
 import type { Report } from "./conditions.ts";
 import { readContext, withTimeout } from "./context.ts";
-import { isChildOf } from "./ownership.ts";
 import type { View } from "./parent.ts";
 import { type Pass, StaleError } from "./pass.ts";
 

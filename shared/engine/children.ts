@@ -1,9 +1,9 @@
 import type { ChildFailure } from "../definition/outcome.ts";
 import { ApiError, hasStatus, isUnavailable } from "../kube/errors.ts";
 import { describeRef, isDeleting, type KubeObject, objectKey, refTo } from "../kube/objects.ts";
-import type { Entry } from "./inventory.ts";
+import type { Entry } from "../stored/index.ts";
+import { hasOtherParents, isChildOf } from "../stored/index.ts";
 import { planTie } from "./marking.ts";
-import { hasOtherParents, isChildOf } from "./ownership.ts";
 import { type Pass, StaleError } from "./pass.ts";
 import { type Fingerprints, planChild, type WantedChild } from "./plan-child.ts";
 import { type Problem, problemFrom, Reason } from "./problem.ts";

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
-import { conditionsAnnotation, conditionsFor, mergeConditions } from "./conditions.ts";
+import { conditionsAnnotation } from "../stored/index.ts";
+import { conditionsFor, mergeConditions } from "./conditions.ts";
 import { withOwnFields } from "./report.ts";
 import { asStored, keepsConditions } from "./status-schema.ts";
 

@@ -1,17 +1,10 @@
 import type { FunctionDefinition } from "../definition/function.ts";
 import type { Condition, Unsupported } from "../definition/outcome.ts";
 import type { Hints } from "../events/protocol.ts";
-import { isRecord, tryParseJson } from "../json.ts";
-import type { KubeObject } from "../kube/objects.ts";
+import type { StoredCondition } from "../stored/index.ts";
 import { truncate } from "../text.ts";
-import { recordKey } from "./marks.ts";
 import { isTransient, type Problem, Reason } from "./problem.ts";
 import { timestamp } from "./writes.ts";
-
-export interface StoredCondition extends Condition {
-  lastTransitionTime?: string;
-  observedGeneration?: number;
-}
 
 /** What a pass has to say about its object. */
 export interface Report {
@@ -78,10 +71,6 @@ export function summary(problems: Problem[]): { reason: string; message: string 
   return { reason: problems[0]?.reason ?? Reason.error, message: truncate([...messages].join("; "), MAX_MESSAGE) };
 }
 
-export function asConditions(value: unknown): StoredCondition[] {
-  return Array.isArray(value) ? value.filter((item) => isRecord(item) && typeof item.type === "string") : [];
-}
-
 /** Other writers' conditions and the order stay as they are. The time moves only with the status. */
 export function mergeConditions(
   before: StoredCondition[],
@@ -110,16 +99,4 @@ export function mergeConditions(
 /** An error that differs only in a request id is the same error, and worth no write. */
 function withoutIds(message: string): string {
   return message.replace(/[\w-]{8,}/g, (word) => (/\d/.test(word) || /^[a-f-]+$/i.test(word) ? "#" : word));
-}
-
-/** Where the schema has no room, only what needs attention is kept, so that a healthy object costs no write. */
-export function conditionsAnnotation(conditions: StoredCondition[]): string | undefined {
-  const normal: Record<string, string> = { Ready: "True", Paused: "False", Deleting: "False" };
-  const noteworthy = conditions.filter(({ type, status }) => normal[type] !== status);
-  return noteworthy.length > 0 ? JSON.stringify({ v: 1, conditions: noteworthy }) : undefined;
-}
-
-export function annotatedConditions(object: Pick<KubeObject, "metadata">, functionName: string): StoredCondition[] {
-  const record = tryParseJson(object.metadata.annotations?.[recordKey("conditions", functionName)]);
-  return isRecord(record) && record.v === 1 ? asConditions(record.conditions) : [];
 }

@@ -2,14 +2,22 @@ import type { Derived } from "../definition/derive.ts";
 import { EventType } from "../events/protocol.ts";
 import { isUnavailable } from "../kube/errors.ts";
 import { isDeleting, refTo } from "../kube/objects.ts";
-import { carries, isSelected, recordKeys } from "./coverage.ts";
-import { inventoryOf, seal } from "./inventory.ts";
+import {
+  carries,
+  entryFor,
+  inventoryOf,
+  isSelected,
+  isWitness,
+  markOf,
+  recordKey,
+  recordKeys,
+  seal,
+  witnessFor,
+} from "../stored/index.ts";
 import { decide } from "./lifecycle.ts";
 import { planTie } from "./marking.ts";
-import { markOf, recordKey } from "./marks.ts";
-import { isWitness, witnessFor } from "./ownership.ts";
 import { type Pass, StaleError, type Verdict } from "./pass.ts";
-import { entryFor, loadInventory } from "./rebuild.ts";
+import { loadInventory } from "./rebuild.ts";
 import { readEntries } from "./release.ts";
 import { ensureWitness } from "./witness.ts";
 

@@ -1,12 +1,10 @@
 import type { WriteRecord } from "../events/protocol.ts";
 import { controllerOf, describeRef, isDeleting, type KubeObject, kindOf, objectKey, refTo } from "../kube/objects.ts";
+import type { Entry } from "../stored/index.ts";
+import { entryFor, hasOtherController, type Mark, markOf, witnessFor } from "../stored/index.ts";
 import type { LiveMap } from "./children.ts";
-import type { Entry } from "./inventory.ts";
 import { planTie, type Tie } from "./marking.ts";
-import { type Mark, markOf } from "./marks.ts";
-import { hasOtherController, witnessFor } from "./ownership.ts";
 import type { Pass } from "./pass.ts";
-import { entryFor } from "./rebuild.ts";
 import { foreignMembers, type Member, type TeardownPlan } from "./stages.ts";
 import { mayHold } from "./wanted.ts";
 

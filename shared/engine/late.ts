@@ -1,7 +1,6 @@
 import type { FunctionDefinition } from "../definition/function.ts";
 import { isDeleting, refTo } from "../kube/objects.ts";
-import { progressOf, seal } from "./inventory.ts";
-import { markOf, recordKey } from "./marks.ts";
+import { markOf, progressOf, recordKey, seal } from "../stored/index.ts";
 import type { Journal, Pass, Runtime } from "./pass.ts";
 import { recordOf } from "./writes.ts";
 

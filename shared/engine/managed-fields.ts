@@ -1,20 +1,10 @@
 import { isRecord, type JsonObject, tryParseJson, valueAt } from "../json.ts";
 import type { KubeObject, ManagedFieldsEntry, Manifest } from "../kube/objects.ts";
+import { appliedBy } from "../stored/index.ts";
 import { fieldPath } from "../text.ts";
 import { differences } from "./meaning.ts";
 
 type Path = readonly (string | number)[];
-
-/** The entry of this manager's last apply, or else of the POST by which it made the object. */
-export function appliedBy(object: KubeObject, manager: string): ManagedFieldsEntry | undefined {
-  return entryOf(object, manager, "Apply") ?? entryOf(object, manager, "Update");
-}
-
-function entryOf({ metadata }: KubeObject, manager: string, operation: string): ManagedFieldsEntry | undefined {
-  return metadata.managedFields?.find(
-    (entry) => entry.manager === manager && entry.operation === operation && !entry.subresource,
-  );
-}
 
 /**
  * The fields of an already applied manifest that somebody has changed since.

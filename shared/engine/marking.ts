@@ -1,6 +1,6 @@
-import { canonicalJson, type JsonObject } from "../json.ts";
+import type { JsonObject } from "../json.ts";
 import { isDeleting, type KubeObject } from "../kube/objects.ts";
-import { HOLD_LABEL, type Mark, type Marker, markKey, markOf, marksOn } from "./marks.ts";
+import { HOLD_LABEL, type Mark, type Marker, markKey, markOf, marksOn, markText } from "../stored/index.ts";
 import { patchBetween } from "./meaning.ts";
 import type { Write } from "./writes.ts";
 
@@ -14,10 +14,6 @@ export interface Tie {
   needed?: boolean;
   /** Also takes the parent out of its owner references. */
   disown?: boolean;
-}
-
-export function markText(mark: Mark): string {
-  return canonicalJson(mark);
 }
 
 /** The patch that brings an object to `tie` and leaves every other parent's marks as they are. */

@@ -1,6 +1,6 @@
 import type { ObjectRef } from "../kube/objects.ts";
+import type { Marker } from "../stored/index.ts";
 import { truncate } from "../text.ts";
-import type { Marker } from "./marks.ts";
 import type { Runtime } from "./pass.ts";
 import { timestamp } from "./writes.ts";
 

@@ -1,7 +1,7 @@
 import type { FunctionDefinition, StoredParent } from "../definition/function.ts";
 import type { KubeObject, ObjectMeta } from "../kube/objects.ts";
+import { isUnmoorKey, withoutKeys } from "../stored/index.ts";
 import { describeIssues } from "../text.ts";
-import { isUnmoorKey } from "./marks.ts";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -16,14 +16,6 @@ const TRACKING_KEYS = [
   "config.k8s.io/owning-inventory",
   LAST_APPLIED,
 ];
-
-export function withoutKeys(
-  map: Record<string, string> | undefined,
-  unwanted: (key: string) => boolean,
-): Record<string, string> | undefined {
-  const kept = Object.entries(map ?? {}).filter(([key]) => !unwanted(key));
-  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
-}
 
 /** Functions never see these keys, so they cannot copy them to a child or a Pod template. */
 function visibleMetadata(

@@ -1,7 +1,6 @@
 import { hasStatus } from "../kube/errors.ts";
 import { describeRef, isDeleting, type KubeObject, type ObjectRef, refTo } from "../kube/objects.ts";
-import { inventoryOf, progressOf } from "./inventory.ts";
-import { HOLD_LABEL, markKey, marksOn, recordKey } from "./marks.ts";
+import { HOLD_LABEL, inventoryOf, markKey, marksOn, progressOf, recordKey } from "../stored/index.ts";
 import type { Pass } from "./pass.ts";
 
 /** One function's teardown of one object. */

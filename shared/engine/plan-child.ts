@@ -1,11 +1,25 @@
 import type { Child } from "../definition/outcome.ts";
 import { digest, type JsonObject } from "../json.ts";
 import { controllerOf, describeRef, isDeleting, type KubeObject, type Manifest, refTo } from "../kube/objects.ts";
-import { appliedBy, driftedFields, isPostAtRisk, takeOverFields } from "./managed-fields.ts";
-import { markText } from "./marking.ts";
-import { bearerOf, HOLD_LABEL, type Mark, type Marker, markKey, markOf, marksOn } from "./marks.ts";
+import {
+  appliedBy,
+  canOwn,
+  HOLD_LABEL,
+  isChildOf,
+  isInherited,
+  isNamesake,
+  type Mark,
+  type Marker,
+  managerOf,
+  markKey,
+  markOf,
+  marksOn,
+  markText,
+  nameDigest,
+  ownerReferenceTo,
+} from "../stored/index.ts";
+import { driftedFields, isPostAtRisk, takeOverFields } from "./managed-fields.ts";
 import { type Difference, differences, meaningOf } from "./meaning.ts";
-import { canOwn, isChildOf, isInherited, isNamesake, managerOf, ownerReferenceTo } from "./ownership.ts";
 import { type Problem, Reason } from "./problem.ts";
 import { timestamp, type Write } from "./writes.ts";
 
@@ -99,7 +113,7 @@ function markFor(wanted: WantedChild, marker: Marker): Mark {
     v: 1,
     ...marker,
     child: true,
-    on: bearerOf(manifest.metadata),
+    on: nameDigest(manifest.metadata),
     shared: shared || undefined,
     witness: (!shared && canOwn(marker.parent, refTo(manifest))) || undefined,
     held: hold ? true : undefined,

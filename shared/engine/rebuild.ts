@@ -3,9 +3,18 @@ import { isAmong } from "../definition/kinds.ts";
 import { type ClusterReader, FIELD_MANAGER } from "../kube/client.ts";
 import { hasStatus, KindNotServedError } from "../kube/errors.ts";
 import { isDeleting, type KindRef, type KubeObject, kindKey, kindOf, objectKey, refTo } from "../kube/objects.ts";
-import { type Entry, type Inventory, inventoryOf } from "./inventory.ts";
-import { type Marker, markKey, markOf } from "./marks.ts";
-import { isWitness, witnessFor } from "./ownership.ts";
+import {
+  type Entry,
+  entryFor,
+  type Inventory,
+  inventoryOf,
+  isWitness,
+  type Marker,
+  markKey,
+  markOf,
+  uniqueEntries,
+  witnessFor,
+} from "../stored/index.ts";
 import type { Pass } from "./pass.ts";
 
 export interface Known extends Pick<Inventory, "children" | "guarded"> {
@@ -50,17 +59,6 @@ export async function loadInventory(pass: Pass): Promise<Known> {
 function isNewToUs({ observed, hints, hasFinalizer }: Pass): boolean {
   const written = observed.metadata.managedFields?.some(({ manager }) => manager === FIELD_MANAGER) ?? true;
   return hints.marked === 0 && !hasFinalizer && !written;
-}
-
-export function entryFor(object: Parameters<typeof refTo>[0]): Entry {
-  const { uid: _, ...entry } = refTo(object);
-  return entry;
-}
-
-/** The last of each name wins. Sorted, so that the order in which a function lists its children causes no write. */
-export function uniqueEntries(entries: Entry[]): Entry[] {
-  const byKey = new Map(entries.map((entry) => [objectKey(entry), entry]));
-  return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
 }
 
 /** The metadata of everything that carries one parent's mark. It lists each declared kind, so it is for rare cases. */

@@ -1,8 +1,7 @@
 import type { ClusterReader } from "../kube/client.ts";
 import { isDeleting, type KubeObject, objectKey, refTo } from "../kube/objects.ts";
 import { memoized } from "../memo.ts";
-import { markKey, markOf } from "./marks.ts";
-import { isChildOf, isOwnedBy, isWitness, ownerReferenceTo } from "./ownership.ts";
+import { isChildOf, isOwnedBy, isWitness, markKey, markOf, ownerReferenceTo } from "../stored/index.ts";
 import type { Pass } from "./pass.ts";
 import type { Known } from "./rebuild.ts";
 

@@ -1,8 +1,7 @@
 import { isDeleting } from "../kube/objects.ts";
-import { type Entry, inventoryOf, seal } from "./inventory.ts";
-import { recordKey } from "./marks.ts";
+import { type Entry, inventoryOf, recordKey, seal, uniqueEntries } from "../stored/index.ts";
 import type { Pass } from "./pass.ts";
-import { type Known, uniqueEntries } from "./rebuild.ts";
+import type { Known } from "./rebuild.ts";
 import { hasStandingWork, REMAINING, recordStages, stageOfChild, type TeardownPlan } from "./stages.ts";
 
 /** Writes the inventory, and with it the finalizer, which is there exactly while teardown has work. */

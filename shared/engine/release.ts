@@ -2,12 +2,20 @@ import type { FunctionDefinition } from "../definition/function.ts";
 import type { WriteRecord } from "../events/protocol.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { describeRef, isDeleting, type KubeObject, objectKey, refTo } from "../kube/objects.ts";
-import { type Entry, progressOf, seal } from "./inventory.ts";
-import { appliedBy } from "./managed-fields.ts";
+import {
+  appliedBy,
+  canOwn,
+  type Entry,
+  isWitness,
+  type Marker,
+  managerOf,
+  markOf,
+  recordKey,
+  seal,
+  wasOrphaned,
+} from "../stored/index.ts";
 import { planTie, planUnguard } from "./marking.ts";
-import { type Marker, markOf, recordKey } from "./marks.ts";
 import { notify } from "./notify.ts";
-import { canOwn, isWitness, managerOf, wasDisowned, wasOrphaned } from "./ownership.ts";
 import type { Pass, Runtime } from "./pass.ts";
 import { findMarked, type Known } from "./rebuild.ts";
 import { predict, recordOf, send, type Write } from "./writes.ts";
@@ -17,13 +25,6 @@ export async function readEntries(pass: Pass, entries: Entry[]): Promise<KubeObj
   const unique = [...new Map(entries.map((entry) => [objectKey(entry), entry])).values()];
   const objects = await Promise.all(unique.map((entry) => pass.observer.find(entry, { metadataOnly: true })));
   return objects.filter((object) => object !== undefined);
-}
-
-/** The witness settles it. Without one, any child that was left without its owner is enough: in doubt, data stays. */
-export function isOrphanDeletion({ observed, marker, fn }: Pass, children: KubeObject[]): boolean {
-  if (observed.metadata.finalizers?.includes("orphan") || progressOf(observed, fn.name).orphaned) return true;
-  const witness = children.find((child) => isWitness(refTo(child), marker));
-  return witness ? wasDisowned(witness, marker) : children.some((child) => wasOrphaned(child, marker));
 }
 
 /** Takes every mark off and deletes nothing of the user's. `members` may have been linked just as deletion began. */

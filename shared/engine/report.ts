@@ -5,12 +5,10 @@ import {
   annotatedConditions,
   asConditions,
   conditionsAnnotation,
-  conditionsFor,
-  mergeConditions,
-  type Report,
+  recordKey,
   type StoredCondition,
-} from "./conditions.ts";
-import { recordKey } from "./marks.ts";
+} from "../stored/index.ts";
+import { conditionsFor, mergeConditions, type Report } from "./conditions.ts";
 import { patchBetween } from "./meaning.ts";
 import { notify } from "./notify.ts";
 import type { Pass } from "./pass.ts";

@@ -1,8 +1,8 @@
 import type { Stage, Waiting } from "../definition/stages.ts";
 import { isDeleting, type KubeObject, kindKey, kindOf, refTo } from "../kube/objects.ts";
+import { markKey, marksOn } from "../stored/index.ts";
 import { planRemoval } from "./children.ts";
 import { withTimeout } from "./context.ts";
-import { markKey, marksOn } from "./marks.ts";
 import { type Pass, StaleError } from "./pass.ts";
 import { entanglementOf, holdersOf } from "./peers.ts";
 import { type Member, scopeOf } from "./stages.ts";

@@ -1,11 +1,9 @@
 import { type Members, type Stage, stage } from "../definition/stages.ts";
 import { KindNotServedError } from "../kube/errors.ts";
 import { type KindRef, type KubeObject, kindKey, kindOf, type ObjectRef, refTo } from "../kube/objects.ts";
+import type { Entry, StageRecord } from "../stored/index.ts";
+import { canOwn, isAnyWitness, isWitness, markOf } from "../stored/index.ts";
 import { READABLE, requireDeclared } from "./context.ts";
-import { isAnyWitness } from "./coverage.ts";
-import type { Entry, StageRecord } from "./inventory.ts";
-import { markOf } from "./marks.ts";
-import { canOwn, isWitness } from "./ownership.ts";
 import type { View } from "./parent.ts";
 import type { Pass } from "./pass.ts";
 

@@ -1,15 +1,22 @@
 import type { Stage } from "../definition/stages.ts";
 import { EventType } from "../events/protocol.ts";
 import { type KubeObject, refTo } from "../kube/objects.ts";
+import {
+  hasOtherParents,
+  isChildOf,
+  isOrphanDeletion,
+  type Progress,
+  progressOf,
+  recordKey,
+  seal,
+  wasDisowned,
+} from "../stored/index.ts";
 import { applyActions } from "./actions.ts";
 import { observation } from "./ask.ts";
 import { observeChildren } from "./children.ts";
 import type { Report } from "./conditions.ts";
 import { readContext, withTimeout } from "./context.ts";
-import { type Progress, progressOf, seal } from "./inventory.ts";
 import { planTie } from "./marking.ts";
-import { recordKey } from "./marks.ts";
-import { hasOtherParents, isChildOf, wasDisowned } from "./ownership.ts";
 import type { View } from "./parent.ts";
 import { type Pass, StaleError, type Verdict } from "./pass.ts";
 import { problemFrom } from "./problem.ts";
@@ -17,7 +24,7 @@ import { type Known, loadInventory } from "./rebuild.ts";
 import { recallChildren, rememberChildren } from "./recall.ts";
 import { record } from "./record.ts";
 import { relayParent } from "./relay.ts";
-import { isOrphanDeletion, orphan, readEntries, releaseUndeclared, unguard } from "./release.ts";
+import { orphan, readEntries, releaseUndeclared, unguard } from "./release.ts";
 import { writeReport } from "./report.ts";
 import { childMember, present, runStage } from "./run-stage.ts";
 import { describeTeardown, foreignMembers, hasStandingWork, type Member, REMAINING, stageOfChild } from "./stages.ts";
@@ -31,7 +38,7 @@ export async function tearDown(pass: Pass, view: View): Promise<Verdict> {
   const children = (recalled ?? (await readEntries(pass, known.children))).filter((child) =>
     isChildOf(child, pass.marker),
   );
-  if (isOrphanDeletion(pass, children)) {
+  if (isOrphanDeletion(pass.marker, pass.observed, children)) {
     await orphan(pass, known, pass.hasFinalizer ? await allMembers(pass, view, known) : []);
     return finish(pass, "Orphaned");
   }

@@ -1,7 +1,7 @@
 import type { Stage } from "../definition/stages.ts";
 import { type KubeObject, type ObjectRef, objectKey, refTo } from "../kube/objects.ts";
+import { canOwn, witnessFor } from "../stored/index.ts";
 import { applyChildren, observeChildren } from "./children.ts";
-import { canOwn, witnessFor } from "./ownership.ts";
 import type { Pass } from "./pass.ts";
 import type { Known } from "./rebuild.ts";
 import { hasStandingWork } from "./stages.ts";

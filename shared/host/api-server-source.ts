@@ -1,9 +1,9 @@
 import type { FunctionDefinition } from "../definition/function.ts";
-import type { Runtime } from "../engine/engine.ts";
-import { marksOn } from "../engine/marks.ts";
+import type { Runtime } from "../engine/index.ts";
 import type { ApiServerEvent } from "../events/index.ts";
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { kindOf, type ObjectRef, objectKey } from "../kube/objects.ts";
+import { marksOn } from "../stored/index.ts";
 import { handleTrigger, logPass } from "./dispatch.ts";
 import { isNotOurs } from "./errors.ts";
 import { deliverWithFollowUps } from "./follow-ups.ts";

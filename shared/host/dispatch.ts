@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { sourceNameIn } from "../definition/derive.ts";
 import type { FunctionDefinition } from "../definition/function.ts";
-import { type Resolution, resolveDerived } from "../engine/derive.ts";
-import { type Runtime, runPass } from "../engine/engine.ts";
+import { type Resolution, type Runtime, resolveDerived, runPass } from "../engine/index.ts";
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { describeRef, kindKey, kindOf } from "../kube/objects.ts";
 import { shortType } from "../telemetry/instrument.ts";

@@ -6,12 +6,12 @@ import { z } from "zod";
 import { listen } from "../../test/support/loopback.ts";
 import { generateCrd } from "../crd/generate.ts";
 import { defineFunction } from "../definition/function.ts";
-import { markKey } from "../engine/marks.ts";
 import { decodeReply, decodeTrigger, encodeEvent } from "../events/index.ts";
 import { EventType } from "../events/protocol.ts";
 import { KubeClient } from "../kube/client.ts";
 import { createLogger, silentLogger } from "../log.ts";
 import { OfflineCluster } from "../manifests/index.ts";
+import { markKey } from "../stored/index.ts";
 import { countHop } from "./follow-ups.ts";
 import { createFunctionApp } from "./routes/functions.ts";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { pluralOf } from "../crd/generate.ts";
 import type { FunctionDefinition } from "../definition/function.ts";
-import type { Runtime } from "../engine/engine.ts";
+import type { Runtime } from "../engine/index.ts";
 import { EventType, objectRefSchema, type Reply, type Trigger } from "../events/protocol.ts";
 import { apiVersionOf, type ObjectRef } from "../kube/objects.ts";
 import { describeIssues, messageOf } from "../text.ts";

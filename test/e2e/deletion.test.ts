@@ -5,11 +5,10 @@ import { deleteOrder, NAMESPACE_CONTROLLER, requests } from "../../infra/testing
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { HOLD_LABEL } from "../../shared/engine/marks.ts";
-import { witnessFor } from "../../shared/engine/ownership.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { children, defineFunction, kind, kinds, matching, named, need, stage, z } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";
+import { HOLD_LABEL, witnessFor } from "../../shared/stored/index.ts";
 import { appCrd, appResource, conditionOf, configMap, marksOf, service, setUpApp, workload } from "../support/app.ts";
 import { startProxy } from "../support/proxy.ts";
 

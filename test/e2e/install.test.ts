@@ -5,11 +5,11 @@ import { GARBAGE_COLLECTOR, mark, NAMESPACE_CONTROLLER, requests, writes } from 
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { HOLD_LABEL } from "../../shared/engine/marks.ts";
 import { defineFunction, z } from "../../shared/index.ts";
 import { connect, KubeClient } from "../../shared/kube/client.ts";
 import { findConnection } from "../../shared/kube/kubeconfig.ts";
 import { refTo } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL } from "../../shared/stored/index.ts";
 import { startProxy } from "../support/proxy.ts";
 import { SCHEMAS } from "../support/schemas.ts";
 

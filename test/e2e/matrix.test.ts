@@ -6,8 +6,8 @@ import { describeRequest, GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, requests } fr
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { progressOf } from "../../shared/engine/inventory.ts";
 import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
+import { progressOf } from "../../shared/stored/index.ts";
 import { FROZEN, freezePolicy } from "../fixtures/matrix/freeze.ts";
 import { History } from "../fixtures/matrix/history.ts";
 import { clusterScene, type Scene, SHOP, shopScene } from "../fixtures/matrix/scenes.ts";

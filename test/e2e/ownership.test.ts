@@ -4,10 +4,9 @@ import { writes } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { inventoryOf, seal } from "../../shared/engine/inventory.ts";
-import { HOLD_LABEL } from "../../shared/engine/marks.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { child, childName, children, defineFunction, kinds, stage } from "../../shared/index.ts";
+import { HOLD_LABEL, inventoryOf, seal } from "../../shared/stored/index.ts";
 import { appCrd, appResource, conditionOf, configMap, marksOf, service, setUpApp, workload } from "../support/app.ts";
 
 const globalResource = { ...appResource, kind: "Global", scope: "Cluster" };

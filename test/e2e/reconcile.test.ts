@@ -4,10 +4,10 @@ import { describeRequest, requests } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { annotatedConditions } from "../../shared/engine/conditions.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { child, children, defineFunction, edit, kinds, stage } from "../../shared/index.ts";
 import { connect } from "../../shared/kube/client.ts";
+import { annotatedConditions } from "../../shared/stored/index.ts";
 import { appCrd, appResource, conditionOf, configMap, marksOf, service, setUpApp, workload } from "../support/app.ts";
 import { startProxy } from "../support/proxy.ts";
 

@@ -1,8 +1,8 @@
 import { type ExpectedStage, findDisorder, nameOf } from "../../infra/check/order.ts";
 import type { Sandbox } from "../../infra/check/sandbox.ts";
 import { kinds } from "../../shared/definition/kinds.ts";
-import { HOLD_LABEL, isUnmoorKey } from "../../shared/engine/marks.ts";
 import { isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL, isUnmoorKey } from "../../shared/stored/index.ts";
 import type { Ledger } from "./ledger.ts";
 import { type Depot, MOST_SHELVES, patiently } from "./users.ts";
 

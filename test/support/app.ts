@@ -4,7 +4,7 @@ import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { type Deliver, startWatcher, type Watcher } from "../../infra/watcher/index.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
-import { runPass } from "../../shared/engine/engine.ts";
+import { runPass } from "../../shared/engine/index.ts";
 import { EventType, type Reply, type Trigger } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { defineFunction, type FunctionOptions, kinds, z } from "../../shared/index.ts";

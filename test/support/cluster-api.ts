@@ -6,7 +6,7 @@ import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { startWatcher, type Watcher } from "../../infra/watcher/index.ts";
-import { runPass } from "../../shared/engine/engine.ts";
+import { runPass } from "../../shared/engine/index.ts";
 import type { Reply, Trigger } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";

@@ -4,7 +4,7 @@ import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { startWatcher, type Watcher } from "../../infra/watcher/index.ts";
-import { runPass } from "../../shared/engine/engine.ts";
+import { runPass } from "../../shared/engine/index.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import type { FunctionDefinition } from "../../shared/index.ts";
 import { silentLogger } from "../../shared/log.ts";

@@ -6,11 +6,10 @@ import { standInCrds, startStandInProvider } from "../../infra/local/cluster-api
 import { sampleCluster } from "../../infra/local/cluster-api/sample.ts";
 import type { Target, TestCluster } from "../../infra/testing/cluster.ts";
 import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
-import { progressOf } from "../../shared/engine/inventory.ts";
-import { HOLD_LABEL } from "../../shared/engine/marks.ts";
 import { defineFunction, kinds, z } from "../../shared/index.ts";
 import { isDeleting, type KubeObject, type Manifest } from "../../shared/kube/objects.ts";
 import { readManifests } from "../../shared/manifests/index.ts";
+import { HOLD_LABEL, progressOf } from "../../shared/stored/index.ts";
 import { ROOT, refusals } from "./deployment.ts";
 import { startSolrStandIn } from "./solr-stand-in.ts";
 

@@ -1,9 +1,9 @@
 import { vi } from "vitest";
 import { Dispatcher } from "../../infra/watcher/deliver/dispatcher.ts";
 import { DEFAULT_TIMING } from "../../infra/watcher/timing.ts";
-import { markKey } from "../../shared/engine/marks.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { markKey } from "../../shared/stored/index.ts";
 
 export const QUEUE = { group: "example.dev", kind: "Queue" };
 export const CONFIG_MAP = { group: "", kind: "ConfigMap" };

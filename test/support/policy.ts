@@ -5,10 +5,10 @@ import { GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, requests } from "../../infra/t
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { startWatcher, type Watcher } from "../../infra/watcher/index.ts";
-import { annotatedConditions } from "../../shared/engine/conditions.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { isDeleting, type KubeObject, kindOf } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { annotatedConditions } from "../../shared/stored/index.ts";
 
 export const MODES = ["Background", "Foreground", "namespace"] as const;
 

@@ -7,13 +7,13 @@ import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { startWatcher, type Watcher } from "../../infra/watcher/index.ts";
 import { configure } from "../../shared/definition/settings.ts";
-import { annotatedConditions } from "../../shared/engine/conditions.ts";
-import { runPass } from "../../shared/engine/engine.ts";
+import { runPass } from "../../shared/engine/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { kinds } from "../../shared/index.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { annotatedConditions } from "../../shared/stored/index.ts";
 import { expectOrder } from "./order.ts";
 import { startSolrStandIn } from "./solr-stand-in.ts";
 

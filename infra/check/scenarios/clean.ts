@@ -1,11 +1,11 @@
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
-import { runPass } from "../../../shared/engine/engine.ts";
-import { HOLD_LABEL } from "../../../shared/engine/marks.ts";
+import { runPass } from "../../../shared/engine/index.ts";
 import { EventType } from "../../../shared/events/protocol.ts";
 import { valueAt } from "../../../shared/json.ts";
 import { type KubeObject, kindOf, objectKey, refTo } from "../../../shared/kube/objects.ts";
 import { objectPath } from "../../../shared/kube/paths.ts";
 import { silentLogger } from "../../../shared/log.ts";
+import { HOLD_LABEL } from "../../../shared/stored/index.ts";
 import { messageOf, summarize } from "../../../shared/text.ts";
 import { DeletionJudge, outcomeOf } from "../deletion-judge.ts";
 import { Violation } from "../guarantees.ts";

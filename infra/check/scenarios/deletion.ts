@@ -1,6 +1,6 @@
-import { annotatedConditions, asConditions } from "../../../shared/engine/conditions.ts";
 import { valueAt } from "../../../shared/json.ts";
 import { isDeleting, kindOf, type ObjectRef, refTo } from "../../../shared/kube/objects.ts";
+import { annotatedConditions, asConditions } from "../../../shared/stored/index.ts";
 import { DeletionJudge, outcomeOf } from "../deletion-judge.ts";
 import type { DeletionMode } from "../fixture.ts";
 import { NotApplicable, Violation } from "../guarantees.ts";

@@ -1,5 +1,5 @@
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
-import { deriveFunction } from "../../../shared/engine/derive.ts";
+import { deriveFunction } from "../../../shared/engine/index.ts";
 import { describeRef, kindOf, refTo } from "../../../shared/kube/objects.ts";
 import { readManifests } from "../../../shared/manifests/index.ts";
 import { messageOf } from "../../../shared/text.ts";

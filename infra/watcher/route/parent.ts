@@ -1,9 +1,8 @@
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
-import { carries, isSelected } from "../../../shared/engine/coverage.ts";
-import { isUnmoorKey, recordKey } from "../../../shared/engine/marks.ts";
 import { digest } from "../../../shared/json.ts";
 import type { KindRef, ObjectMeta } from "../../../shared/kube/objects.ts";
 import type { LabelSelector } from "../../../shared/kube/selector.ts";
+import { carries, isSelected, isUnmoorKey, recordKey } from "../../../shared/stored/index.ts";
 import type { Subject } from "../../../shared/telemetry/instrument.ts";
 import type { Cause } from "../queue/scheduler.ts";
 

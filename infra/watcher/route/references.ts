@@ -1,5 +1,5 @@
-import { HOLD_LABEL, isUnmoorKey, type Mark, markKey } from "../../../shared/engine/marks.ts";
 import { kindKey, kindOf, type ObjectMeta } from "../../../shared/kube/objects.ts";
+import { HOLD_LABEL, isUnmoorKey, type Mark, markKey } from "../../../shared/stored/index.ts";
 import type { Parent, WatchedFunction } from "./parent.ts";
 
 /** How one object is bound to one parent. */

@@ -1,7 +1,7 @@
 import { isAmong } from "../../../shared/definition/kinds.ts";
-import { type Mark, marksOn } from "../../../shared/engine/marks.ts";
 import { echoOf } from "../../../shared/events/protocol.ts";
 import { type KindRef, kindKey, type ObjectMeta } from "../../../shared/kube/objects.ts";
+import { type Mark, marksOn } from "../../../shared/stored/index.ts";
 import type { Cause } from "../queue/scheduler.ts";
 import type { KindObserver } from "../watch/reflector.ts";
 import { causeOf, declaredKinds, isTracked, type Parent, snapshotOf, type WatchedFunction } from "./parent.ts";

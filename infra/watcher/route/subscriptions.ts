@@ -1,10 +1,10 @@
 import { derivedFinalizer, derivedName, sourceNameIn, WITNESS_KINDS } from "../../../shared/definition/derive.ts";
-import type { Mark } from "../../../shared/engine/marks.ts";
 import type { Subscription } from "../../../shared/events/protocol.ts";
 import { canonicalJson } from "../../../shared/json.ts";
 import { type KindRef, kindKey, kindOf } from "../../../shared/kube/objects.ts";
 import type { LabelSelector } from "../../../shared/kube/selector.ts";
 import type { Logger } from "../../../shared/log.ts";
+import type { Mark } from "../../../shared/stored/index.ts";
 import type { Timing } from "../timing.ts";
 import { declaredKinds, type Parent, type WatchedFunction } from "./parent.ts";
 import type { Router } from "./router.ts";

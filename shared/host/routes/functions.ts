@@ -1,6 +1,6 @@
 import type { Handler, MiddlewareHandler } from "hono";
 import type { FunctionDefinition } from "../../definition/function.ts";
-import type { Runtime } from "../../engine/engine.ts";
+import type { Runtime } from "../../engine/index.ts";
 import {
   API_SERVER_EVENT_TYPES,
   asApiServerEvent,

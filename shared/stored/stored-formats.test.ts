@@ -1,10 +1,17 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { isLabelKey } from "../kube/selector.ts";
-import { annotatedConditions } from "./conditions.ts";
-import { inventoryOf, progressOf, seal } from "./inventory.ts";
-import { markKey, marksOn, recordKey } from "./marks.ts";
-import { managerOf, witnessFor } from "./ownership.ts";
+import {
+  annotatedConditions,
+  inventoryOf,
+  managerOf,
+  markKey,
+  marksOn,
+  progressOf,
+  recordKey,
+  seal,
+  witnessFor,
+} from "./index.ts";
 
 const seeded = { seed: 11, numRuns: 200 };
 const uid = "0b9e1c52-7d34-4f6a-9c1e-5a2f8d7e6b43";

@@ -1,27 +1,17 @@
-import { childName } from "../definition/names.ts";
-import { digest } from "../json.ts";
+// Whose an object is, judged from its owner references, marks and field managers. A name alone never decides it.
 import {
   controllerOf,
   type KubeObject,
   kindKey,
   kindOf,
-  type Manifest,
+  type ManagedFieldsEntry,
   type ObjectRef,
   type OwnerReference,
   objectKey,
   refTo,
 } from "../kube/objects.ts";
-import { memoized } from "../memo.ts";
-import { appliedBy } from "./managed-fields.ts";
-import { type Marker, markKey, markOf, marksOn } from "./marks.ts";
-
-/**
- * One field manager for each parent name. Parents that share a child then leave each other's fields alone, and a parent
- * that is made again knows its children even after an orphan deletion took every mark off.
- */
-export const managerOf = memoized(
-  ({ function: name, parent }: Marker): string => `unmoor-${digest([name, parent.namespace ?? "", parent.name], 10)}`,
-);
+import { managerOf, markKey } from "./keys.ts";
+import { type Marker, markOf, marksOn } from "./mark.ts";
 
 export function ownerReferenceTo({ apiVersion, kind, name, uid }: Marker["parent"], controls: boolean): OwnerReference {
   return { apiVersion, kind, name, uid, ...(controls ? { controller: true, blockOwnerDeletion: true } : {}) };
@@ -40,7 +30,7 @@ export function hasOtherController(object: KubeObject, { parent }: Marker): bool
   return (controllerOf(object)?.uid ?? parent.uid) !== parent.uid;
 }
 
-/** It carries the parent's uid, and nothing else controls it. */
+/** A child carries the parent's uid, and nothing else controls it. */
 export function isChildOf(object: KubeObject, marker: Marker): boolean {
   return (
     Boolean(isOwnedBy(object, marker) || markOf(object.metadata, marker)?.child) && !hasOtherController(object, marker)
@@ -55,12 +45,12 @@ export function hasOtherParents(object: KubeObject, marker: Marker): boolean {
     : marksOn(object.metadata).some((mark) => mark.child && !mark.stray && markKey(mark) !== markKey(marker));
 }
 
-/** The same kind and name as the parent, whatever the uid. */
+/** Whether an owner has the parent's kind and name, whatever its uid. */
 export function isNamesake(owner: OwnerReference, { parent }: Marker): boolean {
   return owner.name === parent.name && kindKey(kindOf(owner)) === kindKey(kindOf(parent));
 }
 
-/** It was the child of an earlier object with the parent's name, and has found no other parent since. */
+/** Whether it was the child of an earlier object with the parent's name, and has found no other parent since. */
 export function isInherited(object: KubeObject, marker: Marker): boolean {
   const controller = controllerOf(object);
   if (controller) return isNamesake(controller, marker) && canOwn(marker.parent, refTo(object));
@@ -71,28 +61,8 @@ export function isInherited(object: KubeObject, marker: Marker): boolean {
   );
 }
 
-/** It had an owner reference to the parent, and has lost it. Whoever took that meant the object to stay. */
-export function wasDisowned(object: KubeObject, marker: Marker): boolean {
-  return !isOwnedBy(object, marker) && Boolean(markOf(object.metadata, marker)?.witness);
-}
-
-/** A dependent with further owners loses its reference under foreground deletion too, so it proves nothing. */
-export function wasOrphaned(object: KubeObject, marker: Marker): boolean {
-  return wasDisowned(object, marker) && !object.metadata.ownerReferences?.length;
-}
-
-/** A dependent made only to tell an orphan deletion. It holds nothing. */
-export function witnessFor(marker: Marker): Manifest {
-  const { namespace, kind, name } = marker.parent;
-  const metadata = {
-    name: childName({ metadata: { name } }, `unmoor-${digest([marker.function, kind], 6)}`),
-    annotations: { "kubernetes.io/description": `Lets unmoor tell an orphan deletion of ${kind} ${name} from others.` },
-  };
-  return namespace
-    ? { apiVersion: "v1", kind: "ConfigMap", metadata: { ...metadata, namespace } }
-    : { apiVersion: "rbac.authorization.k8s.io/v1", kind: "ClusterRole", metadata };
-}
-
-export function isWitness(ref: ObjectRef, marker: Marker): boolean {
-  return ref.name.includes("-unmoor-") && objectKey(ref) === objectKey(refTo(witnessFor(marker)));
+/** A child's fields under one manager. Version 0.1.0 made ConfigMaps by POST, so theirs may be in an `Update` entry. */
+export function appliedBy({ metadata }: KubeObject, manager: string): ManagedFieldsEntry | undefined {
+  const entries = metadata.managedFields?.filter((entry) => entry.manager === manager && !entry.subresource) ?? [];
+  return entries.find(({ operation }) => operation === "Apply") ?? entries[0];
 }

@@ -1,0 +1,63 @@
+// The inventory lists what a parent has marked, so that a pass can read those objects by name instead of searching.
+import { z } from "zod";
+import { objectRefSchema, selectorSchema } from "../events/protocol.ts";
+import { type KubeObject, type Manifest, objectKey, refTo } from "../kube/objects.ts";
+import { recordKey } from "./keys.ts";
+import { type Annotated, unseal } from "./seal.ts";
+
+const entrySchema = objectRefSchema.omit({ uid: true }).extend({
+  stage: z.string().optional(),
+  /** The name under which teardown gets this input. */
+  need: z.string().optional(),
+});
+
+const stageSchema = z.object({
+  name: z.string(),
+  /** It works outside the cluster. */
+  cleanup: z.literal(true).optional(),
+  /** How to find the members that are not children. */
+  members: z
+    .array(
+      z.object({
+        group: z.string(),
+        kind: z.string(),
+        name: z.string().optional(),
+        selector: selectorSchema.optional(),
+        /** The function picks among these by their content. */
+        narrowed: z.literal(true).optional(),
+        /** The stage waits for them without deleting them. */
+        awaited: z.literal(true).optional(),
+      }),
+    )
+    .optional(),
+});
+
+const inventorySchema = z.object({
+  /** The function's finalizer, while there is teardown work. */
+  finalizer: z.string().optional(),
+  /** These are for `explain` and `release`, which may lack the function's code. The engine asks the function. */
+  stages: z.array(stageSchema),
+  children: z.array(entrySchema),
+  /** Held members and needed inputs. */
+  guarded: z.array(entrySchema),
+});
+
+export type Entry = z.infer<typeof entrySchema>;
+export type StageRecord = z.infer<typeof stageSchema>;
+export type Inventory = z.infer<typeof inventorySchema>;
+
+/** Undefined when it is missing or cannot be trusted. */
+export function inventoryOf(parent: Annotated, functionName: string): Inventory | undefined {
+  return unseal(parent, recordKey("inventory", functionName), inventorySchema);
+}
+
+export function entryFor(object: KubeObject | Manifest): Entry {
+  const { uid: _, ...entry } = refTo(object);
+  return entry;
+}
+
+/** Keeps the last entry of each name. They are sorted, so that the order of a function's children causes no write. */
+export function uniqueEntries(entries: Entry[]): Entry[] {
+  const byKey = new Map(entries.map((entry) => [objectKey(entry), entry]));
+  return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
+}

@@ -1,0 +1,21 @@
+// The encoding of the inventory and of a teardown's progress, as annotations on the parent.
+import type { z } from "zod";
+import { canonicalJson, digest, isRecord, tryParseJson } from "../json.ts";
+import type { KubeObject } from "../kube/objects.ts";
+
+export type Annotated = Pick<KubeObject, "metadata">;
+
+/**
+ * The text of a record. Its checksum covers the parent's uid, so one that was edited, copied or restored is noticed.
+ * That guards against accidents only: whoever can edit the parent can forge it, so it is never a reason to delete.
+ */
+export function seal(parent: Annotated, record: object): string {
+  return canonicalJson({ v: 1, ...record, sum: digest([parent.metadata.uid, record], 8) });
+}
+
+export function unseal<T>(parent: Annotated, key: string, schema: z.ZodType<T>): T | undefined {
+  const stored = tryParseJson(parent.metadata.annotations?.[key]);
+  if (!isRecord(stored)) return undefined;
+  const { v, sum, ...record } = stored;
+  return v === 1 && sum === digest([parent.metadata.uid, record], 8) ? schema.safeParse(record).data : undefined;
+}

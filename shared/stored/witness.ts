@@ -1,0 +1,56 @@
+// How an orphan deletion is told from the other kinds.
+//
+// The `orphan` finalizer is on the parent for milliseconds. Afterwards the only trace is a dependent that has lost its
+// owner reference. A parent whose teardown has work beyond its owned children gets a dependent for this purpose alone,
+// which is called its witness.
+import { childName } from "../definition/names.ts";
+import { digest } from "../json.ts";
+import { type KubeObject, type Manifest, type ObjectMeta, type ObjectRef, objectKey, refTo } from "../kube/objects.ts";
+import { type Marker, markOf, marksOn } from "./mark.ts";
+import { isOwnedBy } from "./ownership.ts";
+import { progressOf } from "./progress.ts";
+
+const INFIX = "-unmoor-";
+
+export function witnessFor(marker: Marker): Manifest {
+  const { namespace, kind, name } = marker.parent;
+  const metadata = {
+    name: childName({ metadata: { name } }, `unmoor-${digest([marker.function, kind], 6)}`),
+    annotations: { "kubernetes.io/description": `Lets unmoor tell an orphan deletion of ${kind} ${name} from others.` },
+  };
+  return namespace
+    ? { apiVersion: "v1", kind: "ConfigMap", metadata: { ...metadata, namespace } }
+    : { apiVersion: "rbac.authorization.k8s.io/v1", kind: "ClusterRole", metadata };
+}
+
+export function isWitness(ref: ObjectRef, marker: Marker): boolean {
+  return ref.name.includes(INFIX) && objectKey(ref) === objectKey(refTo(witnessFor(marker)));
+}
+
+/** Whether it is the witness of any parent. */
+export function isAnyWitness(metadata: ObjectMeta): boolean {
+  if (!metadata.name.includes(INFIX)) return false;
+  return marksOn(metadata).some((mark) => mark.child && witnessFor(mark).metadata.name === metadata.name);
+}
+
+/** Whether it had an owner reference to the parent and has lost it. Whoever took that meant the object to stay. */
+export function wasDisowned(object: KubeObject, marker: Marker): boolean {
+  return !isOwnedBy(object, marker) && Boolean(markOf(object.metadata, marker)?.witness);
+}
+
+/** A dependent with further owners loses its reference under foreground deletion too, so it must have none left. */
+export function wasOrphaned(object: KubeObject, marker: Marker): boolean {
+  return wasDisowned(object, marker) && !object.metadata.ownerReferences?.length;
+}
+
+/**
+ * The witness settles it. Without one, any child that was left without its owner is enough, since data stays when there
+ * is doubt. `parent` is undefined once it is gone.
+ */
+export function isOrphanDeletion(marker: Marker, parent: KubeObject | undefined, children: KubeObject[]): boolean {
+  if (parent && (parent.metadata.finalizers?.includes("orphan") || progressOf(parent, marker.function).orphaned)) {
+    return true;
+  }
+  const witness = children.find((child) => isWitness(refTo(child), marker));
+  return witness ? wasDisowned(witness, marker) : children.some((child) => wasOrphaned(child, marker));
+}

@@ -1,57 +1,42 @@
-// Bundles the command line and the library. Unbundled, the imports alone cost a cold start more than a second.
-import { chmodSync, rmSync } from "node:fs";
+// Bundles the command line and the library as ES modules that share their chunks. The dependencies are bundled too,
+// because importing @kubernetes/client-node from node_modules would add most of a second to every start.
+import { rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import { bundleProgram } from "./program.js";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 
-const REQUIRE =
-  'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);';
-
-const common = {
+rmSync(`${root}dist`, { recursive: true, force: true });
+await build({
   absWorkingDir: root,
+  entryPoints: {
+    cli: "infra/cli/index.ts",
+    index: "shared/index.ts",
+    testing: "infra/testing/index.ts",
+    fetch: "infra/platform/fetch.ts",
+    lambda: "infra/platform/lambda.ts",
+  },
   outdir: "dist",
   bundle: true,
+  splitting: true,
+  format: "esm",
   platform: "node",
   target: "node20",
-  // Less to parse at every start. Names are kept, for stack traces and profiles.
-  minifyWhitespace: true,
-  minifySyntax: true,
-  lineLimit: 500,
+  // jiti finds its compiler beside its own files, and vitest must be the copy that runs the user's tests.
+  external: ["jiti", "vitest"],
   alias: {
     // Its build for Node is CommonJS, whose named exports a bundled `import()` cannot see. This one is ES modules.
     yaml: "./node_modules/yaml/browser/index.js",
     // KubeConfig reaches Node's own module of this name, which prints a deprecation warning from Node 22 on.
     punycode: "./node_modules/punycode/punycode.js",
   },
+  // Bundled CommonJS code still requires Node's own modules.
+  banner: {
+    js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
+  },
+  // There is less to parse at every start. Names are kept, for stack traces and profiles.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 500,
   logLevel: "warning",
-};
-
-rmSync(`${root}dist`, { recursive: true, force: true });
-await Promise.all([
-  build({
-    ...common,
-    entryPoints: {
-      index: "shared/index.ts",
-      testing: "infra/testing/index.ts",
-      fetch: "infra/platform/fetch.ts",
-      lambda: "infra/platform/lambda.ts",
-    },
-    splitting: true,
-    format: "esm",
-    external: ["vitest"],
-    // Bundled CommonJS code still requires Node's own modules.
-    banner: { js: REQUIRE },
-  }),
-  // It requires Node's modules too, because to import one is to load all that it would offer lazily.
-  build({
-    ...common,
-    entryPoints: { cli: "infra/cli/start.ts" },
-    format: "cjs",
-    banner: { js: `${REQUIRE} const __url = import.meta.url;` },
-    define: { "import.meta.url": "__url" },
-  }),
-  bundleProgram(common),
-]);
-chmodSync(`${root}dist/cli.js`, 0o755);
+});

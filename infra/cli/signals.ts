@@ -1,11 +1,10 @@
-import { once } from "node:events";
 import { constants } from "node:os";
 import type { Logger } from "../../shared/log.ts";
 
 // Under npm or npx one Ctrl-C arrives twice: from the terminal, and again as npm passes it on.
 const REPEAT_MS = 250;
 
-/** Aborted by the first signal to stop. A second one ends the process at once. */
+/** The result is aborted by the first SIGINT, SIGTERM or SIGHUP. A second one ends the process at once. */
 export function stopSignal(log: Logger): AbortSignal {
   const controller = new AbortController();
   let firstAt = 0;
@@ -24,11 +23,4 @@ export function stopSignal(log: Logger): AbortSignal {
   // One function's forgotten `await` must not take down the work on every other object.
   process.on("unhandledRejection", (error) => log.error("a promise that nothing waited for has failed", { error }));
   return controller.signal;
-}
-
-export async function whenAborted(signal: AbortSignal): Promise<void> {
-  // Signal handlers alone do not keep a process alive.
-  const keepAlive = setInterval(() => {}, 3_600_000);
-  if (!signal.aborted) await once(signal, "abort");
-  clearInterval(keepAlive);
 }

@@ -6,7 +6,7 @@ import { connect, type KubeClient } from "../../shared/kube/client.ts";
 import { hasStatus } from "../../shared/kube/errors.ts";
 import { describeRef, type KindRef, kindOf, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import { summarize } from "../../shared/text.ts";
-import type { ClusterFlags } from "../cli/options.ts";
+import type { ClusterFlags } from "../cli/flags.ts";
 import { holdPolicy } from "../deploy/hold-policy.ts";
 import { install } from "../deploy/install.ts";
 import type { AuditEntry } from "../local/audit.ts";

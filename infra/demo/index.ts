@@ -3,7 +3,7 @@ import clusterServiceVersion from "../../functions/cluster-service-version/index
 import collector from "../../functions/opentelemetry-collector/index.ts";
 import solrcloud from "../../functions/solrcloud/index.ts";
 import { messageOf } from "../../shared/text.ts";
-import type { ClusterFlags } from "../cli/options.ts";
+import type { ClusterFlags } from "../cli/flags.ts";
 import { printWarning } from "../cli/output.ts";
 import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
 import { borrowedVenue, kindDefinedBy, localVenue, type VenueOptions } from "./cluster.ts";

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { hasAdmissionHook } from "../../shared/admission/app.ts";
 import { generateCrd, pluralOf, withCompanions } from "../../shared/crd/generate.ts";
@@ -13,9 +14,10 @@ import {
   type ObjectRef,
   refTo,
 } from "../../shared/kube/objects.ts";
+import { type Certificates, ensureCertificates } from "./certificates.ts";
 import { holdPolicy, isHoldPolicyInForce, NO_POLICY_API } from "./hold-policy.ts";
 import { conversionAdvice, type Hooked, webhookAdvice } from "./takeover.ts";
-import { webhookConfiguration, webhookRef } from "./webhook.ts";
+import { defaultCertDir, hostOf, webhookConfiguration, webhookRef } from "./webhook.ts";
 
 export interface InstallResult {
   object: ObjectRef;
@@ -63,6 +65,21 @@ export async function install(
   }
   for (const hooked of kinds) results.push(...(await installWebhook(client, hooked, options)));
   return [...results, ...(await othersWebhooks(client, kinds, options))];
+}
+
+/** Like `install`, but first makes or checks the webhook's certificates, so that a bad one stops it before any write. */
+export async function installWithCertificates(
+  client: KubeClient,
+  functions: readonly FunctionDefinition[],
+  { webhook, ...options }: Omit<InstallOptions, "webhook"> & { webhook?: { url: URL; certDir?: string } },
+): Promise<{ results: InstallResult[]; certificates?: Certificates }> {
+  if (!webhook) return { results: await install(client, functions, options) };
+  const { url, certDir = defaultCertDir(url) } = webhook;
+  const certificates = functions.some(hasAdmissionHook)
+    ? await ensureCertificates(resolve(certDir), hostOf(url), { dryRun: options.dryRun })
+    : undefined;
+  const authority = certificates?.authority;
+  return { results: await install(client, functions, { ...options, webhook: { url, authority } }), certificates };
 }
 
 async function installWebhook(

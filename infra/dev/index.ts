@@ -1,31 +1,43 @@
-import { resolve } from "node:path";
+// This folder is behind `unmoor dev`. Start with `develop` below, which starts a control plane and runs one version of
+// the functions after another. reloader.ts loads each version, and tells when its files change.
 import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { describeRef, type Manifest } from "../../shared/kube/objects.ts";
-import type { ClusterFlags, SettingFlags } from "../cli/options.ts";
-import { printLines } from "../cli/output.ts";
-import { FIELD_MANAGER, INSTALLED_LABEL, install } from "../deploy/install.ts";
-import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
-import { startControlPlane } from "../local/control-plane.ts";
-import { standInChildCrds } from "../local/stand-in-kinds.ts";
-import type { StandIn } from "../local/stand-in-loop.ts";
-import { startStandInNode } from "../local/stand-in-node.ts";
-import { runTogether } from "../runtime/run.ts";
-import type { Service } from "../runtime/watch.ts";
-import { forShell } from "../shell.ts";
+import { FIELD_MANAGER, INSTALLED_LABEL, install } from "../deploy/index.ts";
+import {
+  type StandIn,
+  standInChildCrds,
+  standInCrds,
+  startControlPlane,
+  startStandInNode,
+  startStandInProvider,
+} from "../local/index.ts";
+import { type RunOptions, run } from "../runtime/index.ts";
 import { Reloader } from "./reloader.ts";
 
-type Session = Pick<Service, "flags" | "log" | "stopping"> & { flags: ClusterFlags & SettingFlags };
+export interface DevOptions {
+  /** Built-in names, or paths of modules. */
+  sources: readonly string[];
+  /** Each is `FUNCTION.KEY=VALUE`. */
+  settings?: readonly string[];
+  /** An existing cluster to use instead of a local control plane. */
+  cluster?: { kubeconfig: string; context?: string };
+  runtime: Omit<RunOptions, "functions" | "client">;
+  /** Called once, when the first version is watching, with the path of the user's kubeconfig. */
+  onReady(kubeconfig: string): void;
+}
 
-/** Installs and runs on a local control plane, or on the cluster of an explicit `--kubeconfig`, until stopped. */
-export async function develop(sources: readonly string[], session: Session): Promise<void> {
-  const { flags, log, stopping } = session;
-  const reloader = new Reloader(sources, flags.set);
+/** Installs the functions and runs them until stopped, reloading them whenever their files are saved. */
+export async function develop({ sources, settings, cluster, runtime, onReady }: DevOptions): Promise<void> {
+  const { log, stopping } = runtime;
+  const reloader = new Reloader(sources, settings);
   const functions = await reloader.load();
-  // No stand-ins there: they would take over the Pods and machines of a real cluster.
-  if (flags.kubeconfig) {
-    return installAndRun({ ...session, functions, client: await connect(flags) }, reloader, flags.kubeconfig);
+  // An existing cluster gets no stand-ins, because they would take over its Pods and machines.
+  if (cluster) {
+    return installAndRun({ ...runtime, functions, client: await connect(cluster) }, reloader, () =>
+      onReady(cluster.kubeconfig),
+    );
   }
 
   const needsProvider = sources.includes("cluster");
@@ -44,7 +56,7 @@ export async function develop(sources: readonly string[], session: Session): Pro
     if (needsProvider) standIns.push(startStandInProvider(plane.client, { onError }));
     const client = await connect({ kubeconfig: await plane.kubeconfigFor("unmoor") });
     const ended = AbortSignal.any([stopping, crash.signal]);
-    await installAndRun({ ...session, functions, client, stopping: ended }, reloader, plane.kubeconfig);
+    await installAndRun({ ...runtime, functions, client, stopping: ended }, reloader, () => onReady(plane.kubeconfig));
     crash.signal.throwIfAborted();
   } finally {
     await Promise.allSettled(standIns.map((standIn) => standIn.stop()));
@@ -52,7 +64,7 @@ export async function develop(sources: readonly string[], session: Session): Pro
   }
 }
 
-/** Labelled as `install` would have, so that it may update them after a save. */
+/** The CRDs get the label that `install` would give them, so that it may update them after a save. */
 function crdsOf(functions: readonly FunctionDefinition[]): Manifest[] {
   return functions.flatMap(withCompanions).map((fn) => {
     const crd = generateCrd(fn);
@@ -61,41 +73,43 @@ function crdsOf(functions: readonly FunctionDefinition[]): Manifest[] {
 }
 
 /** Runs one version of the functions after another. Each keeps the port of the first. */
-async function installAndRun(service: Service, reloader: Reloader, kubeconfig: string): Promise<void> {
-  const { log, stopping } = service;
+async function installAndRun(options: RunOptions, reloader: Reloader, onFirstReady: () => void): Promise<void> {
+  const { log, stopping } = options;
   if (stopping.aborted) return;
-  await installAndLog(service);
-  let { flags } = service;
-  let announce = (): void => printLines([`export KUBECONFIG=${forShell(resolve(kubeconfig))}`]);
-  const onListening = (url: string): void => {
-    flags = { ...flags, port: Number(new URL(url).port || 80) };
+  await installAndLog(options);
+  const listener = { ...options.listener };
+  listener.onListening = (url) => {
+    listener.port = Number(new URL(url).port || 80);
+    listener.orFreePort = false;
   };
+  let announce = onFirstReady;
   const onReady = (): void => {
     announce();
     announce = () => log.info("reloaded");
   };
-  let functions: Service["functions"] | undefined = service.functions;
+  const watcher = { ...options.watcher, onReady };
+  let functions: RunOptions["functions"] | undefined = options.functions;
   while (functions && !stopping.aborted) {
     const replaced = new AbortController();
     const ended = AbortSignal.any([stopping, replaced.signal]);
-    const next: Promise<FunctionDefinition[] | undefined> = nextVersion({ ...service, stopping: ended }, reloader);
+    const next = nextVersion({ ...options, stopping: ended }, reloader);
     const end = (): void => replaced.abort();
     void next.then(end, end);
-    await runTogether({ ...service, functions, flags, stopping: ended, onListening, onReady }).finally(end);
+    await run({ ...options, functions, listener, watcher, stopping: ended }).finally(end);
     functions = await next;
   }
 }
 
-/** The first saved version that loads and installs. Undefined when stopped. */
-async function nextVersion(service: Service, reloader: Reloader): Promise<FunctionDefinition[] | undefined> {
-  const { log, stopping } = service;
+/** Waits for a saved version that loads and installs. The result is undefined if `stopping` is aborted first. */
+async function nextVersion(options: RunOptions, reloader: Reloader): Promise<FunctionDefinition[] | undefined> {
+  const { log, stopping } = options;
   for (;;) {
     const files = await reloader.changed(stopping);
     if (stopping.aborted) return undefined;
     log.info("reloading", { files });
     try {
       const functions = await reloader.load();
-      await installAndLog({ ...service, functions });
+      await installAndLog({ ...options, functions });
       return functions;
     } catch (error) {
       log.error("cannot reload, so the previous version keeps running", { error });
@@ -103,7 +117,7 @@ async function nextVersion(service: Service, reloader: Reloader): Promise<Functi
   }
 }
 
-async function installAndLog({ client, functions, log }: Service): Promise<void> {
+async function installAndLog({ client, functions, log }: RunOptions): Promise<void> {
   for (const { object, outcome, warning, commands } of await install(client, functions)) {
     const written = outcome === "created" || outcome === "updated";
     log[warning ? "warn" : written ? "info" : "debug"]("installing", {

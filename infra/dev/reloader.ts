@@ -2,17 +2,14 @@ import { statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, resolve, sep } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { builtInFunctions } from "../../functions/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { messageOf } from "../../shared/text.ts";
 import { loadFunctions } from "../loader/index.ts";
 
 const POLL_MS = 200;
-/** Where the loader keeps the files that a module imports. */
+/** jiti keeps the files that a module imports in Node's own cache of modules. */
 const { cache } = createRequire(import.meta.url);
-/** The parts of the command line are in there too. */
-const OWN_FOLDER = dirname(fileURLToPath(import.meta.url));
 
 /** Loads functions afresh, and tells when their files change. It polls, which also sees renames and mounted folders. */
 export class Reloader {
@@ -27,7 +24,7 @@ export class Reloader {
 
   async load(): Promise<FunctionDefinition[]> {
     const modules = this.#sources.filter((source) => !builtInFunctions.has(source)).map((source) => resolve(source));
-    // Taken first, so that a save during the load counts as a change.
+    // The stamps are taken first, so that a save during the load counts as a change.
     const before = stampsOf([...modules, ...this.#stamps.keys()]);
     for (const file of importedFiles()) delete cache[file];
     let files: string[] = [];
@@ -36,7 +33,7 @@ export class Reloader {
       files = [...modules, ...importedFiles()];
       return functions;
     } catch (error) {
-      // The cure may lie in a file that never loaded, or in one that is yet to be made.
+      // The next save may be to a file that never loaded, or may make a file that is missing.
       const known = [...modules, ...importedFiles(), ...pathsIn(error)];
       files = [...before.keys(), ...known, ...known.map((file) => dirname(file))];
       throw error;
@@ -45,7 +42,7 @@ export class Reloader {
     }
   }
 
-  /** The files that changed since the last load, once they have stopped changing. None if `signal` aborts first. */
+  /** Returns the files that changed since the last load, once they stop changing, or none if `signal` aborts first. */
   async changed(signal: AbortSignal): Promise<string[]> {
     for (let last = this.#stamps; !signal.aborted; await delay(POLL_MS)) {
       const now = stampsOf([...this.#stamps.keys()]);
@@ -58,17 +55,16 @@ export class Reloader {
 }
 
 function importedFiles(): string[] {
-  return Object.keys(cache).filter(
-    (file) => !file.includes(`${sep}node_modules${sep}`) && dirname(file) !== OWN_FOLDER,
-  );
+  return Object.keys(cache).filter((file) => !file.includes(`${sep}node_modules${sep}`));
 }
 
-/** Those in its message, where a syntax error names its file, and in its stack, where a thrown one does. */
+/** A syntax error names its file in its message, and a thrown error does so in its stack. */
 function pathsIn(error: unknown): string[] {
   const stack = error instanceof Error && error.cause instanceof Error ? error.cause.stack : "";
   return [...(`${messageOf(error)}\n${stack}`.match(/(?<=^|[\s(])\/[^\n:()]+\.[cm]?[jt]s(?=:\d)/g) ?? [])];
 }
 
+/** A text that changes whenever the file does. */
 function stampOf(file: string): string {
   try {
     const { ino, size, ctimeMs } = statSync(file);

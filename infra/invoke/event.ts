@@ -1,53 +1,53 @@
 import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import type { Runtime } from "../../shared/engine/index.ts";
-import { parseTrigger, structuredEvent } from "../../shared/events/index.ts";
-import { EventType, type Trigger } from "../../shared/events/protocol.ts";
-import { runTrigger } from "../../shared/host/dispatch.ts";
-import { fitReplyData } from "../../shared/host/reply-size.ts";
+import { parseTrigger } from "../../shared/events/index.ts";
+import type { Reply, Trigger } from "../../shared/events/protocol.ts";
+import { runTrigger } from "../../shared/host/index.ts";
 import { isRecord } from "../../shared/json.ts";
 import { connect } from "../../shared/kube/client.ts";
-import { describeRef } from "../../shared/kube/objects.ts";
+import type { Logger } from "../../shared/log.ts";
 import { OfflineCluster, readDocuments, readManifests } from "../../shared/manifests/index.ts";
 import { messageOf } from "../../shared/text.ts";
-import { type ClusterFlags, type LogFlags, loggerFor, type OutputFlags, type SettingFlags } from "../cli/options.ts";
-import { describeWrite, printJson, printLines } from "../cli/output.ts";
 import { loadFunctions } from "../loader/index.ts";
 
-export interface InvokeFlags extends ClusterFlags, LogFlags, OutputFlags, SettingFlags {
+export interface InvokeOptions {
+  /** A built-in name, or the path of a module. */
+  source: string;
+  /** Each is `FUNCTION.KEY=VALUE`. */
+  settings?: readonly string[];
+  /** A file of CloudEvents. Here and in `state`, "-" is standard input. */
+  eventFile: string;
+  /** Files or folders of manifests that stand for the cluster. With them nothing is written. */
   state?: string[];
+  /** The cluster to use when there is no `state`. */
+  cluster: { kubeconfig?: string; context?: string };
   dryRun?: boolean;
+  /** The namespace of the events and manifests that name none. */
   namespace?: string;
+  log: Logger;
 }
 
-type Cluster = Omit<Runtime, "log"> & { namespace: string };
+type ClusterAccess = Omit<Runtime, "log"> & { namespace: string };
 
-/** Runs the file's events in turn. Offline, each of them sees the state as it was given. */
-export async function invoke(source: string, eventFile: string, flags: InvokeFlags): Promise<void> {
-  if ([eventFile, ...(flags.state ?? [])].filter((file) => file === "-").length > 1) {
+/** Runs one pass for each of the file's events, and yields its reply. Offline, each sees the state as it was given. */
+export async function* invoke(options: InvokeOptions): AsyncGenerator<Reply> {
+  const { source, settings, eventFile, state, log } = options;
+  if ([eventFile, ...(state ?? [])].filter((file) => file === "-").length > 1) {
     throw new Error('standard input can be read only once, but "-" is given twice');
   }
-  const functions = await loadFunctions([source], flags.set);
-  const triggers = await readTriggers(eventFile, flags.namespace);
-  const { namespace, ...cluster } = flags.state
-    ? await offline(functions, flags.state, flags.namespace ?? triggers[0]?.data.namespace ?? "default")
-    : await live(flags);
-  const runtime = { ...cluster, log: loggerFor(flags) };
-
-  const failures: string[] = [];
+  const functions = await loadFunctions([source], settings);
+  const triggers = await readTriggers(eventFile, options.namespace);
+  const { namespace, ...access } = state
+    ? await offline(functions, state, options.namespace ?? triggers[0]?.data.namespace ?? "default")
+    : await live(options);
   for (const trigger of triggers) {
     const data = { ...trigger.data, namespace: trigger.data.namespace ?? namespace };
-    const reply = await runTrigger(functions, { ...trigger, data }, runtime);
-    const { writes = [], message, reason } = reply.data;
-    const event = structuredEvent({ ...reply, data: fitReplyData(reply.data) });
-    if (!flags.output) printLines(writes.length > 0 ? writes.map(describeWrite) : ["no writes"]);
-    printJson(flags.output ? { dryRun: !runtime.writer, writes, reply: event } : event);
-    if (reply.type === EventType.reconcileFailed) failures.push(`${describeRef(reply.data)}: ${message ?? reason}`);
+    yield await runTrigger(functions, { ...trigger, data }, { ...access, log });
   }
-  if (failures.length > 0) throw new Error(failures.join("; "));
 }
 
-/** All are checked before any is run. */
+/** Every event is checked before any is run. */
 async function readTriggers(file: string, namespace: string | undefined): Promise<Trigger[]> {
   const events = (await readDocuments(file)).flat();
   const name = file === "-" ? "standard input" : file;
@@ -75,13 +75,13 @@ function withNumbersAsText(event: unknown): unknown {
   };
 }
 
-async function offline(functions: FunctionDefinition[], files: string[], namespace: string): Promise<Cluster> {
+async function offline(functions: FunctionDefinition[], files: string[], namespace: string): Promise<ClusterAccess> {
   const kinds = functions.flatMap(({ owns, manages, reads }) => [...owns, ...manages, ...reads]);
   const options = { crds: functions.flatMap(withCompanions).map(generateCrd), kinds, namespace };
   return { reader: new OfflineCluster(await readManifests(files), options), namespace };
 }
 
-async function live(flags: InvokeFlags): Promise<Cluster> {
-  const client = await connect(flags);
-  return { reader: client, writer: flags.dryRun ? undefined : client, namespace: flags.namespace ?? client.namespace };
+async function live({ cluster, dryRun, namespace }: InvokeOptions): Promise<ClusterAccess> {
+  const client = await connect(cluster);
+  return { reader: client, writer: dryRun ? undefined : client, namespace: namespace ?? client.namespace };
 }

@@ -1,7 +1,7 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { text } from "node:stream/consumers";
-import { type ManualReport, manualReportSchema } from "../../shared/host/manual-report.ts";
+import { type ManualReport, manualReportSchema } from "../../shared/host/index.ts";
 import { tryParseJson, valueAt } from "../../shared/json.ts";
 import { messageOf, truncate } from "../../shared/text.ts";
 
@@ -28,7 +28,7 @@ export async function requestReconcile(
   throw new Error(`${base.origin} did not answer as unmoor does: HTTP ${status} ${truncate(body, 200)}`);
 }
 
-/** Not `fetch`, which refuses some ports, such as 6000, that a function may well listen on. */
+/** This does not use `fetch`, which refuses some ports, such as 6000, that a function may well listen on. */
 async function post(url: URL, token: string | undefined): Promise<{ status: number; body: string }> {
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const send = url.protocol === "https:" ? httpsRequest : httpRequest;

@@ -1,3 +1,5 @@
+// This folder turns the FUNCTION arguments of a command into definitions. Start with `loadFunctions` below. module.ts
+// compiles users' modules, and is loaded only when there is one.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { builtInFunctions } from "../../functions/index.ts";
@@ -8,7 +10,7 @@ import { messageOf } from "../../shared/text.ts";
 
 const MODULE = /\.[cm]?[jt]s$/;
 
-/** Each source is a built-in name or the path of a module. `settings` are the values of `--set`. */
+/** Each source is a built-in name or the path of a module. Each setting is `FUNCTION.KEY=VALUE`. */
 export async function loadFunctions(
   sources: readonly string[],
   settings: readonly string[] = [],

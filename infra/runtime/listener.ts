@@ -1,65 +1,65 @@
 import { lookup } from "node:dns/promises";
-import { type Auth, createAuth } from "../../shared/host/auth.ts";
-import { type Listener, listen } from "../../shared/host/listen.ts";
-import type { App, AppOptions } from "../../shared/host/routes/app.ts";
+import type { App, AppOptions } from "../../shared/host/index.ts";
+import { type Auth, createAuth, type Listener, listen, type SenderPolicy } from "../../shared/host/index.ts";
 import { valueAt } from "../../shared/json.ts";
-import type { KubeClient } from "../../shared/kube/client.ts";
-import type { Logger } from "../../shared/log.ts";
 import { messageOf } from "../../shared/text.ts";
-import { type ListenFlags, parsePort } from "../cli/options.ts";
+import type { ListenerOptions, RuntimeOptions } from "./options.ts";
 
-/** What an app needs to turn callers away. */
-export type Defences = Pick<AppOptions, "auth" | "maxRequests">;
+/** `access` says who may call the app, and how many at once. */
+type CreateApp = (access: Pick<AppOptions, "auth" | "maxRequests">) => App;
 
-interface Host {
-  client: KubeClient;
-  flags: ListenFlags;
-  log: Logger;
+/** Listens while `work` runs. The listener closes last, since replies to the events in flight may still come. */
+export async function withListener(
+  options: RuntimeOptions,
+  settings: ListenerOptions,
+  createApp: CreateApp,
+  work: () => Promise<void>,
+): Promise<void> {
+  const listener = await open(options, settings, createApp).catch(
+    cannotListen(`listen on ${options.host} port ${settings.port}`, "--port, or 0 for a free one"),
+  );
+  try {
+    options.log.info("listening", { url: listener.url });
+    settings.onListening?.(listener.url);
+    await work();
+  } finally {
+    await listener.close();
+  }
 }
 
-/** Listens on `--port`, else on `PORT`, else on `defaultPort`, and logs the URL. */
-export async function openListener(
-  service: Host,
-  appFor: (defences: Defences) => App,
-  defaultPort: number,
-): Promise<Listener> {
-  const { flags, log } = service;
-  const { host = "127.0.0.1", port = portVariable() ?? defaultPort } = flags;
-  // Resolved once, so that the address that is judged is the one that is bound.
-  const { address } = await lookup(host).catch((cause: unknown) => {
-    throw new Error(`cannot listen on ${host} port ${port}: ${messageOf(cause)}`, { cause });
-  });
-  const app = appFor({ auth: authFor(service, address), maxRequests: flags.maxRequests });
-  const listener = await listen(app, { host: address, port }).catch((cause: unknown) => {
-    const taken = valueAt(cause, ["code"]) === "EADDRINUSE";
-    // A command that is content with any port does not fail over a variable that another process also read.
-    if (taken && flags.port === undefined && defaultPort === 0) {
-      log.warn("the port in PORT is in use, so a free one is taken", { port });
-      return listen(app, { host: address, port: 0 });
-    }
-    const why = taken ? "it is in use; choose another with --port, or 0 for a free one" : messageOf(cause);
-    throw new Error(`cannot listen on ${host} port ${port}: ${why}`, { cause });
-  });
-  log.info("listening", { url: listener.url });
-  return listener;
+/** Returns a handler that rethrows a failure to listen, saying what was tried and which flag picks another port. */
+export function cannotListen(attempt: string, flag: string): (cause: unknown) => never {
+  return (cause) => {
+    const why = isPortInUse(cause) ? `it is in use; choose another with ${flag}` : messageOf(cause);
+    throw new Error(`cannot ${attempt}: ${why}`, { cause });
+  };
 }
 
-function authFor({ client, flags, log }: Host, address: string): Auth | undefined {
-  const { allowSender: allowSenders, audience, allowUnauthenticatedEvents } = flags;
+async function open(options: RuntimeOptions, settings: ListenerOptions, createApp: CreateApp): Promise<Listener> {
+  const { port, orFreePort, maxRequests } = settings;
+  // The name is resolved only once, so that the address which decides on authentication is the one that is bound.
+  const { address } = await lookup(options.host);
+  const app = createApp({ auth: authFor(options, settings, address), maxRequests });
+  return listen(app, { host: address, port }).catch((error: unknown) => {
+    if (!orFreePort || !isPortInUse(error)) throw error;
+    options.log.warn("the port in PORT is in use, so a free one is taken", { port });
+    return listen(app, { host: address, port: 0 });
+  });
+}
+
+function isPortInUse(error: unknown): boolean {
+  return valueAt(error, ["code"]) === "EADDRINUSE";
+}
+
+/** A listener on loopback is open to all, unless the policy says anything about senders. */
+function authFor({ client, log }: RuntimeOptions, policy: SenderPolicy, address: string): Auth | undefined {
+  const { allowSenders, audience, allowUnauthenticatedEvents } = policy;
   // In a Knative Service, a sidecar forwards the whole network's requests to loopback.
   const local = /^(::1$|(::ffff:)?127\.)/.test(address) && !process.env.K_SERVICE;
   if (local && !allowSenders && !audience && !allowUnauthenticatedEvents) return undefined;
-  const auth = createAuth(client.transport, { allowSenders, audience, allowUnauthenticatedEvents }, log);
+  const auth = createAuth(client.transport, policy, log);
   if (allowUnauthenticatedEvents) log.warn("events are taken from anybody who can connect");
   else if (!allowSenders)
     log.warn("every event will be refused; give --allow-sender USERNAME or --allow-unauthenticated-events");
   return auth;
-}
-
-function portVariable(): number | undefined {
-  const { PORT } = process.env;
-  if (!PORT) return undefined;
-  const port = parsePort(PORT);
-  if (port === undefined) throw new Error(`the variable PORT must be a number from 0 to 65535, not "${PORT}"`);
-  return port;
 }

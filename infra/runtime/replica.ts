@@ -1,36 +1,39 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
+import { setTimeout as delay } from "node:timers/promises";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { whenAborted } from "../cli/signals.ts";
+import { isUnavailable } from "../../shared/kube/errors.ts";
+import { holdPolicyWarning } from "../deploy/index.ts";
 import { type Deliver, startWatcher, type Watcher, type WatcherOptions } from "../watcher/index.ts";
 import { ELECTION_TIMING, Election } from "../watcher/leader/election.ts";
 import { leaseStore } from "../watcher/leader/lease.ts";
 import { defaultLeaseName } from "../watcher/leader/name.ts";
 import type { Term } from "../watcher/leader/term.ts";
 import { emptyLoad } from "../watcher/load.ts";
-import type { Scope } from "../watcher/route/scope.ts";
-import type { Service } from "./watch.ts";
+import { whenAborted } from "./abort.ts";
+import type { InstrumentedOptions, ReplicaOptions, RuntimeOptions } from "./options.ts";
 
-/** The client is the one to do a leader's work with: it sends nothing once the term is over. */
-export type DeliverWith = (client: KubeClient) => Deliver;
+/** Makes the function that delivers events. Under leader election, `client` sends nothing once the term is over. */
+type DeliverWith = (client: KubeClient) => Deliver;
 
-/** Keeps a watcher at work: all the time, or with `--leader-elect` a new one for each term. */
-export class Shift {
-  /** Absent on a standby. */
+/** One replica of the watcher. It watches all the time or, under leader election, with a new watcher for each term. */
+export class WatcherReplica {
+  /** This is absent while the replica stands by. */
   watcher?: Watcher;
-  readonly #service: Service;
+  readonly #options: InstrumentedOptions;
+  readonly #settings: ReplicaOptions;
   readonly #deliverWith: DeliverWith;
-  readonly #scope: Scope;
   readonly #election?: Election;
 
-  constructor(service: Service, deliverWith: DeliverWith) {
-    const { functions, client, flags, log, stopping, instrument } = service;
+  constructor(options: InstrumentedOptions, settings: ReplicaOptions, deliverWith: DeliverWith) {
+    const { functions, client, log, stopping, instrument } = options;
+    const { scope = {}, election } = settings;
     const names = functions.map(({ name }) => name);
-    this.#service = service;
+    this.#options = options;
+    this.#settings = settings;
     this.#deliverWith = deliverWith;
-    this.#scope = { namespaces: flags.namespace, selector: flags.selector, shard: flags.shard };
-    if (flags.leaderElect) {
-      const lease = flags.lease ?? { namespace: client.namespace, name: defaultLeaseName(names, this.#scope) };
+    if (election) {
+      const lease = election.lease ?? { namespace: client.namespace, name: defaultLeaseName(names, scope) };
       this.#election = new Election({
         store: leaseStore(client.transport, lease),
         identity: `${hostname()}_${randomBytes(6).toString("hex")}`,
@@ -41,7 +44,7 @@ export class Shift {
     }
     instrument?.watching?.(() => ({
       leads: !this.standsBy,
-      shard: `${flags.shard?.index ?? 0}/${flags.shard?.count ?? 1}`,
+      shard: `${scope.shard?.index ?? 0}/${scope.shard?.count ?? 1}`,
       ...(this.watcher?.state() ?? { loads: names.map(emptyLoad), failingKinds: [] }),
     }));
   }
@@ -50,22 +53,23 @@ export class Shift {
     return this.#election?.leads === false;
   }
 
-  /** Resolves after the service's `stopping`, when nothing is in flight. */
+  /** Resolves once `stopping` is aborted and nothing is in flight. */
   run(): Promise<void> {
-    const { client, stopping } = this.#service;
+    const { client, stopping } = this.#options;
+    void warnOfMissingHoldPolicy(this.#options);
     return this.#election?.run() ?? this.#watch({ client, deliver: this.#deliverWith(client) }, stopping);
   }
 
-  /** A standby is ready, or no rolling update could ever replace the leader. */
+  /** Throws unless the replica is ready. A standby counts as ready, or a rolling update could never replace the leader. */
   async ready(): Promise<void> {
-    await this.#service.client.ready();
+    await this.#options.client.ready();
     if (this.standsBy && this.#election?.trouble) throw new Error(this.#election.trouble);
     // A new leader stays ready while it lists, since its replies and its webhook come through the same Service.
     if (!this.#election && !this.watcher?.isReady()) throw new Error("the watcher has not finished its first lists");
   }
 
   async #lead(term: Term): Promise<void> {
-    const client = this.#service.client.with({ beforeSend: term.check });
+    const client = this.#options.client.with({ beforeSend: term.check });
     const send = this.#deliverWith(client);
     const deliver: Deliver = async (trigger, signal) => {
       term.check();
@@ -75,28 +79,26 @@ export class Shift {
       this.watcher?.abandon();
       client.close();
     });
-    const over = AbortSignal.any([term.signal, this.#service.stopping]);
+    const over = AbortSignal.any([term.signal, this.#options.stopping]);
     await this.#watch({ client, deliver, timing: { stopGraceMs: ELECTION_TIMING.drainMs } }, over);
   }
 
   async #watch(own: Pick<WatcherOptions, "client" | "deliver" | "timing">, over: AbortSignal): Promise<void> {
-    const { functions, flags, log, instrument, onReady } = this.#service;
-    const { concurrency, resyncSeconds, replyTimeoutSeconds } = flags;
+    const { functions, log, instrument } = this.#options;
+    const { concurrency, resyncSeconds, replyTimeoutSeconds, scope, onReady } = this.#settings;
     const timing = { ...own.timing, ...(replyTimeoutSeconds && { replyTimeoutMs: replyTimeoutSeconds * 1000 }) };
-    const watcher = startWatcher({
-      ...own,
-      functions,
-      log,
-      instrument,
-      concurrency,
-      resyncSeconds,
-      timing,
-      scope: this.#scope,
-    });
+    const watcher = startWatcher({ ...own, functions, log, instrument, concurrency, resyncSeconds, scope, timing });
     this.watcher = watcher;
     void watcher.ready.then(() => over.aborted || onReady?.());
     await whenAborted(over);
     await watcher.stop();
     this.watcher = undefined;
   }
+}
+
+/** Waits for an API server that is down at the start, so that the warning is late rather than lost. */
+async function warnOfMissingHoldPolicy({ client, log }: RuntimeOptions): Promise<void> {
+  while (await client.ready().then(() => false, isUnavailable)) await delay(2000, undefined, { ref: false });
+  const warning = await holdPolicyWarning(client);
+  if (warning) log.warn("the hold policy is not in force", { detail: warning });
 }

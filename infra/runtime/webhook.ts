@@ -3,32 +3,35 @@ import { existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { createAdmissionApp, hasAdmissionHook } from "../../shared/admission/app.ts";
 import { expiresSoon, followKeyPair, readKeyPair } from "../../shared/admission/key-pair.ts";
-import { listen } from "../../shared/host/listen.ts";
-import { valueAt } from "../../shared/json.ts";
+import { listen } from "../../shared/host/index.ts";
 import { hasStatus, isUnavailable } from "../../shared/kube/errors.ts";
-import { messageOf } from "../../shared/text.ts";
-import { DEFAULT_WEBHOOK_PORT, type WebhookFlags } from "../cli/options.ts";
-import { defaultCertDir, portOf, registeredUrl } from "../deploy/webhook.ts";
-import type { Service } from "./watch.ts";
+import { defaultCertDir, portOf, registeredUrl } from "../deploy/index.ts";
+import { cannotListen } from "./listener.ts";
+import type { RuntimeOptions, WebhookOptions } from "./options.ts";
 
-type Host = Service & { flags: WebhookFlags };
 type Close = () => Promise<void>;
 
+export const DEFAULT_WEBHOOK_PORT = 9443;
 const RETRY_MS = 2000;
 
-/** Serves admission around `work`, since a function's edit of its own object's spec is reviewed like anybody's. */
-export async function withWebhook(host: Host, work: () => Promise<void>): Promise<void> {
-  const { webhookCertDir, webhookPort } = host.flags;
+/** Serves admission for as long as `work` runs, since a function's own edit of a spec goes through the webhook too. */
+export async function withWebhook(
+  options: RuntimeOptions,
+  webhook: WebhookOptions | undefined,
+  work: () => Promise<void>,
+): Promise<void> {
+  if (!webhook) return work();
+  const { certDir, port } = webhook;
   const opened: Close[] = [];
-  if (webhookCertDir !== undefined) {
-    opened.push(await open(host, webhookCertDir, webhookPort ?? DEFAULT_WEBHOOK_PORT));
-  } else if (webhookPort !== undefined) {
-    const [url] = await registrations(host);
+  if (certDir !== undefined) {
+    opened.push(await open(options, certDir, port ?? DEFAULT_WEBHOOK_PORT));
+  } else if (port !== undefined) {
+    const [url] = await registrations(options);
     if (!url) throw new Error('--webhook-port needs --webhook-cert-dir, or an earlier "unmoor install --webhook-url"');
-    opened.push(await open(host, defaultCertDir(url), webhookPort));
+    opened.push(await open(options, defaultCertDir(url), port));
   } else {
     // An API server that is down must not keep the rest from starting.
-    await Promise.race([openRegistered(host, opened), delay(RETRY_MS, undefined, { ref: false })]);
+    await Promise.race([openRegistered(options, opened), delay(RETRY_MS, undefined, { ref: false })]);
   }
   try {
     await work();
@@ -38,11 +41,11 @@ export async function withWebhook(host: Host, work: () => Promise<void>): Promis
 }
 
 /** Serves what `install` registered from this machine. Another process may be doing so, so nothing here is fatal. */
-async function openRegistered(host: Host, opened: Close[]): Promise<void> {
-  const { log, stopping } = host;
+async function openRegistered(options: RuntimeOptions, opened: Close[]): Promise<void> {
+  const { log, stopping } = options;
   let urls: URL[] | undefined;
   while (!urls && !stopping.aborted) {
-    urls = await registrations(host).catch((error: unknown) => {
+    urls = await registrations(options).catch((error: unknown) => {
       if (isUnavailable(error)) return delay(RETRY_MS, undefined, { ref: false });
       log[hasStatus(error, 403) ? "debug" : "warn"]("could not look for a registered webhook", { error });
       return [];
@@ -52,27 +55,24 @@ async function openRegistered(host: Host, opened: Close[]): Promise<void> {
     try {
       const folder = defaultCertDir(url);
       if (!existsSync(folder)) throw new Error("its certificates are elsewhere; give --webhook-cert-dir to serve it");
-      opened.push(await open(host, folder, portOf(url)));
+      opened.push(await open(options, folder, portOf(url)));
     } catch (error) {
       log.warn("a webhook is registered, but this process does not serve it", { url: url.origin, error });
     }
   }
 }
 
-async function registrations({ client, functions }: Host): Promise<URL[]> {
+async function registrations({ client, functions }: RuntimeOptions): Promise<URL[]> {
   const urls = await Promise.all(functions.filter(hasAdmissionHook).map((fn) => registeredUrl(client, fn)));
   return [...new Set(urls.flatMap((url) => url?.origin ?? []))].map((origin) => new URL(origin));
 }
 
-async function open({ functions, flags, log, stopping }: Host, folder: string, port: number): Promise<Close> {
-  const { host = "127.0.0.1" } = flags;
+async function open({ functions, host, log, stopping }: RuntimeOptions, folder: string, port: number): Promise<Close> {
   const tls = readKeyPair(folder);
   const app = createAdmissionApp(functions, { log, stopping });
-  const listener = await listen(app, { host, port, tls }).catch((cause: unknown) => {
-    const taken = valueAt(cause, ["code"]) === "EADDRINUSE";
-    const why = taken ? "it is in use; choose another with --webhook-port" : messageOf(cause);
-    throw new Error(`cannot serve the webhook on ${host} port ${port}: ${why}`, { cause });
-  });
+  const listener = await listen(app, { host, port, tls }).catch(
+    cannotListen(`serve the webhook on ${host} port ${port}`, "--webhook-port"),
+  );
   const unfollow = followKeyPair(folder, tls, listener.useKeyPair, log);
   const certificate = new X509Certificate(tls.cert);
   log.info("serving the webhook", { url: listener.url, certificates: folder });

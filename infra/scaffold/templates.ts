@@ -144,15 +144,16 @@ export default defineConfig({
 function containerFile(module: string): string {
   const cli = "/functions/node_modules/unmoor/dist/cli.js";
   return `FROM node:22-slim
-# Where the output of "unmoor manifests" looks for modules.
+# The output of "unmoor manifests" looks for modules here.
 WORKDIR /functions
 COPY package*.json ./
 COPY vendor vendor
 RUN npm install --omit=dev --ignore-scripts
 COPY src src
-# By number, so that Kubernetes can tell that it is not root.
+# The user is given by number, so that Kubernetes can tell that it is not root.
 USER 1000:1000
-# These leave compiled code in this user's home, so that no start has to compile it again.
+# Node's compile cache is filled now, since a container with a read-only file system can only read it.
+ENV NODE_COMPILE_CACHE=/home/node/.cache/node
 RUN node ${cli} serve --help > /dev/null
 RUN node ${cli} manifests /functions/${module} --target kubernetes --image unused > /dev/null
 ENTRYPOINT ["node", "${cli}"]

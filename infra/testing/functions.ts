@@ -1,7 +1,7 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { runPass } from "../../shared/engine/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
-import { handleTrigger } from "../../shared/host/dispatch.ts";
+import { handleTrigger } from "../../shared/host/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { describeRef, kindOf, type ObjectRef } from "../../shared/kube/objects.ts";
 import { createLogger } from "../../shared/log.ts";

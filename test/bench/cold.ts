@@ -54,11 +54,11 @@ async function watcherToken({ plane: { client } }: Arena): Promise<string> {
   return (await client.transport.request({ method: "POST", path, body })).status.token;
 }
 
-/** A new cache, filled by the container file's step and the one that docs/deploy.md gives for a module. */
+/** Fills Node's compile cache as the container file and docs/deploy.md do. Node 20 has no such cache. */
 async function withCacheOfImage(work: () => Promise<void>): Promise<void> {
   const { env } = process;
   const cache = mkdtempSync(join(tmpdir(), "unmoor-bench-"));
-  process.env = { ...env, XDG_CACHE_HOME: cache };
+  process.env = { ...env, NODE_COMPILE_CACHE: cache };
   try {
     execFileSync(process.execPath, [CLI, "serve", "--help"]);
     execFileSync(process.execPath, [CLI, "manifests", WIDGET, "--target=kubernetes", "--image=unused"]);

@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join, posix, relative } from "node:path";
 import { expect, test } from "vitest";
 import { parseManifests } from "../../shared/manifests/index.ts";
@@ -35,21 +35,19 @@ test('the kustomize bases are what "npm run kustomize" writes', async () => {
   }
 });
 
-const homeIn = (root) => ({ HOME: join(root, "home/node"), XDG_CACHE_HOME: "" });
-
 /** Follows the container file, with a folder for each stage's file system and this machine's Node for the base image. */
-async function build() {
+async function build(containerfile) {
   const ignored = linesOf("Containerfile.dockerignore");
   const filter = (file) =>
     !ignored.some((rule) => (rule.startsWith("**/*") ? file.endsWith(rule.slice(4)) : relative(ROOT, file) === rule));
   const env = { npm_config_prefer_offline: "true", npm_config_audit: "false", npm_config_fund: "false" };
   const stages = new Map();
-  let image: { root: string; folder: string; user?: string; entrypoint?: string[] };
-  for (const line of linesOf("Containerfile")) {
+  let image: { root: string; folder: string; env: object; user?: string; entrypoint?: string[] };
+  for (const line of linesOf(containerfile)) {
     const [instruction, ...words] = line.split(" ");
     if (instruction === "FROM") {
       expect(words[0]).toMatch(/^node:2[24]\b/);
-      image = { root: folderWith(), folder: "/" };
+      image = { root: folderWith(), folder: "/", env: {} };
       stages.set(`--from=${words[2]}`, image.root);
     } else if (instruction === "WORKDIR") {
       image.folder = posix.resolve(image.folder, words[0]);
@@ -62,8 +60,10 @@ async function build() {
         cpSync(join(from, source), destination, { recursive: true, filter: from === ROOT ? filter : undefined });
       }
     } else if (instruction === "RUN") {
-      const user = image.user && homeIn(image.root);
-      await run("sh", ["-c", words.join(" ")], { cwd: join(image.root, image.folder), env: { ...env, ...user } });
+      await run("sh", ["-c", words.join(" ")], { cwd: join(image.root, image.folder), env: { ...env, ...image.env } });
+    } else if (instruction === "ENV") {
+      const [name, path] = words[0].split("=");
+      image.env[name] = join(image.root, path);
     } else if (instruction === "USER") image.user = words[0];
     else if (instruction === "ENTRYPOINT") image.entrypoint = JSON.parse(words.join(" "));
     else throw new Error(`this test cannot repeat ${instruction}`);
@@ -71,41 +71,27 @@ async function build() {
   return image;
 }
 
-test("the container file's steps give an image that loads what the manifests ask for", {
-  timeout: 400_000,
-}, async () => {
-  const { root, folder, user, entrypoint } = await build();
+test.for([
+  ["the container file", "Containerfile"],
+  ["the released container file", "../../test/fixtures/released-images/Containerfile"],
+])("the steps of %s give an image that loads what the manifests ask for", { timeout: 400_000 }, async ([, file]) => {
+  const { root, env, user, entrypoint } = await build(file);
   const module = "docs/examples/queue.ts";
   const manifests = parseManifests(await printManifests("kubernetes", ["cluster", module]), "manifests");
   const [{ args, securityContext }] = templateOf(manifests, "queue").spec.containers;
   expect(user).toBe(`${securityContext.runAsUser}:${securityContext.runAsGroup}`);
-  expect(readdirSync(root)).toEqual(["app", "home"]);
+  // Node makes its compile cache in the home folder, from version 22 on.
+  expect(readdirSync(root).filter((name) => name !== "home")).toEqual(["app"]);
 
   cpSync(join(ROOT, module), join(root, "functions", module), { recursive: true });
   const [program, ...rest] = [...entrypoint, "manifests", "cluster", args[1], "--target=kubernetes", "--image=u:1"];
   const inImage = rest.map((arg) => (arg.startsWith("/") ? root + arg : arg));
-  // The file system is read-only there, so the cache of compiled modules is given a place that cannot be made.
-  const env = { XDG_CACHE_HOME: join(root, folder, "package.json") };
   const printed = await run(program, inImage, { cwd: join(root, "functions"), env });
   expect(parseManifests(printed, "the image's output")).toEqual(manifests);
 
-  // After the manual's step for a module, a start compiles nothing: it would have replaced an entry, or added one.
   const step = read(ROOT, "docs/deploy.md").match(/^RUN (.*)/m)[1];
-  const options = { cwd: root, env: homeIn(root) };
-  await run(
-    "sh",
-    ["-c", step.replace("/functions/operators/queue.ts", root + args[1]).replace("/app", "app")],
-    options,
-  );
-  const cache = join(root, "home/node/.cache/unmoor");
-  const entries = () => readdirSync(cache, { recursive: true }).map((name) => [name, statSync(join(cache, name)).ino]);
-  const built = entries();
-  expect(built.map(([name]) => name.replace(/\/.*/, "/*")).sort()).toEqual([
-    "bytecode",
-    "bytecode/*",
-    "compiled",
-    "compiled/*",
-  ]);
-  const { stderr } = await new TestProcess(program, [inImage[0], "serve", root + args[1]], options).finished;
-  expect([stderr, entries()]).toEqual([expect.stringContaining("no kubeconfig"), built]);
+  await run("sh", ["-c", step.replace("/functions/operators/queue.ts", root + args[1]).replace("/app", "app")], {
+    cwd: root,
+    env,
+  });
 });

@@ -1,6 +1,7 @@
 import { randomInt } from "node:crypto";
 import { Argument, InvalidArgumentError, Option } from "commander";
 import { FAMILIES } from "../../check/guarantees.ts";
+import { loadFunctions } from "../../loader/index.ts";
 import { forShell } from "../../shell.ts";
 import {
   defineCommand,
@@ -12,7 +13,7 @@ import {
   outputOption,
   type SettingFlags,
   setOption,
-} from "../options.ts";
+} from "../flags.ts";
 import { printJson, printLines, printWarning } from "../output.ts";
 import { stopSignal } from "../signals.ts";
 
@@ -46,7 +47,6 @@ export const checkCommand = defineCommand({
   const { seed = randomInt(1_000_000), only, set = [] } = flags;
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
-  const { loadFunctions } = await import("../../loader/index.ts");
   const { readManifests } = await import("../../../shared/manifests/index.ts");
   const { check, renderReport, reportOn, startSandbox, subjectOf } = await import("../../check/index.ts");
 

@@ -1,5 +1,5 @@
 import { silentLogger } from "../../../shared/log.ts";
-import { type ClusterFlags, clusterOptions, defineCommand } from "../options.ts";
+import { type ClusterFlags, clusterOptions, defineCommand } from "../flags.ts";
 import { stopSignal } from "../signals.ts";
 
 const INTERRUPTED = 130;

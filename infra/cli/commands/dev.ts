@@ -1,18 +1,15 @@
+import { resolve } from "node:path";
+import { forShell } from "../../shell.ts";
+import { clusterOptions, defineCommand, functionArgument, loggerFor, logOptions, setOption } from "../flags.ts";
+import { printLines } from "../output.ts";
 import {
-  type ClusterFlags,
-  clusterOptions,
-  defineCommand,
-  functionArgument,
-  type ListenFlags,
-  type LogFlags,
+  DEFAULT_HOST,
+  listenerFrom,
   listenOptions,
-  loggerFor,
-  logOptions,
-  type SettingFlags,
-  setOption,
-  type WatchFlags,
+  type RuntimeFlags,
+  watcherFrom,
   watchOptions,
-} from "../options.ts";
+} from "../runtime-flags.ts";
 import { stopSignal } from "../signals.ts";
 
 export const devCommand = defineCommand({
@@ -31,15 +28,22 @@ export const devCommand = defineCommand({
     ...logOptions(),
   ],
   examples: ["unmoor dev cluster", "unmoor dev ./queue.ts --port 8080", "unmoor dev ./queue.ts --kubeconfig kind.yaml"],
-}).action(async (sources: string[], flags: ClusterFlags & ListenFlags & WatchFlags & LogFlags & SettingFlags) => {
-  if (flags.context && !flags.kubeconfig) {
+}).action(async (sources: string[], flags: RuntimeFlags) => {
+  const { kubeconfig, context, set: settings, host = DEFAULT_HOST } = flags;
+  if (context && !kubeconfig) {
     throw new Error("--context needs --kubeconfig here, because dev never uses the current kubeconfig");
   }
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
   const { develop } = await import("../../dev/index.ts");
-  await develop(sources, { flags, log, stopping }).catch((error: unknown) => {
-    // Interrupting the start-up makes the step under way fail, which is no news.
+  await develop({
+    sources,
+    settings,
+    cluster: kubeconfig ? { kubeconfig, context } : undefined,
+    runtime: { log, stopping, host, listener: listenerFrom(flags), watcher: watcherFrom(flags) },
+    onReady: (file) => printLines([`export KUBECONFIG=${forShell(resolve(file))}`]),
+  }).catch((error: unknown) => {
+    // An interruption during start-up makes the step under way fail, and that is not worth reporting.
     if (!stopping.aborted) throw error;
   });
 });

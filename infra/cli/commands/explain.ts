@@ -1,5 +1,7 @@
 import { Argument, InvalidArgumentError, Option } from "commander";
-import { type ClusterFlags, clusterOptions, defineCommand, namespaceOption } from "../options.ts";
+import { connect } from "../../../shared/kube/client.ts";
+import { loadFunctions } from "../../loader/index.ts";
+import { type ClusterFlags, clusterOptions, defineCommand, namespaceOption, repeated } from "../flags.ts";
 import { printJson, printLines } from "../output.ts";
 
 interface Flags extends ClusterFlags {
@@ -28,10 +30,10 @@ export const explainCommand = defineCommand({
     new Option("-w, --watch", "follow the deletion, with the time of each stage, until the object is gone"),
     new Option("-o, --output <FORMAT>", "json or mermaid").argParser(parseFormat),
     new Option("--function <PATH>", "a function's module, to get its exact members; may be repeated").argParser(
-      (path: string, earlier: string[] = []) => [...earlier, path],
+      repeated(),
     ),
     new Option("--policy <FILE>", "show the plan as if these TeardownPolicies were applied; may be repeated").argParser(
-      (file: string, earlier: string[] = []) => [...earlier, file],
+      repeated(),
     ),
     ...clusterOptions(),
   ],
@@ -45,8 +47,6 @@ export const explainCommand = defineCommand({
   if (flags.watch && flags.output === "mermaid") throw new Error("--watch prints text or json, not mermaid");
   if (flags.watch && flags.policy) throw new Error("--watch follows a real deletion, so it takes no --policy");
   const { readManifests } = await import("../../../shared/manifests/index.ts");
-  const { loadFunctions } = await import("../../loader/index.ts");
-  const { connect } = await import("../../../shared/kube/client.ts");
   const { resolveObject } = await import("../../../shared/kube/resolve.ts");
 
   const functions = await loadFunctions(flags.function ?? []);
@@ -55,8 +55,10 @@ export const explainCommand = defineCommand({
   const client = await connect(flags);
   const { ref } = await resolveObject(client, words, flags.namespace);
   // A pasted command must reach the cluster that was explained.
-  const aim = (["kubeconfig", "context"] as const).flatMap((name) => (flags[name] ? `--${name}=${flags[name]}` : []));
-  const options = { functions, policies, flags: aim };
+  const clusterFlags = (["kubeconfig", "context"] as const).flatMap((name) =>
+    flags[name] ? `--${name}=${flags[name]}` : [],
+  );
+  const options = { functions, policies, flags: clusterFlags };
 
   if (flags.watch) {
     const { watchDeletion } = await import("../../explain/watch.ts");

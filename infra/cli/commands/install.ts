@@ -1,14 +1,28 @@
-import { Option } from "commander";
-import type { InstallFlags } from "../installing.ts";
+import { InvalidArgumentError, Option } from "commander";
+import { connect } from "../../../shared/kube/client.ts";
+import { describeRef } from "../../../shared/kube/objects.ts";
+import { printable } from "../../../shared/text.ts";
+import { type Certificates, hostOf, installWithCertificates, portOf, serviceOf } from "../../deploy/index.ts";
+import { loadFunctions } from "../../loader/index.ts";
+import { DEFAULT_WEBHOOK_PORT } from "../../runtime/index.ts";
+import { forShell } from "../../shell.ts";
 import {
+  type ClusterFlags,
   certDirOption,
   clusterOptions,
   defineCommand,
   dryRunOption,
   functionArgument,
+  type OutputFlags,
   outputOption,
-  webhookUrl,
-} from "../options.ts";
+} from "../flags.ts";
+import { printJson, printLines, printWarning } from "../output.ts";
+
+interface Flags extends ClusterFlags, OutputFlags {
+  dryRun?: boolean;
+  webhookUrl?: URL;
+  webhookCertDir?: string;
+}
 
 export const installCommand = defineCommand({
   name: "install",
@@ -33,7 +47,60 @@ export const installCommand = defineCommand({
     "unmoor install cluster ./queue.ts --context staging",
     "unmoor install ./queue.ts --webhook-url https://127.0.0.1:9443",
   ],
-}).action(async (sources: string[], flags: InstallFlags) => {
-  const { installAndReport } = await import("../installing.ts");
-  await installAndReport(sources, flags);
+}).action(async (sources: string[], flags: Flags) => {
+  const { dryRun = false, webhookUrl: url, webhookCertDir: certDir } = flags;
+  if (certDir && !url) throw new Error("--webhook-cert-dir needs --webhook-url");
+  const functions = await loadFunctions(sources);
+  const { results, certificates } = await installWithCertificates(await connect(flags), functions, {
+    dryRun,
+    webhook: url && { url, certDir },
+    kubectl: forShell("kubectl", ...clusterWords(flags)),
+  });
+  const command = url && certificates && runCommand(sources, flags, url, certificates);
+
+  const suffix = dryRun ? " (dry run)" : "";
+  const say = (line: string): unknown => flags.output || printLines([line]);
+  if (flags.output) {
+    const webhook = certificates && { certDir: certificates.folder, certificates: certificates.outcome, command };
+    printJson({ dryRun, results, webhook });
+  }
+  for (const { object, outcome, reason, warning, commands = [] } of results) {
+    say(`${describeRef(object)} ${outcome}${reason ? `: ${reason}` : ""}${suffix}`);
+    if (warning) printWarning(warning);
+    for (const line of commands) process.stderr.write(`  ${printable(line)}\n`);
+  }
+  if (!certificates) return;
+  say(`Certificates in ${certificates.folder} ${certificates.outcome}${suffix}`);
+  if (certificates.warning) printWarning(certificates.warning);
+  const refuses = functions.some((fn) => fn.validate) && !dryRun;
+  say(refuses ? "Creates and spec changes are refused unless the webhook is served:" : "To serve the webhook:");
+  say(`  ${command}`);
 });
+
+function webhookUrl(value: string): URL {
+  const url = URL.canParse(value) ? new URL(value) : undefined;
+  if (url?.protocol !== "https:") throw new InvalidArgumentError("Kubernetes calls webhooks only at https:// URLs.");
+  if (url.username || url.password || url.search || url.hash) {
+    throw new InvalidArgumentError("Kubernetes allows no user, query or fragment in a webhook's URL.");
+  }
+  if (url.port === "0") throw new InvalidArgumentError("The API server needs to know the port, so it cannot be 0.");
+  return url;
+}
+
+function clusterWords({ kubeconfig, context }: ClusterFlags): string[] {
+  return [...(kubeconfig ? ["--kubeconfig", kubeconfig] : []), ...(context ? ["--context", context] : [])];
+}
+
+/** The command that serves the webhook. It has only the flags that `run` cannot work out from the registration. */
+function runCommand(sources: readonly string[], flags: Flags, url: URL, { folder }: Certificates): string {
+  const words = ["unmoor", "run", ...sources, ...clusterWords(flags)];
+  const host = hostOf(url);
+  if (host !== "127.0.0.1" && host !== "localhost") {
+    words.push("--host", /^(127(\.\d+){3}|::1)$/.test(host) ? host : host.includes(":") ? "::" : "0.0.0.0");
+  }
+  if (flags.webhookCertDir || serviceOf(url)) {
+    words.push("--webhook-cert-dir", folder);
+    if (portOf(url) !== DEFAULT_WEBHOOK_PORT) words.push("--webhook-port", String(portOf(url)));
+  }
+  return forShell(...words);
+}

@@ -1,15 +1,30 @@
 import { Argument, Option } from "commander";
-import type { InvokeFlags } from "../../invoke/event.ts";
+import { structuredEvent } from "../../../shared/events/index.ts";
+import { EventType } from "../../../shared/events/protocol.ts";
+import { fitReplyData } from "../../../shared/host/index.ts";
+import { describeRef } from "../../../shared/kube/objects.ts";
 import {
+  type ClusterFlags,
   clusterOptions,
   defineCommand,
   dryRunOption,
   functionArgument,
+  type LogFlags,
+  loggerFor,
   logOptions,
   namespaceOption,
+  type OutputFlags,
   outputOption,
+  type SettingFlags,
   setOption,
-} from "../options.ts";
+} from "../flags.ts";
+import { describeWrite, printJson, printLines } from "../output.ts";
+
+interface Flags extends ClusterFlags, LogFlags, OutputFlags, SettingFlags {
+  state?: string[];
+  dryRun?: boolean;
+  namespace?: string;
+}
 
 export const invokeCommand = defineCommand({
   name: "invoke",
@@ -38,7 +53,18 @@ export const invokeCommand = defineCommand({
     "kubectl get queue,deploy -o yaml | unmoor invoke ./queue.ts event.json --state -",
     "unmoor invoke ./queue.ts event.json --dry-run",
   ],
-}).action(async (source: string, eventFile: string, flags: InvokeFlags) => {
-  const { invoke } = await import("../../invoke/event.ts");
-  await invoke(source, eventFile, flags);
+}).action(async (source: string, eventFile: string, flags: Flags) => {
+  const { invoke } = await import("../../invoke/index.ts");
+  const { set: settings, state, namespace, output } = flags;
+  const dryRun = Boolean(flags.dryRun || state);
+  const log = loggerFor(flags);
+  const failures: string[] = [];
+  for await (const reply of invoke({ source, settings, eventFile, state, cluster: flags, dryRun, namespace, log })) {
+    const { writes = [], message, reason } = reply.data;
+    const event = structuredEvent({ ...reply, data: fitReplyData(reply.data) });
+    if (!output) printLines(writes.length > 0 ? writes.map(describeWrite) : ["no writes"]);
+    printJson(output ? { dryRun, writes, reply: event } : event);
+    if (reply.type === EventType.reconcileFailed) failures.push(`${describeRef(reply.data)}: ${message ?? reason}`);
+  }
+  if (failures.length > 0) throw new Error(failures.join("; "));
 });

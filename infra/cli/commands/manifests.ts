@@ -1,5 +1,6 @@
 import { Option } from "commander";
 import type { Request } from "../../deploy/manifests/request.ts";
+import { loadFunctions } from "../../loader/index.ts";
 import {
   certDirOption,
   defineCommand,
@@ -7,15 +8,13 @@ import {
   namespaceOption,
   type OutputFlags,
   outputOption,
+  repeated,
   setOption,
-} from "../options.ts";
+} from "../flags.ts";
 import { printJson, printWarning } from "../output.ts";
 
 function repeatable(flags: string, description: string): Option {
-  return new Option(flags, `${description}; repeatable`).argParser((value: string, earlier: string[] = []) => [
-    ...earlier,
-    value,
-  ]);
+  return new Option(flags, `${description}; repeatable`).argParser(repeated());
 }
 
 export const manifestsCommand = defineCommand({
@@ -49,7 +48,6 @@ export const manifestsCommand = defineCommand({
     "unmoor manifests ./queue.ts --target kubernetes --image example.com/queue:1 -n queue-system --cert-manager",
   ],
 }).action(async (sources: string[], flags: Request & OutputFlags) => {
-  const { loadFunctions } = await import("../../loader/index.ts");
   const { planFor } = await import("../../deploy/manifests/request.ts");
   const { generateManifests } = await import("../../deploy/manifests/generate.ts");
   const { toYaml } = await import("../../deploy/manifests/yaml.ts");

@@ -1,5 +1,6 @@
 import { Argument } from "commander";
-import { defineCommand } from "../options.ts";
+import { forShell } from "../../shell.ts";
+import { defineCommand } from "../flags.ts";
 import { printLines } from "../output.ts";
 
 export const newCommand = defineCommand({
@@ -12,7 +13,6 @@ export const newCommand = defineCommand({
   examples: ["unmoor new website", "unmoor new ../operators/message-queue"],
 }).action(async (folder: string) => {
   const { createProject } = await import("../../scaffold/project.ts");
-  const { forShell } = await import("../../shell.ts");
   const files = await createProject(folder);
   const next = [forShell("cd", folder), "npm install", "npm test", "npm run dev"];
   const indent = (line: string): string => `  ${line}`;

@@ -1,6 +1,7 @@
 import { Argument, Option } from "commander";
-import type { ManualReport } from "../../../shared/host/manual-report.ts";
-import { readToken } from "../../../shared/host/token-file.ts";
+import type { ManualReport } from "../../../shared/host/index.ts";
+import { readToken } from "../../../shared/host/index.ts";
+import { findConnection } from "../../../shared/kube/kubeconfig.ts";
 import { describeRef } from "../../../shared/kube/objects.ts";
 import { isPathSegment } from "../../../shared/kube/paths.ts";
 import {
@@ -13,7 +14,7 @@ import {
   nonEmpty,
   type OutputFlags,
   outputOption,
-} from "../options.ts";
+} from "../flags.ts";
 import { describeWrite, printJson, printLines } from "../output.ts";
 
 interface Flags extends ClusterFlags, OutputFlags {
@@ -47,7 +48,7 @@ export const reconcileCommand = defineCommand({
     "unmoor reconcile clusters.cluster.x-k8s.io/prod --url http://127.0.0.1:8080 --dry-run -o json",
   ],
 }).action(async (target: string, flags: Flags) => {
-  const { requestReconcile } = await import("../../invoke/manual-trigger.ts");
+  const { requestReconcile } = await import("../../invoke/index.ts");
   const [kind = "", name = "", ...rest] = target.split("/");
   if (rest.length > 0 || !isPathSegment(kind) || !isPathSegment(name)) {
     throw new Error(`"${target}" is not KIND/NAME, such as cluster/prod`);
@@ -66,7 +67,6 @@ export const reconcileCommand = defineCommand({
 
 /** A kubeconfig is optional here, unless one was asked for. */
 async function contextNamespace(flags: ClusterFlags): Promise<string> {
-  const { findConnection } = await import("../../../shared/kube/kubeconfig.ts");
   try {
     return (await findConnection(flags)).namespace;
   } catch (error) {

@@ -1,5 +1,7 @@
 import { Argument, Option } from "commander";
 import { builtInFunctions } from "../../../functions/index.ts";
+import { connect } from "../../../shared/kube/client.ts";
+import { loadFunctions } from "../../loader/index.ts";
 import type { DialogueFlags } from "../../release/dialogue.ts";
 import {
   type ClusterFlags,
@@ -8,7 +10,7 @@ import {
   dryRunOption,
   namespaceOption,
   outputOption,
-} from "../options.ts";
+} from "../flags.ts";
 
 export function consentOptions(): Option[] {
   return [new Option("-y, --yes", "do not ask"), dryRunOption(), outputOption()];
@@ -30,8 +32,6 @@ export const releaseCommand = defineCommand({
   ],
   examples: ["unmoor release cluster/prod -n fleet --dry-run", "unmoor release secret/credentials -n shop --yes"],
 }).action(async (words: string[], flags: ClusterFlags & DialogueFlags & { namespace?: string }) => {
-  const { loadFunctions } = await import("../../loader/index.ts");
-  const { connect } = await import("../../../shared/kube/client.ts");
   const { resolveObject } = await import("../../../shared/kube/resolve.ts");
   const { prepareRelease } = await import("../../release/release.ts");
   const { conduct } = await import("../../release/dialogue.ts");

@@ -1,22 +1,17 @@
+import { run } from "../../runtime/index.ts";
+import { clusterOptions, defineCommand, functionArgument, logOptions, setOption } from "../flags.ts";
 import {
-  type ClusterFlags,
-  clusterOptions,
-  defineCommand,
-  functionArgument,
-  type ListenFlags,
-  type LogFlags,
+  listenerFrom,
   listenOptions,
-  loggerFor,
-  logOptions,
-  type SettingFlags,
-  setOption,
-  type WatchFlags,
-  type WebhookFlags,
+  metricsOption,
+  type RuntimeFlags,
+  runtimeFrom,
+  scaleOptions,
+  watcherFrom,
   watchOptions,
+  webhookFrom,
   webhookOptions,
-} from "../options.ts";
-import { metricsOption, scaleOptions } from "../scale-options.ts";
-import { stopSignal } from "../signals.ts";
+} from "../runtime-flags.ts";
 
 export const runCommand = defineCommand({
   name: "run",
@@ -40,21 +35,7 @@ export const runCommand = defineCommand({
     "unmoor run cluster ./queue.ts --port 8080 --context staging",
     "unmoor run cluster --leader-elect -n fleet --metrics-port 9090",
   ],
-}).action(
-  async (
-    sources: string[],
-    flags: ClusterFlags & ListenFlags & WatchFlags & LogFlags & SettingFlags & WebhookFlags,
-  ) => {
-    const log = loggerFor(flags);
-    const stopping = stopSignal(log);
-    const { loadFunctions } = await import("../../loader/index.ts");
-    const { connect } = await import("../../../shared/kube/client.ts");
-    const { runTogether } = await import("../../runtime/run.ts");
-    const { withTelemetry } = await import("../../runtime/telemetry.ts");
-    const { withWebhook } = await import("../../runtime/webhook.ts");
-
-    const functions = await loadFunctions(sources, flags.set);
-    const service = { functions, client: await connect(flags), flags, log, stopping };
-    await withTelemetry("run", service, (observed) => withWebhook(observed, () => runTogether(observed)));
-  },
-);
+}).action(async (sources: string[], flags: RuntimeFlags) => {
+  const runtime = await runtimeFrom(sources, flags);
+  await run({ ...runtime, listener: listenerFrom(flags), webhook: webhookFrom(flags), watcher: watcherFrom(flags) });
+});

@@ -1,6 +1,8 @@
 import { builtInFunctions } from "../../../functions/index.ts";
+import { connect } from "../../../shared/kube/client.ts";
+import { loadFunctions } from "../../loader/index.ts";
 import type { DialogueFlags } from "../../release/dialogue.ts";
-import { type ClusterFlags, clusterOptions, defineCommand, functionArgument } from "../options.ts";
+import { type ClusterFlags, clusterOptions, defineCommand, functionArgument } from "../flags.ts";
 import { consentOptions } from "./release.ts";
 
 export const uninstallCommand = defineCommand({
@@ -14,8 +16,6 @@ export const uninstallCommand = defineCommand({
   options: [...consentOptions(), ...clusterOptions()],
   examples: ["unmoor uninstall cluster --dry-run", "unmoor uninstall cluster ./queue.ts --yes --context staging"],
 }).action(async (sources: string[], flags: ClusterFlags & DialogueFlags) => {
-  const { loadFunctions } = await import("../../loader/index.ts");
-  const { connect } = await import("../../../shared/kube/client.ts");
   const { prepareUninstall } = await import("../../release/uninstall.ts");
   const { conduct } = await import("../../release/dialogue.ts");
 

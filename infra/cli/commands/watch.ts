@@ -1,25 +1,21 @@
 import { InvalidArgumentError, Option } from "commander";
+import { watch } from "../../runtime/index.ts";
+import { httpSink } from "../../watcher/deliver/http-sink.ts";
+import { readSinkBinding } from "../../watcher/deliver/sink-binding.ts";
+import { clusterOptions, defineCommand, functionArgument, httpUrl, logOptions, nonEmpty } from "../flags.ts";
 import {
-  type ClusterFlags,
-  clusterOptions,
-  defineCommand,
-  functionArgument,
-  httpUrl,
-  type ListenFlags,
-  type LogFlags,
+  listenerFrom,
   listenOptions,
-  loggerFor,
-  logOptions,
-  nonEmpty,
+  metricsOption,
+  type RuntimeFlags,
   replyTimeoutOption,
-  type WatchFlags,
+  runtimeFrom,
+  scaleOptions,
+  watcherFrom,
   watchOptions,
-} from "../options.ts";
-import { metricsOption, scaleOptions } from "../scale-options.ts";
-import { stopSignal } from "../signals.ts";
-import { keepHeapSmall } from "../tuning.ts";
+} from "../runtime-flags.ts";
 
-interface Flags extends ClusterFlags, ListenFlags, WatchFlags, LogFlags {
+interface Flags extends RuntimeFlags {
   sink: string;
   sinkTokenFile?: string;
 }
@@ -54,22 +50,18 @@ export const watchCommand = defineCommand({
     "unmoor watch cluster solrcloud --sink 'http://{function}.unmoor.svc' --sink-token-file token",
   ],
 }).action(async (sources: string[], flags: Flags) => {
-  keepHeapSmall();
-  const log = loggerFor(flags);
-  const stopping = stopSignal(log);
-  const { loadFunctions } = await import("../../loader/index.ts");
-  const { connect } = await import("../../../shared/kube/client.ts");
-  const { watchAlone } = await import("../../runtime/watch.ts");
-  const { withTelemetry } = await import("../../runtime/telemetry.ts");
-  const { readSinkBinding } = await import("../../watcher/deliver/sink-binding.ts");
-
-  const binding = readSinkBinding(process.env, flags.sinkTokenFile);
-  const functions = await loadFunctions(sources);
-  const service = { functions, client: await connect(flags), flags, log, stopping };
-  await withTelemetry("watch", service, (observed) => watchAlone(observed, flags.sink, binding));
+  const deliver = httpSink(flags.sink, readSinkBinding(process.env, flags.sinkTokenFile));
+  const runtime = await runtimeFrom(sources, flags);
+  const listens = flags.port !== undefined || flags.host !== undefined || process.env.PORT;
+  await watch({
+    ...runtime,
+    deliver,
+    watcher: watcherFrom(flags),
+    listener: listens ? listenerFrom(flags) : undefined,
+  });
 });
 
-/** It stays text, because a parsed URL would escape the braces. */
+/** The sink stays text, because a parsed URL would escape the braces. */
 function sinkUrl(value: string): string {
   const example = value.replaceAll("{function}", "any");
   httpUrl(example);

@@ -1,3 +1,9 @@
+#!/usr/bin/env node
+// This folder is the command line, and this file becomes dist/cli.js. The folder holds flags and printing only. To follow
+// a command, start with its file in commands/, which parses the flags and calls the folder that does the work.
+//
+// What serve, watch and run need is imported statically, so that `serve --help` fills Node's compile cache with it when
+// an image is built. The other commands import their folders inside their actions, so that a start does not load them.
 import { checkCommand } from "./commands/check.ts";
 import { demoCommand } from "./commands/demo.ts";
 import { devCommand } from "./commands/dev.ts";
@@ -14,7 +20,7 @@ import { uninstallCommand } from "./commands/uninstall.ts";
 import { watchCommand } from "./commands/watch.ts";
 import { runProgram } from "./program.ts";
 
-// In the order of `--help`. A command imports what it needs inside its action, so that it costs the others nothing.
+// `--help` lists them in this order.
 void runProgram([
   demoCommand,
   devCommand,

@@ -1,0 +1,193 @@
+// The flags of serve, watch, run and dev, and how they become the options of infra/runtime.
+import { InvalidArgumentError, Option } from "commander";
+import { connect } from "../../shared/kube/client.ts";
+import { parseSelector, type Selection } from "../../shared/kube/selector-syntax.ts";
+import { messageOf } from "../../shared/text.ts";
+import { loadFunctions } from "../loader/index.ts";
+import {
+  DEFAULT_WEBHOOK_PORT,
+  type ListenerOptions,
+  type ReplicaOptions,
+  type RuntimeOptions,
+  type WebhookOptions,
+} from "../runtime/index.ts";
+import type { LeaseName } from "../watcher/leader/lease.ts";
+import type { Shard } from "../watcher/route/scope.ts";
+import {
+  afterEquals,
+  type ClusterFlags,
+  certDirOption,
+  type LogFlags,
+  loggerFor,
+  nonEmpty,
+  repeated,
+  type SettingFlags,
+} from "./flags.ts";
+import { stopSignal } from "./signals.ts";
+
+const LABEL = "[a-z0-9]([a-z0-9-]*[a-z0-9])?";
+const NAMESPACE = new RegExp(`^(?=.{1,63}$)${LABEL}$`);
+const NAME = new RegExp(`^(?=.{1,253}$)${LABEL}(\\.${LABEL})*$`);
+
+export const DEFAULT_HOST = "127.0.0.1";
+
+/** Each command declares only those that it has a use for. */
+export interface RuntimeFlags extends ClusterFlags, LogFlags, SettingFlags {
+  port?: number;
+  host?: string;
+  allowSender?: string[];
+  audience?: string;
+  allowUnauthenticatedEvents?: boolean;
+  maxRequests?: number;
+  webhookPort?: number;
+  webhookCertDir?: string;
+  concurrency?: number;
+  resyncSeconds?: number;
+  replyTimeoutSeconds?: number;
+  namespace?: string[];
+  selector?: Selection;
+  shard?: Shard;
+  leaderElect?: boolean;
+  lease?: LeaseName;
+  metricsPort?: number;
+}
+
+export function listenOptions(defaultPort: string): Option[] {
+  return [
+    new Option("--port <N>", `the port to listen on; 0 picks a free one (default: ${defaultPort})`).argParser(port),
+    new Option("--host <ADDRESS>", `the address to listen on (default: ${DEFAULT_HOST})`).argParser(nonEmpty),
+    new Option(
+      "--allow-sender <USERNAME>",
+      "take events from this Kubernetes user; repeatable; may end in *",
+    ).argParser(repeated(nonEmpty)),
+    new Option("--audience <TEXT>", "what a sender's token must be issued for (default: unmoor)").argParser(nonEmpty),
+    new Option("--allow-unauthenticated-events", "take events from anybody; manual runs still need a token").conflicts(
+      "allowSender",
+    ),
+    new Option("--max-requests <N>", "answer 429 beyond this many at once (default: 128)").argParser(positiveInteger),
+  ];
+}
+
+export function webhookOptions(): Option[] {
+  const fallback = `${DEFAULT_WEBHOOK_PORT} with --webhook-cert-dir, else the one that install registered`;
+  return [
+    new Option("--webhook-port <N>", `the port for admission, over TLS (default: ${fallback})`).argParser(port),
+    certDirOption("serve admission with this folder's tls.crt and tls.key (default: the ones that install made)"),
+  ];
+}
+
+export function watchOptions(): Option[] {
+  return [
+    new Option("--concurrency <N>", "the most objects to work on at once (default: 16)").argParser(positiveInteger),
+    new Option("--resync-seconds <N>", "how often an unchanged object is looked at (default: 600)").argParser(
+      positiveInteger,
+    ),
+  ];
+}
+
+export function replyTimeoutOption(): Option {
+  const description = "how long after a broker took an event it is sent again, if no reply has come (default: 60)";
+  return new Option("--reply-timeout-seconds <N>", description).argParser(positiveInteger);
+}
+
+export function scaleOptions(): Option[] {
+  return [
+    new Option("-n, --namespace <NAME>", "watch only this namespace; repeatable (default: all)").argParser(
+      repeated(afterEquals(namespace)),
+    ),
+    new Option("-l, --selector <SELECTOR>", "look after only the objects with these labels, as in kubectl").argParser(
+      selector,
+    ),
+    new Option("--shard <I/N>", "look after one of N shares of the objects; I counts from 0").argParser(shard),
+    new Option("--leader-elect", "work only while holding a Lease, so that other replicas can stand by"),
+    new Option("--lease <NAMESPACE/NAME>", "that Lease (default: named after the work, in the context's namespace)")
+      .argParser(lease)
+      .implies({ leaderElect: true }),
+  ];
+}
+
+export function metricsOption(): Option {
+  return new Option("--metrics-port <N>", "serve Prometheus metrics at /metrics on this port").argParser(port);
+}
+
+/** Loads the functions, connects to the cluster, and starts to listen for the signal to stop. */
+export async function runtimeFrom(sources: readonly string[], flags: RuntimeFlags): Promise<RuntimeOptions> {
+  const { host = DEFAULT_HOST, metricsPort } = flags;
+  const log = loggerFor(flags);
+  const stopping = stopSignal(log);
+  const functions = await loadFunctions(sources, flags.set);
+  return { functions, client: await connect(flags), log, stopping, host, telemetry: { metricsPort } };
+}
+
+/** The port is that of `--port`, else that of the variable PORT, else `defaultPort`. */
+export function listenerFrom(flags: RuntimeFlags, defaultPort = 0): ListenerOptions {
+  const { allowSender: allowSenders, audience, allowUnauthenticatedEvents, maxRequests } = flags;
+  const port = flags.port ?? portVariable() ?? defaultPort;
+  // A command that is content with any port must not fail because another process read the same PORT.
+  const orFreePort = flags.port === undefined && defaultPort === 0;
+  return { port, orFreePort, allowSenders, audience, allowUnauthenticatedEvents, maxRequests };
+}
+
+export function webhookFrom({ webhookPort, webhookCertDir }: RuntimeFlags): WebhookOptions {
+  return { port: webhookPort, certDir: webhookCertDir };
+}
+
+export function watcherFrom(flags: RuntimeFlags): ReplicaOptions {
+  const { concurrency, resyncSeconds, replyTimeoutSeconds, namespace, selector, shard, lease } = flags;
+  const scope = { namespaces: namespace && [...new Set(namespace)], selector, shard };
+  return {
+    concurrency,
+    resyncSeconds,
+    replyTimeoutSeconds,
+    scope,
+    election: flags.leaderElect ? { lease } : undefined,
+  };
+}
+
+function portVariable(): number | undefined {
+  const { PORT } = process.env;
+  if (!PORT) return undefined;
+  if (isPort(PORT)) return Number(PORT);
+  throw new Error(`the variable PORT must be a number from 0 to 65535, not "${PORT}"`);
+}
+
+function isPort(text: string): boolean {
+  return /^\d+$/.test(text) && Number(text) <= 65535;
+}
+
+function port(value: string): number {
+  if (isPort(value)) return Number(value);
+  throw new InvalidArgumentError("A port is a number from 0 to 65535.");
+}
+
+function positiveInteger(value: string): number {
+  if (/^[1-9]\d{0,5}$/.test(value)) return Number(value);
+  throw new InvalidArgumentError("It must be a whole number from 1 to 999999.");
+}
+
+function namespace(value: string): string {
+  if (NAMESPACE.test(nonEmpty(value))) return value;
+  throw new InvalidArgumentError("That cannot be a namespace's name. For several, repeat the flag.");
+}
+
+function selector(value: string, earlier: Selection | undefined): Selection {
+  if (earlier) throw new InvalidArgumentError("Give one selector, with commas between its terms.");
+  const text = afterEquals(nonEmpty)(value);
+  try {
+    return parseSelector(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`${messageOf(error)}.`);
+  }
+}
+
+function shard(value: string): Shard {
+  const [, index, count] = /^(\d{1,4})\/(\d{1,4})$/.exec(value) ?? [];
+  if (Number(index) < Number(count)) return { index: Number(index), count: Number(count) };
+  throw new InvalidArgumentError("Write I/N with I from 0 to N-1: the shards of three are 0/3, 1/3 and 2/3.");
+}
+
+function lease(value: string): LeaseName {
+  const [namespace = "", name = "", ...rest] = value.split("/");
+  if (NAMESPACE.test(namespace) && NAME.test(name) && rest.length === 0) return { namespace, name };
+  throw new InvalidArgumentError("Write NAMESPACE/NAME, in lower-case letters, digits and dashes.");
+}

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { z } from "zod";
 import { type JsonObject, tryParseJson } from "../json.ts";
 import { describeIssues, truncate } from "../text.ts";
+import type { Connection } from "./kubeconfig.ts";
 
 const configSchema = z.object({
   apiVersion: z.string(),
@@ -23,21 +24,15 @@ const answerSchema = z.object({
 
 export type PluginCredential = z.infer<typeof answerSchema>["status"];
 
-const CLUSTER_INFO = [
-  "server",
-  "tls-server-name",
-  "insecure-skip-tls-verify",
-  "certificate-authority-data",
-  "proxy-url",
-];
-
-/** Runs a kubeconfig's `exec` plugin. KubeConfig's own runner has no time limit and cannot be stopped. */
+/**
+ * Runs a user's `exec` plugin. KubeConfig's own runner does not set KUBERNETES_EXEC_INFO, has no time limit, cannot be
+ * stopped, and runs a plugin again for every request if its answer has no expiry.
+ */
 export async function runExecPlugin(
-  exec: unknown,
-  cluster: JsonObject,
+  { cluster, user }: Connection,
   { timeoutMs, signal }: { timeoutMs: number; signal: AbortSignal },
 ): Promise<PluginCredential> {
-  const { data: config, error } = configSchema.safeParse(exec);
+  const { data: config, error } = configSchema.safeParse(user.exec);
   if (error) throw new Error(`the kubeconfig's ${describeIssues(error, ["exec"])}`);
   const spec = { interactive: false, ...(config.provideClusterInfo && { cluster: clusterInfo(cluster) }) };
   const env = {
@@ -64,8 +59,9 @@ export async function runExecPlugin(
     child.on("close", (code, killedBy) => resolve(code === 0 ? undefined : `ended with ${killedBy ?? `code ${code}`}`));
   });
   clearTimeout(timer);
-  // Without a pid it never started. Its own children may keep the pipes open after it has gone.
+  // A plugin without a pid never started.
   if (child.pid) child.kill("SIGKILL");
+  // The plugin's own children may keep the pipes open after it has gone.
   for (const pipe of [child.stdout, child.stderr]) pipe.destroy();
   // Standard output is never quoted, since it may hold a token.
   const status = answerSchema.safeParse(tryParseJson(stdout)).data?.status;
@@ -74,8 +70,15 @@ export async function runExecPlugin(
   throw new Error(`the plugin ${config.command} ${fault ?? "printed no token or certificate"}${said}`);
 }
 
-function clusterInfo(cluster: JsonObject): JsonObject {
+function clusterInfo(cluster: Connection["cluster"]): JsonObject {
   const extensions = (Array.isArray(cluster.extensions) ? cluster.extensions : []) as JsonObject[];
   const config = extensions.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension;
-  return { ...Object.fromEntries(CLUSTER_INFO.map((field) => [field, cluster[field]])), config };
+  return {
+    server: cluster.server,
+    "tls-server-name": cluster.tlsServerName,
+    "insecure-skip-tls-verify": cluster.skipTLSVerify,
+    "certificate-authority-data": cluster.caData,
+    "proxy-url": cluster.proxyUrl,
+    config,
+  };
 }

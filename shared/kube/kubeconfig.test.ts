@@ -1,6 +1,7 @@
 import { delimiter, join } from "node:path";
 import { expect, test } from "vitest";
 import { folderWith } from "../../test/support/loopback.ts";
+import { connect } from "./client.ts";
 import { findConnection } from "./kubeconfig.ts";
 
 function kubeconfig(name, { user = { token: name }, ...overrides } = {}) {
@@ -44,6 +45,17 @@ test("paths are relative to the file that has them, but a bare command is left f
   expect((await userIn("b")).exec).toEqual({ command: "login" });
 });
 
+test("impersonation that KubeConfig would drop is kept, so that it is refused", async () => {
+  const folder = folderWith({ config: kubeconfig("a", { user: { as: "ann", "as-groups": ["viewers"] } }) });
+  await expect(connect({ kubeconfig: join(folder, "config") })).rejects.toThrow("as-groups is not supported");
+});
+
+test("a faulty entry that is not used does no harm", async () => {
+  const clusters = [{ name: "broken" }, { name: "shared", cluster: { server: "https://127.0.0.1" } }];
+  const folder = folderWith({ config: kubeconfig("a", { clusters }) });
+  expect((await findConnection({ kubeconfig: join(folder, "config") })).cluster.server).toBe("https://127.0.0.1");
+});
+
 test("a KUBECONFIG that is missing leads to no other cluster", async () => {
   const folder = folderWith({ ".kube/config": kubeconfig("home") });
   const env = { HOME: folder, KUBECONFIG: join(folder, "missing"), KUBERNETES_SERVICE_HOST: "127.0.0.1" };
@@ -61,6 +73,8 @@ test.for([
   ['has no context named "b"', kubeconfig("a", { "current-context": "b" })],
   ['has no user named "a"', kubeconfig("a", { users: null })],
   ["needs an http(s) server URL", kubeconfig("a", { clusters: [{ name: "shared", cluster: { server: "x" } }] })],
+  ["names no cluster", kubeconfig("a", { contexts: [{ name: "a", context: {} }] })],
+  ["cannot be read", kubeconfig("a", { user: { "token-file": "/no/such/file" } })],
   ["it is not a mapping", "- a"],
   ["cannot read kubeconfig", "token: secret: ["],
 ])("a faulty file is named with the words %j, and not quoted", async ([words, content]) => {

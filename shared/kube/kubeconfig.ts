@@ -1,7 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
-import { isRecord, type JsonObject, tryParseJson } from "../json.ts";
+import type { Cluster, KubeConfig, User } from "@kubernetes/client-node";
+import { parse } from "yaml";
+import { isRecord, type JsonObject } from "../json.ts";
 import { messageOf } from "../text.ts";
 
 export interface ConnectionOptions {
@@ -13,91 +15,122 @@ export interface ConnectionOptions {
   serviceAccountFolder?: string;
 }
 
-/** One context of a kubeconfig, in the file's own spelling, with absolute paths. */
+/** KubeConfig drops these kinds of impersonation. They are kept so that they can be refused. */
+export const UNSUPPORTED_USER_FIELDS = ["as-groups", "as-uid", "as-user-extra"] as const;
+
+/** One context as KubeConfig reads it, with absolute paths. It drops `extensions` and `tokenFile`, so they are added. */
 export interface Connection {
-  cluster: JsonObject & { server: string };
-  user: JsonObject;
+  cluster: Partial<Cluster> & { server: string; extensions?: unknown };
+  user: Partial<User> & { tokenFile?: string } & { [field in (typeof UNSUPPORTED_USER_FIELDS)[number]]?: unknown };
   namespace: string;
 }
 
+interface KubeconfigFile {
+  path: string;
+  config: KubeConfig;
+  /** The file as it is written, for the fields that KubeConfig drops. */
+  content: JsonObject;
+}
+
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
-const PATH_FIELDS = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
+
+/** The library is large, so the commands that reach no cluster do not load it. */
+export async function newKubeConfig(): Promise<KubeConfig> {
+  const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
+  return new KubeConfig();
+}
 
 /**
- * Picks the connection as kubectl does. KubeConfig's own loader is not used: it refuses names that repeat across
- * files, drops `tokenFile`, and falls back to localhost:8080 when it finds nothing.
+ * Picks the connection as kubectl does. KubeConfig's `loadFromDefault` does not: it fails on a listed file that is
+ * missing and on names that repeat across files, and it falls back to localhost:8080 when it finds nothing.
  */
 export async function findConnection(options: ConnectionOptions = {}): Promise<Connection> {
   const { env = process.env, serviceAccountFolder = SERVICE_ACCOUNT } = options;
   const listed = env.KUBECONFIG ? env.KUBECONFIG.split(delimiter) : [join(env.HOME ?? homedir(), ".kube", "config")];
-  const files = options.kubeconfig ? [options.kubeconfig] : listed.filter((file) => existsSync(file));
-  if (files.length > 0) return selectContext(await Promise.all(files.map(readKubeconfig)), options.context);
+  const paths = options.kubeconfig ? [options.kubeconfig] : listed.filter((path) => existsSync(path));
+  if (paths.length > 0) return selectContext(await Promise.all(paths.map(loadFile)), options.context);
   if (env.KUBERNETES_SERVICE_HOST && !env.KUBECONFIG && !options.context) return inCluster(env, serviceAccountFolder);
   throw new Error(`no kubeconfig at ${listed.join(" or ")}; pass --kubeconfig or set KUBECONFIG`);
 }
 
-interface Kubeconfig {
-  file: string;
-  content: JsonObject;
-}
-
-async function readKubeconfig(file: string): Promise<Kubeconfig> {
+async function loadFile(path: string): Promise<KubeconfigFile> {
+  const config = await newKubeConfig();
   try {
-    const text = readFileSync(file, "utf8");
-    // Pretty errors quote the offending line, which may hold a token.
-    const content: unknown = tryParseJson(text) ?? (await import("yaml")).parse(text, { prettyErrors: false }) ?? {};
+    // KubeConfig fails on an empty file, and its syntax errors quote the offending line, which may hold a token.
+    const content: unknown = parse(readFileSync(path, "utf8"), { prettyErrors: false }) ?? {};
     if (!isRecord(content)) throw new Error("it is not a mapping");
-    return { file, content };
+    // As in kubectl, a faulty entry matters only if it is used.
+    config.loadFromString(JSON.stringify(content), { onInvalidEntry: "filter" });
+    config.makePathsAbsolute(resolve(dirname(path)));
+    return { path, config, content };
   } catch (cause) {
-    throw new Error(`cannot read kubeconfig ${file}: ${messageOf(cause)}`, { cause });
+    throw new Error(`cannot read kubeconfig ${path}: ${messageOf(cause)}`, { cause });
   }
 }
 
-function selectContext(configs: Kubeconfig[], wanted: string | undefined): Connection {
-  const where = `kubeconfig ${configs.map(({ file }) => file).join(delimiter)}`;
-  const entry = (section: "context" | "cluster" | "user", name: unknown): JsonObject => {
-    for (const { file, content } of configs) {
-      const entries = content[`${section}s`];
-      const found: unknown = Array.isArray(entries) ? entries.find((item) => item?.name === name) : undefined;
-      if (isRecord(found)) return withAbsolutePaths(found[section], dirname(file));
-    }
-    throw new Error(`${where} has no ${section} named ${JSON.stringify(name)}`);
-  };
-  const name = wanted ?? configs.map(({ content }) => content["current-context"]).find(Boolean);
-  if (!name) throw new Error(`${where} has no current context; pass --context`);
-  const context = entry("context", name);
-  const cluster = entry("cluster", context.cluster);
-  const { server } = cluster;
-  if (typeof server !== "string" || !/^https?:\/\//.test(server) || !URL.canParse(server)) {
-    throw new Error(`${where}: cluster ${JSON.stringify(context.cluster)} needs an http(s) server URL`);
-  }
+function selectContext(files: KubeconfigFile[], wanted: string | undefined): Connection {
+  const name = wanted ?? files.map(({ config }) => config.getCurrentContext()).find(Boolean);
+  if (!name) throw new Error(`${describeFiles(files)} has no current context; pass --context`);
+  const context = findEntry(files, "context", name).config.getContextObject(name);
+  if (!context) throw new Error(`${describeFiles(files)}: context ${JSON.stringify(name)} names no cluster`);
   return {
-    cluster: { ...cluster, server },
-    user: context.user ? entry("user", context.user) : {},
-    namespace: String(context.namespace || "default"),
+    cluster: clusterNamed(files, context.cluster),
+    user: context.user ? userNamed(files, context.user) : {},
+    namespace: String(context.namespace ?? "default"),
   };
 }
 
-function withAbsolutePaths(section: unknown, folder: string): JsonObject {
-  const result = isRecord(section) ? { ...section } : {};
-  for (const field of PATH_FIELDS) {
-    const path = result[field];
-    if (typeof path === "string" && path) result[field] = resolve(folder, path);
+function clusterNamed(files: KubeconfigFile[], name: string): Connection["cluster"] {
+  const { config, written } = findEntry(files, "cluster", name);
+  const cluster = config.getCluster(name);
+  if (!cluster || !/^https?:\/\//.test(cluster.server) || !URL.canParse(cluster.server)) {
+    throw new Error(`${describeFiles(files)}: cluster ${JSON.stringify(name)} needs an http(s) server URL`);
   }
-  const { exec } = result;
-  if (isRecord(exec) && typeof exec.command === "string" && /[\\/]/.test(exec.command)) {
-    result.exec = { ...exec, command: resolve(folder, exec.command) };
-  }
-  return result;
+  const { name: _name, skipTLSVerify, ...fields } = cluster;
+  return { ...fields, ...(skipTLSVerify && { skipTLSVerify }), extensions: written.extensions };
 }
 
+function userNamed(files: KubeconfigFile[], name: string): Connection["user"] {
+  const { path, config, written } = findEntry(files, "user", name);
+  const user = config.getUser(name);
+  if (!user) throw new Error(`${describeFiles(files)}: the token-file of user ${JSON.stringify(name)} cannot be read`);
+  const { name: _name, exec, ...fields } = user;
+  const absolute = (file: unknown): string => resolve(dirname(path), String(file));
+  return {
+    ...fields,
+    ...Object.fromEntries(UNSUPPORTED_USER_FIELDS.map((field) => [field, written[field]])),
+    tokenFile: written.tokenFile ? absolute(written.tokenFile) : undefined,
+    // KubeConfig leaves a plugin's path relative to the working directory. A bare command is looked up in PATH.
+    exec: /[\\/]/.test(exec?.command) ? { ...exec, command: absolute(exec.command) } : exec,
+  };
+}
+
+/** The first file that has an entry of this name, and that entry as it is written there. */
+function findEntry(
+  files: KubeconfigFile[],
+  section: "context" | "cluster" | "user",
+  name: string,
+): KubeconfigFile & { written: JsonObject } {
+  for (const file of files) {
+    const entries = file.content[`${section}s`];
+    const entry = Array.isArray(entries) ? entries.find((item) => item?.name === name) : undefined;
+    if (entry) return { ...file, written: entry[section] ?? {} };
+  }
+  throw new Error(`${describeFiles(files)} has no ${section} named ${JSON.stringify(name)}`);
+}
+
+function describeFiles(files: KubeconfigFile[]): string {
+  return `kubeconfig ${files.map(({ path }) => path).join(delimiter)}`;
+}
+
+/** KubeConfig's `loadFromCluster` would send the token over plain HTTP if the port is 80, 8001 or 8080. */
 function inCluster(env: NodeJS.ProcessEnv, folder: string): Connection {
   const host = String(env.KUBERNETES_SERVICE_HOST);
   const namespaceFile = join(folder, "namespace");
   return {
     cluster: {
       server: `https://${host.includes(":") ? `[${host}]` : host}:${env.KUBERNETES_SERVICE_PORT ?? 443}`,
-      "certificate-authority": join(folder, "ca.crt"),
+      caFile: join(folder, "ca.crt"),
     },
     user: { tokenFile: join(folder, "token") },
     namespace: existsSync(namespaceFile) ? readFileSync(namespaceFile, "utf8").trim() : "default",

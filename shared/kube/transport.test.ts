@@ -8,6 +8,7 @@ import { folderWith, listen, selfSigned } from "../../test/support/loopback.ts";
 import { until } from "../../test/support/wait.ts";
 import { connect, KubeClient } from "./client.ts";
 import { isUnavailable, UnreachableError } from "./errors.ts";
+import { MAX_CONNECTIONS } from "./transport.ts";
 
 const identity = selfSigned("server");
 
@@ -23,7 +24,7 @@ async function start(handle = () => false) {
   const open = ({ user = {}, cluster = {}, ...options } = {}) => {
     const where = {
       server: `https://127.0.0.1:${port}`,
-      "certificate-authority-data": btoa(identity.cert),
+      caData: btoa(identity.cert),
       ...cluster,
     };
     const client = new KubeClient({ cluster: where, user, namespace: "default" }, options);
@@ -31,6 +32,16 @@ async function start(handle = () => false) {
     return Object.assign(client, { ask: (request) => client.transport.request({ path: "/", ...request }) });
   };
   return { port, sockets, open, count: () => count };
+}
+
+async function startProxy(port) {
+  const targets = [];
+  const proxy = createHttpServer().on("connect", (request, socket) => {
+    targets.push(request.url);
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    socket.pipe(connectTcp(port, "127.0.0.1").on("error", () => {})).pipe(socket);
+  });
+  return { proxyUrl: `http://127.0.0.1:${(await listen(proxy)).port}`, targets };
 }
 
 function advanceClock(seconds) {
@@ -53,13 +64,8 @@ describe("connections", () => {
 
   test("so does one tunnel through proxy-url", async () => {
     const { open, port } = await start();
-    const targets = [];
-    const proxy = createHttpServer().on("connect", (request, socket) => {
-      targets.push(request.url);
-      socket.write("HTTP/1.1 200 OK\r\n\r\n");
-      socket.pipe(connectTcp(port, "127.0.0.1").on("error", () => {})).pipe(socket);
-    });
-    const client = open({ cluster: { "proxy-url": `http://127.0.0.1:${(await listen(proxy)).port}` } });
+    const { proxyUrl, targets } = await startProxy(port);
+    const client = open({ cluster: { proxyUrl } });
     for (let round = 0; round < 10; round++) await client.ask();
     expect(targets).toEqual([`127.0.0.1:${port}`]);
   });
@@ -73,7 +79,7 @@ describe("connections", () => {
 
   test("a server with another certificate gets no request", async () => {
     const { open, count } = await start();
-    const client = open({ cluster: { "certificate-authority-data": btoa(selfSigned("other").cert) } });
+    const client = open({ cluster: { caData: btoa(selfSigned("other").cert) } });
     await expect(client.ask()).rejects.toThrow(/cannot reach the API server.*certificate/);
     expect(count()).toBe(0);
   });
@@ -120,7 +126,110 @@ describe("connections", () => {
   });
 });
 
+describe("the bound on connections", () => {
+  const times = (count, action) => Array.from({ length: count }, action);
+
+  /** A client whose every connection is busy with a request that the server holds until `release`. */
+  async function saturated(options) {
+    const held = [];
+    const server = await start((request, response) => request.url === "/held" && held.push(response));
+    const client = server.open(options);
+    const busy = Promise.allSettled(times(MAX_CONNECTIONS, () => client.ask({ path: "/held" })));
+    await vi.waitUntil(() => held.length === MAX_CONNECTIONS, { timeout: 30_000 });
+    return { ...server, client, busy, release: () => held.map((response) => response.end("{}")) };
+  }
+
+  test.for(["directly", "through a proxy"])("holds for 300 requests at once, sent %s", async (way) => {
+    const { open, port, sockets } = await start();
+    const client = open({ cluster: way === "directly" ? {} : { proxyUrl: (await startProxy(port)).proxyUrl } });
+    await Promise.all(times(300, () => client.ask()));
+    expect(sockets.length).toBeLessThanOrEqual(MAX_CONNECTIONS);
+  });
+
+  test("is not used up by watches", async () => {
+    const { open } = await start((request, response) => request.url === "/watch" && (response.write("{}") || true));
+    const client = open();
+    await Promise.all(times(MAX_CONNECTIONS + 1, () => client.transport.stream({ path: "/watch" })));
+    expect(await client.ask()).toEqual({ url: "/" });
+  });
+
+  test("does not delay a watch", async () => {
+    const { client } = await saturated();
+    expect((await client.transport.stream({ path: "/" })).statusCode).toBe(200);
+  });
+
+  test("makes a request wait without that counting towards its time limit", async () => {
+    const timeoutMs = 15_000;
+    const held = [];
+    const { open } = await start((request, response) => request.url === "/held" && held.push(response));
+    const client = open({ timeoutMs });
+    await client.ask();
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const answers = Promise.all(times(2 * MAX_CONNECTIONS, () => client.ask({ path: "/held" })));
+    // Each round takes two thirds of the limit, so the second ends well after the limit has passed.
+    for (let round = 0; round < 2; round++) {
+      while (held.length < MAX_CONNECTIONS) await new Promise(setImmediate);
+      vi.advanceTimersByTime((timeoutMs * 2) / 3);
+      for (const response of held.splice(0)) response.end("{}");
+    }
+    expect(await answers).toHaveLength(2 * MAX_CONNECTIONS);
+  });
+
+  test("lets beforeSend stop a request after its wait", async () => {
+    let leads = true;
+    const beforeSend = () => {
+      if (!leads) throw new Error("no longer the leader");
+    };
+    const { client, release, count } = await saturated({ beforeSend });
+    const waiting = client.ask();
+    await new Promise(setImmediate);
+    leads = false;
+    release();
+    await expect(waiting).rejects.toThrow("no longer the leader");
+    expect(count()).toBe(MAX_CONNECTIONS);
+  });
+
+  test("lets a waiting request be aborted, or ended by closing the client", async () => {
+    const { client, busy, count } = await saturated();
+    const controller = new AbortController();
+    const [aborted, waiting] = [client.ask({ signal: controller.signal }), client.ask()];
+    controller.abort(new Error("enough"));
+    await expect(aborted).rejects.toThrow("enough");
+    await new Promise(setImmediate);
+    client.close();
+    await expect(waiting).rejects.toThrow(UnreachableError);
+    expect((await busy).filter(({ status }) => status === "rejected")).toHaveLength(MAX_CONNECTIONS);
+    expect(count()).toBe(MAX_CONNECTIONS);
+  });
+});
+
 describe("credentials in files", () => {
+  test.for([
+    [{ token: "written" }, "Bearer written"],
+    [{ username: "ann", password: "pw" }, `Basic ${btoa("ann:pw")}`],
+    [
+      { "auth-provider": { name: "gcp", config: { "access-token": "kept", expiry: "2999-01-01T00:00:00Z" } } },
+      "Bearer kept",
+    ],
+  ])("a kubeconfig's user %j is sent as %s", async ([user, authorization]) => {
+    const cluster = { server: `https://127.0.0.1:${(await start()).port}`, "certificate-authority": "ca.crt" };
+    const config = JSON.stringify({
+      contexts: [{ name: "a", context: { cluster: "a", user: "a" } }],
+      clusters: [{ name: "a", cluster }],
+      users: [{ name: "a", user }],
+    });
+    const kubeconfig = join(folderWith({ config, "ca.crt": identity.cert }), "config");
+    const client = await connect({ kubeconfig, context: "a" });
+    onTestFinished(() => client.close());
+    expect((await client.transport.request({ path: "/" })).authorization).toBe(authorization);
+  });
+
+  test("tls-server-name is the name that the server's certificate must have", async () => {
+    const client = (await start()).open({ cluster: { tlsServerName: "other.example" } });
+    await expect(client.ask()).rejects.toThrow(/does not match/);
+  });
+
   test("a rotated token is picked up in time, and at once after a 401", async () => {
     const tokenFile = join(folderWith({ token: "one\n" }), "token");
     let revoked = "";
@@ -138,7 +247,7 @@ describe("credentials in files", () => {
   test("a rotated certificate is presented on a new connection, and the old one closes", async () => {
     const folder = folderWith(selfSigned("one"));
     const { open, sockets } = await start();
-    const client = open({ user: { "client-certificate": join(folder, "cert"), "client-key": join(folder, "key") } });
+    const client = open({ user: { certFile: join(folder, "cert"), keyFile: join(folder, "key") } });
     expect((await client.ask()).name).toBe("one");
     for (const [name, content] of Object.entries(selfSigned("two"))) writeFileSync(join(folder, name), content);
     advanceClock(31);
@@ -157,7 +266,9 @@ describe("credentials in files", () => {
 
   test("impersonation that cannot be honoured is refused", async () => {
     const { open } = await start();
-    expect(() => open({ user: { as: "viewer", "as-groups": ["viewers"] } })).toThrow("as-groups is not supported");
+    expect(() => open({ user: { impersonateUser: "viewer", "as-groups": ["viewers"] } })).toThrow(
+      "as-groups is not supported",
+    );
   });
 });
 

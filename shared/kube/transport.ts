@@ -1,18 +1,16 @@
-import type { Agent, IncomingMessage } from "node:http";
-import { Agent as TlsAgent } from "node:https";
+import type { IncomingMessage } from "node:http";
+import { text } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
-import type { ConnectionOptions } from "node:tls";
-import { type AgentResponse, sendThroughAgent } from "../http/agent.ts";
-import { type HttpRequest, Pool, StaleConnection } from "../http/pool.ts";
+import { ConnectionLimit, StaleConnectionError, sendRequest } from "../http/index.ts";
 import { isRecord, tryParseJson } from "../json.ts";
 import { messageOf } from "../text.ts";
-import { type Access, Credentials } from "./credentials.ts";
+import { type AuthOptions, Credentials } from "./credentials.ts";
 import { ApiError, UnreachableError } from "./errors.ts";
 import type { Connection } from "./kubeconfig.ts";
 
 export interface ApiRequest {
   method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
-  /** Already escaped. */
+  /** Its segments are already escaped. */
   path: string;
   query?: Record<string, string | number | boolean | undefined>;
   accept?: string;
@@ -25,9 +23,9 @@ export interface ApiRequest {
 
 export interface TransportOptions {
   userAgent?: string;
-  /** For each attempt: until the whole body has come, or a stream's headers. */
+  /** The limit for each attempt, from when it has a connection until the whole body or a stream's headers have come. */
   timeoutMs?: number;
-  /** For a kubeconfig's exec plugin, which may be waiting for a person to log in. */
+  /** The limit for a kubeconfig's exec plugin, which may be waiting for a person to log in. */
   pluginTimeoutMs?: number;
   /** Called right before each attempt, which it can prevent by throwing. */
   beforeSend?(): void;
@@ -41,37 +39,38 @@ export interface Exchanged {
   path: string;
   /** Absent when no answer came. */
   status?: number;
-  /** By `performance.now()`. */
+  /** On the clock of `performance.now()`. */
   startedAt: number;
 }
 
+interface ApiResponse {
+  status: number;
+  message: IncomingMessage;
+  /** Parsed if it is JSON. It is absent for a stream, which the caller reads from `message`. */
+  body?: unknown;
+}
+
+/** A pass may read hundreds of children at once, and a load balancer may allow a client only 100 connections. */
+export const MAX_CONNECTIONS = 32;
 const MAX_ATTEMPTS = 5;
 const MAX_RETRY_AFTER_S = 10;
 
-/** HTTP to one API server: credentials, kept-alive connections, timeouts and Retry-After. */
+/** HTTP to one API server: credentials, a bounded number of kept-alive connections, timeouts and Retry-After. */
 export class Transport {
   readonly server: URL;
   readonly #credentials: Credentials;
-  readonly #userAgent: string;
-  readonly #timeoutMs: number;
-  readonly #hooks: Pick<TransportOptions, "beforeSend" | "onExchange">;
-  readonly #basePath: string;
-  /** Stands in for the credentials' agent, and is replaced with it when the certificate changes. */
-  #direct?: { agent: Agent; pool: Pool };
+  readonly #options: TransportOptions;
+  readonly #limit = new ConnectionLimit(MAX_CONNECTIONS);
 
   constructor(connection: Connection, options: TransportOptions = {}) {
-    const { userAgent = "unmoor", timeoutMs = 15_000, pluginTimeoutMs = 60_000 } = options;
     this.server = new URL(connection.cluster.server);
-    this.#basePath = this.server.pathname.replace(/\/$/, "");
-    this.#credentials = new Credentials(connection, pluginTimeoutMs);
-    this.#userAgent = userAgent;
-    this.#timeoutMs = timeoutMs;
-    this.#hooks = options;
+    this.#credentials = new Credentials(connection, options.pluginTimeoutMs ?? 60_000);
+    this.#options = options;
   }
 
   /** The parsed body, or its text if it is not JSON. Throws ApiError or UnreachableError. */
   async request<T = unknown>(request: ApiRequest): Promise<T> {
-    return bodyOf(await this.#send(request, false)) as T;
+    return (await unlessAborted(this.#send(request, false), request.signal)).body as T;
   }
 
   /** Refuses anything but a JSON object, lest a proxy's login page be read as "there is nothing". */
@@ -81,104 +80,91 @@ export class Transport {
     throw new UnreachableError(`the answer from ${this.server.origin} to ${request.path} is no Kubernetes object`);
   }
 
-  /** The open response. Noticing that it has gone silent is up to the caller. */
+  /** The open response, which does not count towards the bound on connections. The caller must notice if it stalls. */
   async stream(request: ApiRequest): Promise<IncomingMessage> {
-    const { stream, status } = await this.#send(request, true);
-    if (stream) return stream;
+    const { status, message } = await unlessAborted(this.#send(request, true), request.signal);
+    if (status === 200) return message;
     throw new UnreachableError(`the answer from ${this.server.origin} to ${request.path} is ${status}, and no stream`);
   }
 
+  /** Fails the requests that are waiting or in flight. Later ones open new connections. */
   close(): void {
+    this.#limit.cancelWaiting(new UnreachableError(`the client for ${this.server.origin} was closed`));
     this.#credentials.close();
-    this.#direct?.pool.close();
   }
 
-  async #send(request: ApiRequest, streaming: boolean): Promise<AgentResponse> {
-    const verb = streaming ? "WATCH" : (request.method ?? "GET");
+  /** Repeats a request after a stale connection, a first 401, or a 429. */
+  async #send(request: ApiRequest, streaming: boolean): Promise<ApiResponse> {
+    const { method = "GET", path, signal, repeatable = method !== "POST" } = request;
     let refreshed = false;
     for (let attempt = 1; ; attempt++) {
-      const access = this.#credentials.access();
-      const granted = await unlessAborted(access, request.signal).catch((cause: unknown) => {
-        request.signal?.throwIfAborted();
+      const credentials = this.#credentials.current();
+      const auth = await credentials.catch((cause: unknown) => {
         throw new UnreachableError(`no credentials for ${this.server.origin}: ${messageOf(cause).trim()}`, { cause });
       });
-      this.#hooks.beforeSend?.();
-      const startedAt = performance.now();
-      let response: AgentResponse;
-      try {
-        response = await this.#exchange(request, granted, streaming);
-      } catch (cause) {
-        request.signal?.throwIfAborted();
-        this.#hooks.onExchange?.({ verb, path: request.path, startedAt });
-        const { repeatable = request.method !== "POST" } = request;
-        if (cause instanceof StaleConnection && repeatable && attempt < MAX_ATTEMPTS) continue;
-        throw new UnreachableError(`cannot reach the API server at ${this.server.origin}: ${messageOf(cause)}`, {
-          cause,
-        });
-      }
-      const { status, headers } = response;
-      this.#hooks.onExchange?.({ verb, path: request.path, status, startedAt });
+      const send = (): Promise<ApiResponse> => this.#attempt(request, auth, streaming);
+      const response = await (streaming ? send() : this.#limit.run(send)).catch((error: unknown) => {
+        const stale = error instanceof UnreachableError && error.cause instanceof StaleConnectionError;
+        if (!stale || !repeatable || attempt >= MAX_ATTEMPTS) throw error;
+      });
+      if (!response) continue;
+      const { status, message, body } = response;
       if (status < 300) return response;
       if (status === 401 && !refreshed) {
         refreshed = true;
-        this.#credentials.reject(access);
+        this.#credentials.invalidate(credentials);
       } else if (status === 429 && attempt < MAX_ATTEMPTS) {
-        const seconds = Math.min(Number(headers["retry-after"]) || 1, MAX_RETRY_AFTER_S);
-        await delay(seconds * (1000 + Math.random() * 200), undefined, { signal: request.signal });
+        const seconds = Math.min(Number(message.headers["retry-after"]) || 1, MAX_RETRY_AFTER_S);
+        await delay(seconds * (1000 + Math.random() * 200), undefined, { signal });
       } else {
-        throw new ApiError(status, `${request.method ?? "GET"} ${request.path}`, bodyOf(response));
+        throw new ApiError(status, `${method} ${path}`, body);
       }
     }
   }
 
-  #exchange(request: ApiRequest, { agent, headers, options }: Access, streaming: boolean): Promise<AgentResponse> {
-    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
-    const outgoing: HttpRequest = {
-      method: request.method ?? "GET",
-      path: `${this.#basePath}${request.path}${queryOf(request)}`,
-      headers: {
-        "user-agent": this.#userAgent,
-        ...(headers as HttpRequest["headers"]),
-        accept: request.accept ?? "application/json",
-        "content-type": body && (request.contentType ?? "application/json"),
-      },
-      body,
-      timeoutMs: this.#timeoutMs,
-      signal: request.signal,
-    };
-    // A pool knows no proxy and no basic authentication, and sends only ASCII, which a user's name need not be.
-    const direct =
-      agent.constructor === TlsAgent && !options.auth && !this.server.username && !headers["Impersonate-User"];
-    if (streaming || !direct) return sendThroughAgent(this.server, { ...options, agent }, outgoing, streaming);
-    if (this.#direct?.agent !== agent) {
-      this.#direct?.pool.retire();
-      const tls = { ...(agent as TlsAgent).options, ...options } as ConnectionOptions;
-      this.#direct = { agent, pool: new Pool(this.server, { tls: { ...tls, path: undefined } }) };
+  async #attempt(request: ApiRequest, auth: AuthOptions, streaming: boolean): Promise<ApiResponse> {
+    const { method = "GET", path, signal, accept = "application/json", contentType = "application/json" } = request;
+    const { userAgent = "unmoor", timeoutMs = 15_000, beforeSend, onExchange } = this.#options;
+    const body = JSON.stringify(request.body) as string | undefined;
+    const headers = { "user-agent": userAgent, ...auth.headers, accept, "content-type": body && contentType };
+    const fullPath = `${this.server.pathname.replace(/\/$/, "")}${path}${queryOf(request)}`;
+    const outgoing = { ...auth, method, path: fullPath, headers, body, timeoutMs, signal };
+    signal?.throwIfAborted();
+    beforeSend?.();
+    const exchange = { verb: streaming ? "WATCH" : method, path, startedAt: performance.now() };
+    try {
+      const response = await sendRequest(this.server, outgoing, (message) => readResponse(message, streaming));
+      onExchange?.({ ...exchange, status: response.status });
+      return response;
+    } catch (cause) {
+      signal?.throwIfAborted();
+      onExchange?.(exchange);
+      const why = `cannot reach the API server at ${this.server.origin}: ${messageOf(cause)}`;
+      throw new UnreachableError(why, { cause });
     }
-    return this.#direct.pool.send(outgoing);
   }
 }
 
-function queryOf({ query }: ApiRequest): string {
-  let text = "";
-  for (const key in query) {
-    const value = query[key];
-    if (value !== undefined && value !== "") text += `${text ? "&" : "?"}${key}=${encodeURIComponent(value)}`;
-  }
-  return text;
+function queryOf({ query = {} }: ApiRequest): string {
+  const pairs = Object.entries(query).flatMap(([key, value = ""]) =>
+    value === "" ? [] : `${key}=${encodeURIComponent(value)}`,
+  );
+  return pairs.length > 0 ? `?${pairs.join("&")}` : "";
 }
 
-function bodyOf({ body }: AgentResponse): unknown {
-  const text = body.toString();
-  return tryParseJson(text) ?? text;
+async function readResponse(message: IncomingMessage, streaming: boolean): Promise<ApiResponse> {
+  const status = message.statusCode ?? 0;
+  if (streaming && status === 200) return { status, message };
+  const body = await text(message);
+  return { status, message, body: tryParseJson(body) ?? body };
 }
 
-/** Stops waiting, but leaves the work to the others who share it. */
+/** Rejects on abort at once, even while the request waits for credentials or a connection. */
 function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
-    signal.throwIfAborted();
     const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
     signal.addEventListener("abort", abort, { once: true });
     void work.then(resolve, reject).then(() => signal.removeEventListener("abort", abort));
   });

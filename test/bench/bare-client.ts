@@ -8,7 +8,7 @@ export type Send = (method: string, path: string, body?: unknown) => Promise<voi
 /** Node's own client, kept alive, so that no change to unmoor's moves the floor. It does not even parse the answers. */
 export async function bareClient(kubeconfig: string): Promise<Send> {
   const { cluster, user } = await findConnection({ kubeconfig });
-  const ca = readFileSync(String(cluster["certificate-authority"]));
+  const ca = readFileSync(String(cluster.caFile));
   const agent = new Agent({ keepAlive: true, secureContext: createSecureContext({ ca }) });
   const { hostname: host, port } = new URL(cluster.server);
   return (method, path, body) =>

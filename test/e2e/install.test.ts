@@ -239,7 +239,10 @@ describe.concurrent("the hold policy", () => {
   test("G3 a controller manager without per-controller credentials has to wait too", async ({ expect }) => {
     const member = await make("Secret", await cluster.namespace(), "member", { labels: { [HOLD_LABEL]: "secrets" } });
     const admin = await findConnection({ kubeconfig: cluster.plane.kubeconfig });
-    const client = new KubeClient({ ...admin, user: { ...admin.user, as: "system:kube-controller-manager" } });
+    const client = new KubeClient({
+      ...admin,
+      user: { ...admin.user, impersonateUser: "system:kube-controller-manager" },
+    });
     await expect(client.delete(refTo(member)).finally(() => client.close())).rejects.toThrow("unmoor holds");
   });
 

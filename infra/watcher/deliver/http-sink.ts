@@ -1,12 +1,19 @@
+import { Agent, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
+import { Agent as TlsAgent } from "node:https";
+import { createSecureContext } from "node:tls";
 import { decodeReply, encodeEvent } from "../../../shared/events/index.ts";
 import type { Reply, Trigger } from "../../../shared/events/protocol.ts";
 import { readToken } from "../../../shared/host/token-file.ts";
-import { Pool } from "../../../shared/http/pool.ts";
-import type { HttpResponse } from "../../../shared/http/response-parser.ts";
+import { ConnectionLimit, closeAll, sendRequest } from "../../../shared/http/index.ts";
 import { messageOf, truncate } from "../../../shared/text.ts";
 import { DEFAULT_TIMING } from "../timing.ts";
 import { type Deliver, RejectedError } from "./sender.ts";
 import type { SinkBinding } from "./sink-binding.ts";
+
+interface HttpSinkOptions extends SinkBinding {
+  timeoutMs?: number;
+  maxConnections?: number;
+}
 
 export interface HttpSink extends Deliver {
   /** Closes the connections. Idle ones do not keep a process alive. */
@@ -14,61 +21,73 @@ export interface HttpSink extends Deliver {
 }
 
 /** Where one function's events go. */
-interface Target {
+interface Destination {
   url: URL;
-  pool: Pool;
+  agent: Agent;
+  limit: ConnectionLimit;
   /** Until when it has asked for a pause. An overloaded function holds up no other. */
-  quietUntil: number;
+  pausedUntil: number;
 }
 
-const MAX_BODY_BYTES = 1024 * 1024;
+interface SinkResponse {
+  status: number;
+  headers: IncomingHttpHeaders;
+  body: Buffer;
+}
+
+/** The bound for each destination. The watcher's own concurrency is usually the lower one. */
+const MAX_CONNECTIONS = 256;
+const MAX_BODY_MIB = 1;
 /** What a platform answers while a function is starting or overloaded. */
-const PASSING_STATUSES = [408, 429, 502, 503, 504];
+const TRANSIENT_STATUSES = [408, 429, 502, 503, 504];
 const MAX_RETRY_AFTER_MS = 60_000;
 
 /**
  * Delivers by POSTing binary CloudEvents to a function host or a broker, over kept-alive connections.
  * `{function}` in the URL stands for the name of the event's function.
  */
-export function httpSink(sink: URL | string, options: SinkBinding & { timeoutMs?: number } = {}): HttpSink {
-  const { timeoutMs = DEFAULT_TIMING.deliveryTimeoutMs, extensions, ca, tokenFile } = options;
+export function httpSink(sink: URL | string, options: HttpSinkOptions = {}): HttpSink {
+  const { timeoutMs = DEFAULT_TIMING.deliveryTimeoutMs, maxConnections = MAX_CONNECTIONS } = options;
+  const { extensions, ca, tokenFile } = options;
   const { protocol } = new URL(sinkFor(sink, "any"));
   if (!/^https?:$/.test(protocol)) throw new Error(`the sink must be an http or https URL, not ${protocol}`);
-  const targets = new Map<string, Target>();
+  const destinations = new Map<string, Destination>();
 
-  function targetFor({ function: name = "" }: Trigger): Target {
+  function destinationFor({ function: name = "" }: Trigger): Destination {
     // A derived function, `FUNCTION.OBJECT`, is served by the function that it derives from.
     const href = sinkFor(sink, name.replace(/\..*/s, ""));
-    let target = targets.get(href);
-    if (!target) {
+    let destination = destinations.get(href);
+    if (!destination) {
       const url = new URL(href);
-      target = { url, pool: new Pool(url, { tls: { ca }, maxBodyBytes: MAX_BODY_BYTES }), quietUntil: 0 };
-      targets.set(href, target);
+      destination = { url, agent: agentFor(url, ca), limit: new ConnectionLimit(maxConnections), pausedUntil: 0 };
+      destinations.set(href, destination);
     }
-    return target;
+    return destination;
   }
 
-  function post({ url, pool }: Target, trigger: Trigger, signal: AbortSignal): Promise<HttpResponse> {
-    const event = encodeEvent(trigger, extensions);
-    const authorization = tokenFile ? `Bearer ${readToken(tokenFile)}` : basicAuthorization(url);
-    const headers = Object.assign(event.headers, { authorization, prefer: "reply" });
-    const request = { method: "POST", path: url.pathname + url.search, headers, body: event.body, timeoutMs, signal };
-    return pool.send(request).catch((cause: unknown) => {
-      // The origin alone, because the URL may hold a password.
+  function post({ url, agent, limit }: Destination, trigger: Trigger, signal: AbortSignal): Promise<SinkResponse> {
+    const { headers, body } = encodeEvent(trigger, extensions);
+    // Without a token, Node sends the URL's user and password, if it has them.
+    const authorization = tokenFile && `Bearer ${readToken(tokenFile)}`;
+    const request = { agent, method: "POST", headers: { ...headers, authorization, prefer: "reply" }, body };
+    const send = (): Promise<SinkResponse> => sendRequest(url, { ...request, timeoutMs, signal }, readResponse);
+    return limit.run(send).catch((cause: unknown) => {
+      // Only the origin is named, because the URL may hold a password.
       throw new Error(`cannot deliver to ${url.origin}: ${messageOf(cause)}`, { cause });
     });
   }
 
   async function deliver(trigger: Trigger, signal: AbortSignal): Promise<Reply | undefined> {
-    const target = targetFor(trigger);
+    const destination = destinationFor(trigger);
     // Failing frees the delivery's place for other work, which waiting here would not.
-    if (performance.now() < target.quietUntil) throw new Error(`${target.url.origin} asked for a pause`);
-    const { status, headers, body } = await post(target, trigger, signal);
-    if (status === 429 || status === 503) target.quietUntil = performance.now() + pauseMs(headers["retry-after"] ?? "");
+    if (performance.now() < destination.pausedUntil) throw new Error(`${destination.url.origin} asked for a pause`);
+    const { status, headers, body } = await post(destination, trigger, signal);
+    if (status === 429 || status === 503)
+      destination.pausedUntil = performance.now() + pauseMs(headers["retry-after"] ?? "");
     if (status >= 300) {
       const said = truncate(body.toString().trim(), 300);
       const message = `the sink answered ${status}${said && `: ${said}`}`;
-      throw PASSING_STATUSES.includes(status) ? new Error(message) : new RejectedError(message);
+      throw TRANSIENT_STATUSES.includes(status) ? new Error(message) : new RejectedError(message);
     }
     if (!headers["ce-type"] && !/^application\/cloudevents/i.test(headers["content-type"] ?? "")) return undefined;
     try {
@@ -80,7 +99,10 @@ export function httpSink(sink: URL | string, options: SinkBinding & { timeoutMs?
 
   return Object.assign(deliver, {
     close(): void {
-      for (const { pool } of targets.values()) pool.close();
+      for (const { agent, limit } of destinations.values()) {
+        limit.cancelWaiting(new Error("the client was closed"));
+        closeAll(agent);
+      }
     },
   });
 }
@@ -89,9 +111,21 @@ function sinkFor(sink: URL | string, name: string): string {
   return String(sink).replaceAll("{function}", encodeURIComponent(name));
 }
 
-function basicAuthorization({ username, password }: URL): string | undefined {
-  if (!username && !password) return undefined;
-  return `Basic ${Buffer.from(decodeURIComponent(`${username}:${password}`)).toString("base64")}`;
+function agentFor({ protocol }: URL, ca: string[] | undefined): Agent {
+  if (protocol === "http:") return new Agent({ keepAlive: true });
+  // Given `ca` itself, Node would parse the whole trust store again for each connection.
+  return new TlsAgent({ keepAlive: true, secureContext: createSecureContext({ ca }) });
+}
+
+async function readResponse(message: IncomingMessage): Promise<SinkResponse> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of message) {
+    size += chunk.length;
+    if (size > MAX_BODY_MIB * 1024 * 1024) throw new Error(`the answer is larger than ${MAX_BODY_MIB} MiB`);
+    chunks.push(chunk);
+  }
+  return { status: message.statusCode ?? 0, headers: message.headers, body: Buffer.concat(chunks) };
 }
 
 /** Retry-After is a number of seconds, or a date. */

@@ -1,0 +1,64 @@
+import { type Agent, request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpsRequest, type RequestOptions } from "node:https";
+
+export interface HttpRequest extends RequestOptions {
+  agent: Agent;
+  /** Those that are undefined are left out. */
+  headers: Record<string, string | undefined>;
+  body?: string;
+  timeoutMs: number;
+}
+
+/** The server closed a kept-alive connection just as it was reused, before any answer. */
+export class StaleConnectionError extends Error {
+  override readonly name = "StaleConnectionError";
+}
+
+/** Sends a request and gives the response to `read`. The time limit runs from now until `read` has finished. */
+export async function sendRequest<T>(
+  url: URL,
+  { headers, body, timeoutMs, ...options }: HttpRequest,
+  read: (response: IncomingMessage) => Promise<T>,
+): Promise<T> {
+  // Node does not declare the length of a DELETE's body by itself.
+  const all = Object.entries({ ...headers, "content-length": body && Buffer.byteLength(body) });
+  const outgoing = (url.protocol === "http:" ? httpRequest : httpsRequest)(url, {
+    ...options,
+    headers: Object.fromEntries(all.filter(([, value]) => value !== undefined)),
+  });
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    return await new Promise<T>((resolve, reject) => {
+      let answered = false;
+      timer = setTimeout(() => {
+        reject(new Error(`no answer within ${timeoutMs / 1000} s`));
+        // Whatever silenced this connection has most likely silenced the idle ones too.
+        closeIdle(options.agent);
+      }, timeoutMs);
+      outgoing.on("response", (response) => {
+        answered = true;
+        read(response).then(resolve, reject);
+      });
+      outgoing.on("error", (error: NodeJS.ErrnoException) => {
+        const stale = outgoing.reusedSocket && !answered && (error.code === "ECONNRESET" || error.code === "EPIPE");
+        reject(stale ? new StaleConnectionError(error.message) : error);
+      });
+      outgoing.end(body);
+    });
+  } catch (error) {
+    outgoing.destroy();
+    throw error;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+export function closeIdle(agent: Agent): void {
+  for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+}
+
+/** Also fails the requests in flight. After `agent.destroy()` they would look stale, and be sent again. */
+export function closeAll(agent: Agent): void {
+  closeIdle(agent);
+  for (const socket of Object.values(agent.sockets).flat()) socket?.destroy(new Error("the client was closed"));
+}

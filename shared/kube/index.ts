@@ -1,0 +1,11 @@
+/**
+ * The Kubernetes client, which reads and writes any kind as plain JSON. The API classes of @kubernetes/client-node
+ * are not used: they open a connection for each request, and drop the fields that their models lack.
+ *
+ * Start at client.ts. It finds a kind's path through discovery.ts and sends requests through transport.ts. That
+ * library's KubeConfig reads kubeconfigs in kubeconfig.ts, and gives TLS settings and credentials in credentials.ts.
+ * objects.ts, selector.ts and errors.ts hold the plain types and helpers that the whole project uses.
+ *
+ * Import those files directly, so that code which only handles objects loads no client.
+ */
+export {};

@@ -1,6 +1,6 @@
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { blocksOf, ROOT } from "../support/manual.ts";
 import { TestProcess } from "../support/process.ts";
@@ -70,6 +70,17 @@ describe.for([
     expect(existsSync(join(user.cwd, "node_modules/vitest"))).toBe(false);
     const names = Object.keys(exports).flatMap((entry) => (entry === "./testing" ? [] : `unmoor${entry.slice(1)}`));
     await sh("node --input-type=module", { ...user, input: names.map((name) => `import "${name}";`).join("") });
+  });
+
+  test("the links in the installed README and manual lead to files in the package", ({ expect }) => {
+    const installed = join(user.cwd, "node_modules/unmoor");
+    const manual = readdirSync(join(installed, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : []));
+    const targets = ["README.md", ...manual].flatMap((page) => {
+      const links = readFileSync(join(installed, page), "utf8").matchAll(/\]\(([\w./-]+)[#)]/g);
+      return [...links].map(([, path]) => join(dirname(page), path));
+    });
+    expect(targets).toContain("docs/tutorial.md");
+    expect(targets.filter((file) => !existsSync(join(installed, file)))).toEqual([]);
   });
 
   if (withProject) describe("the tutorial's project", () => projectTests(user));

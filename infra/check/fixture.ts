@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { KubeClient, Propagation } from "../../shared/kube/client.ts";
 import { hasStatus } from "../../shared/kube/errors.ts";
 import {
@@ -11,6 +10,7 @@ import {
   objectKey,
   refTo,
 } from "../../shared/kube/objects.ts";
+import { poll } from "../poll.ts";
 import { inNamespace, type Sample } from "./sample.ts";
 import type { Sandbox } from "./sandbox.ts";
 
@@ -53,7 +53,7 @@ export class Fixture {
     await this.put({ apiVersion: "v1", kind: "Namespace", metadata: { name: this.namespace } });
     // Pods are refused until the namespace has its default ServiceAccount.
     const account = { apiVersion: "v1", kind: "ServiceAccount", namespace: this.namespace, name: "default" };
-    for (let tries = 0; tries < 1200 && !(await this.admin.get(account)); tries++) await delay(50);
+    await poll(() => this.admin.get(account), { timeoutMs: 60_000 });
     for (const input of this.#sample.inputs) this.inputs.push(await this.put(input));
   }
 
@@ -112,7 +112,7 @@ export class Fixture {
       if (ref.kind === "Namespace" && given.has(objectKey(ref))) continue;
       await this.editFinalizers(ref, () => []);
       await this.admin.delete(ref, { propagation: "Background" });
-      for (let tries = 0; tries < 600 && (await this.admin.get(ref)); tries++) await delay(50);
+      await poll(async () => !(await this.admin.get(ref)), { timeoutMs: 30_000 });
     }
   }
 

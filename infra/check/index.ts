@@ -1,5 +1,5 @@
 // `unmoor check` tries the guarantees on one function, by taking a sample object through create, update and delete many
-// times with faults. Start at check.ts, which runs the scenarios.
+// times with faults. Start at check.ts, which runs the scenarios. run.ts calls it for the command line.
 //
 // - sample.ts sorts the user's manifests, and sandbox.ts starts the control plane that all scenarios share.
 // - scenarios/ says what happens to the object. Each scenario gets a Trial (trial.ts), which stands in for the watcher and
@@ -7,7 +7,7 @@
 // - deletion-judge.ts judges a deletion. It compares what oracle.ts expects with what history.ts saw, using order.ts.
 //   state.ts compares the cluster with that of a run without faults.
 // - report.ts sums up the results.
-export { check } from "./check.ts";
 export { renderReport, reportOn } from "./report.ts";
+export { runCheck } from "./run.ts";
 export { subjectOf } from "./sample.ts";
 export { type Sandbox, startSandbox } from "./sandbox.ts";

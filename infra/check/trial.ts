@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { type PassResult, runPass, type Target } from "../../shared/engine/index.ts";
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey } from "../../shared/kube/objects.ts";
 import { type Logger, silentLogger } from "../../shared/log.ts";
 import { type Marker, markKey } from "../../shared/stored/index.ts";
+import { poll } from "../poll.ts";
 import { type Fault, type FaultMaker, FunctionProcess, type Interceptor, isWrite } from "./faults.ts";
 import { Fixture } from "./fixture.ts";
 import { type Guarantee, Violation } from "./guarantees.ts";
@@ -116,8 +116,7 @@ export class Trial {
       if (quietMs > stuckAfterMs || Date.now() > deadline) {
         throw missing ?? new Violation("G4", `the ${this.phase} never came to rest`);
       }
-      const resyncAt = Date.now() + RESYNC_MS;
-      while (!wrote && Date.now() < resyncAt && changes() === seen) await delay(40);
+      if (!wrote) await poll(() => changes() !== seen, { timeoutMs: RESYNC_MS });
     }
   }
 

@@ -14,7 +14,7 @@ export function printWarning(message: string): void {
   process.stderr.write(`warning: ${printable(message)}\n`);
 }
 
-/** `update Deployment shop/web: spec.replicas (why)`. */
+/** For example, `update Deployment shop/web: spec.replicas (why)`. */
 export function describeWrite({ verb, target, fields, why }: WriteRecord): string {
   return `${verb} ${target}${fields?.length ? `: ${fields.join(", ")}` : ""}${why ? ` (${why})` : ""}`;
 }

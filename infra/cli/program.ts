@@ -13,7 +13,7 @@ export async function runProgram(commands: readonly Command[]): Promise<never> {
     .addHelpText("after", '\nRun "unmoor COMMAND --help" for its options and examples.');
   for (const command of commands) program.addCommand(command.copyInheritedSettings(program));
 
-  // A reader that has gone, as after `| head`, is no reason to stop halfway.
+  // A closed pipe, as after `| head`, must not stop a command halfway through its writes.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   process.on("uncaughtException", (error) => {
     fail(error);

@@ -32,7 +32,7 @@ async function expectedStages({ client, namespace }: Demo): Promise<Record<strin
 async function verify(demo: Demo, stages: Record<string, ObjectRef[]>, cluster: ObjectRef): Promise<number> {
   const { client, recorder, screen } = demo;
   const members = [...Object.values(stages).flat(), cluster];
-  await demo.until("the watches to catch up", () => members.every((member) => recorder.timesOf(member).gone));
+  await demo.waitFor("the watches to catch up", () => members.every((member) => recorder.timesOf(member).gone));
   for (const member of members) if (await client.get(member)) throw new Error(`${member.name} is still there`);
 
   const entries = await demo.audit?.();
@@ -56,7 +56,7 @@ async function createCluster(demo: Demo, name: string): Promise<void> {
   const { client, namespace, screen } = demo;
   screen.line("you", `create Cluster ${name}, its infrastructure, its control plane and a MachineDeployment`);
   for (const manifest of sampleCluster({ namespace, name, workers: WORKERS })) await client.create(manifest);
-  await demo.until("every Machine to have a node", async () => {
+  await demo.waitFor("every Machine to have a node", async () => {
     const machines = await client.list({ group: CORE, kind: "Machine" }, { namespace });
     return machines.filter((machine) => valueAt(machine, ["status", "nodeRef"])).length === WORKERS + 1;
   });
@@ -78,25 +78,28 @@ export const provision: Scene = {
 export const teardownWithCrash: Scene = {
   title: "Its teardown, with a crash halfway",
   async play(demo) {
-    const { client, host, screen, tap } = demo;
+    const { client, host, screen, proxy } = demo;
     const stages = await expectedStages(demo);
     const cluster = await liveCluster(demo, NAME);
 
-    // The worst moment: the event that should start the next stage is lost with the process.
-    const before = tap.exchanges.length;
-    tap.beforeDelivery = async ({ type }) => {
+    // The crash comes at the worst moment: the event that should start the next stage is lost with the process.
+    const before = proxy.relayed.length;
+    proxy.beforeDelivery = async ({ type }) => {
       if (type !== EventType.stageCompleted) return;
-      tap.beforeDelivery = undefined;
+      proxy.beforeDelivery = undefined;
       await host.kill();
       screen.line("crash", "killed the function with SIGKILL, with the follow-up event on its way");
     };
     screen.line("you", `delete Cluster ${NAME}`);
     await client.delete(cluster, { propagation: "Background" });
-    await demo.until("the crash", () => !tap.beforeDelivery && tap.exchanges.slice(before).some(({ reply }) => !reply));
+    await demo.waitFor(
+      "the crash",
+      () => !proxy.beforeDelivery && proxy.relayed.slice(before).some(({ reply }) => !reply),
+    );
     await host.start();
     screen.line("crash", "started a new function process, which remembers nothing");
-    await demo.until("the teardown to complete", () =>
-      tap.exchanges.slice(before).some(({ reply }) => reply?.type === EventType.teardownCompleted),
+    await demo.waitFor("the teardown to complete", () =>
+      proxy.relayed.slice(before).some(({ reply }) => reply?.type === EventType.teardownCompleted),
     );
     await verify(demo, stages, cluster);
     return undefined;
@@ -116,7 +119,7 @@ export const foregroundWithStuckWorker: Scene = {
     await setFinalizer(demo, stuck, true);
     screen.line("you", `delete it with --cascade=foreground; somebody's finalizer keeps Machine ${stuck.name}`);
     await client.delete(cluster, { propagation: "Foreground" });
-    await demo.until("all but that worker to go", async () => {
+    await demo.waitFor("all but that worker to go", async () => {
       const [machine, ...rest] = await Promise.all([stuck, ...others].map((each) => client.get(each)));
       return machine?.metadata.finalizers?.length === 1 && !rest.some(Boolean);
     });

@@ -6,16 +6,13 @@ import { connect, type KubeClient } from "../../shared/kube/client.ts";
 import { hasStatus } from "../../shared/kube/errors.ts";
 import { describeRef, type KindRef, kindOf, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import { summarize } from "../../shared/text.ts";
-import type { ClusterFlags } from "../cli/flags.ts";
-import { holdPolicy } from "../deploy/hold-policy.ts";
-import { install } from "../deploy/install.ts";
-import type { AuditEntry } from "../local/audit.ts";
-import { startControlPlane } from "../local/control-plane.ts";
+import { holdPolicy, install } from "../deploy/index.ts";
+import { type AuditEntry, startControlPlane } from "../local/index.ts";
 import type { Screen } from "./screen.ts";
-import { until } from "./until.ts";
+import { waitFor } from "./wait.ts";
 
 /** The cluster in which the demo takes place. */
-export interface Venue {
+export interface DemoCluster {
   client: KubeClient;
   namespace: string;
   /** The flags that point another unmoor process at it. */
@@ -24,7 +21,12 @@ export interface Venue {
   audit?(): Promise<AuditEntry[]>;
 }
 
-export interface VenueOptions {
+export interface ExistingCluster {
+  kubeconfig: string;
+  context?: string;
+}
+
+export interface DemoClusterOptions {
   functions: readonly FunctionDefinition[];
   /** The CRDs of the stand-ins. */
   crds: readonly Manifest[];
@@ -45,7 +47,8 @@ export function kindDefinedBy({ spec }: Manifest): KindRef {
   return { group, kind: names.kind };
 }
 
-export async function localVenue({ functions, crds, screen, signal, defer }: VenueOptions): Promise<Venue> {
+export async function startLocalCluster(options: DemoClusterOptions): Promise<DemoCluster> {
+  const { functions, crds, screen, signal, defer } = options;
   const plane = await startControlPlane({
     crds: [...crds, ...functions.flatMap(withCompanions).map((fn) => generateCrd(fn))],
     signal,
@@ -59,11 +62,11 @@ export async function localVenue({ functions, crds, screen, signal, defer }: Ven
   return { client: plane.client, namespace: "demo", flags, audit: () => plane.audit() };
 }
 
-/** Somebody's own cluster. Whatever is created in it is removed again, and nothing that was there is changed. */
-export async function borrowedVenue(
-  { kubeconfig, context }: ClusterFlags & { kubeconfig: string },
-  options: VenueOptions,
-): Promise<Venue> {
+/** Whatever this creates in the user's cluster is removed again, and nothing that was there is changed. */
+export async function prepareExistingCluster(
+  { kubeconfig, context }: ExistingCluster,
+  options: DemoClusterOptions,
+): Promise<DemoCluster> {
   const { functions, crds, screen, signal, defer } = options;
   const client = await connect({ kubeconfig, context });
   defer(() => client.close());
@@ -87,8 +90,8 @@ export async function borrowedVenue(
     if (!(await present(manifest))) created.push(refTo(await client.create(manifest)));
   }
   const kinds = definitions.map(kindDefinedBy);
-  for (const kind of kinds) await until(`${kind.kind} to be served`, () => client.resource(kind), signal);
-  defer(() => releaseAll(client, kinds, namespace));
+  for (const kind of kinds) await waitFor(`${kind.kind} to be served`, () => client.resource(kind), signal);
+  defer(() => removeFinalizers(client, kinds, namespace));
   const flags = ["--kubeconfig", resolve(kubeconfig), ...(context ? ["--context", context] : [])];
   return { client, namespace, flags };
 }
@@ -107,8 +110,8 @@ async function refuseIfInUse(client: KubeClient, definitions: readonly Manifest[
   );
 }
 
-/** After an interruption nobody is left to remove finalizers. These objects stand for nothing, so nothing leaks. */
-async function releaseAll(client: KubeClient, kinds: readonly KindRef[], namespace: string): Promise<void> {
+/** Removes finalizers, which nobody else would after an interruption. No real machine is behind these objects. */
+async function removeFinalizers(client: KubeClient, kinds: readonly KindRef[], namespace: string): Promise<void> {
   for (const kind of kinds) {
     for (const object of await client.list(kind, { namespace, metadataOnly: true })) {
       await client.patch(refTo(object), { metadata: { finalizers: null, labels: null } }).catch((error: unknown) => {
@@ -123,6 +126,6 @@ async function removeAll(client: KubeClient, created: readonly ObjectRef[]): Pro
   const isNamespace = ({ kind }: ObjectRef): boolean => kind === "Namespace";
   for (const batch of [created.filter(isNamespace), created.filter((ref) => !isNamespace(ref))]) {
     for (const ref of batch) await client.delete(ref);
-    for (const ref of batch) await until(`${describeRef(ref)} to go`, async () => !(await client.get(ref)));
+    for (const ref of batch) await waitFor(`${describeRef(ref)} to go`, async () => !(await client.get(ref)));
   }
 }

@@ -1,56 +1,39 @@
-import { once } from "node:events";
-import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
-import { buffer } from "node:stream/consumers";
+import { proxy } from "hono/proxy";
 import { decodeReply, decodeTrigger } from "../../shared/events/index.ts";
 import type { Reply, Trigger } from "../../shared/events/protocol.ts";
+import { createApp, type Listener, listen } from "../../shared/host/index.ts";
+import { silentLogger } from "../../shared/log.ts";
 
-export interface Exchange {
+export interface RelayedEvent {
   trigger: Trigger;
-  /** Absent when the function gave no answer. */
+  /** This is absent when the function gave no answer. */
   reply?: Reply;
 }
 
 /** Sits between watcher and function, so that the demo can show their events. It changes none and retries none. */
-export class Tap {
-  /** The function's URL. */
-  target = "";
-  readonly exchanges: Exchange[] = [];
-  /** Awaited before an event is passed on. */
+export class EventProxy {
+  functionUrl = "";
+  readonly relayed: RelayedEvent[] = [];
+  /** This is awaited before an event is passed on. */
   beforeDelivery?: (trigger: Trigger) => Promise<void>;
-  readonly #onExchange: (exchange: Exchange) => void;
-  readonly #server = createServer((incoming, response) => {
-    this.#relay(incoming, response).catch(() => response.destroy());
-  });
 
-  constructor(onExchange: (exchange: Exchange) => void) {
-    this.#onExchange = onExchange;
-  }
-
-  /** Returns its URL. */
-  async listen(): Promise<string> {
-    await once(this.#server.listen(0, "127.0.0.1"), "listening");
-    return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
-  }
-
-  close(): void {
-    this.#server.close().closeAllConnections();
-  }
-
-  async #relay(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
-    const body = await buffer(incoming);
-    const exchange: Exchange = { trigger: decodeTrigger(incoming.headers, body) };
-    await this.beforeDelivery?.(exchange.trigger);
-    try {
-      const answer = await new Promise<IncomingMessage>((resolve, reject) => {
-        request(this.target, { method: "POST", headers: incoming.headers }, resolve).on("error", reject).end(body);
-      });
-      const content = await buffer(answer);
-      if (answer.statusCode === 200) exchange.reply = decodeReply(answer.headers, content);
-      response.writeHead(answer.statusCode ?? 502, answer.headers).end(content);
-    } finally {
-      this.exchanges.push(exchange);
-      this.#onExchange(exchange);
-    }
+  listen(onRelayed: (event: RelayedEvent) => void): Promise<Listener> {
+    const app = createApp({ log: silentLogger, ready: () => {} });
+    app.post("/", async ({ req }) => {
+      const [headers, body] = [req.header(), await req.text()];
+      const event: RelayedEvent = { trigger: decodeTrigger(headers, body) };
+      await this.beforeDelivery?.(event.trigger);
+      try {
+        const answer = await proxy(this.functionUrl, { method: "POST", headers, body });
+        if (answer.status === 200) {
+          event.reply = decodeReply(Object.fromEntries(answer.headers), await answer.clone().text());
+        }
+        return answer;
+      } finally {
+        this.relayed.push(event);
+        onRelayed(event);
+      }
+    });
+    return listen(app, { host: "127.0.0.1", port: 0 });
   }
 }

@@ -2,16 +2,16 @@ import collector from "../../functions/opentelemetry-collector/index.ts";
 import { valueAt } from "../../shared/json.ts";
 import { isDeleting, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import { messageOf } from "../../shared/text.ts";
-import { install } from "../deploy/install.ts";
-import type { AuditEntry } from "../local/audit.ts";
+import { install } from "../deploy/index.ts";
+import type { AuditEntry } from "../local/index.ts";
 import { collectorNamed, operatorVersion, solrCloud } from "./samples.ts";
 import { type Demo, type Scene, setFinalizer } from "./scene.ts";
 
 const PASSES = 20;
 const CLAIM = { group: "", kind: "PersistentVolumeClaim" };
 
-/** Gives unmoor's write requests from now on. */
-async function countWrites({ audit }: Demo): Promise<() => Promise<AuditEntry[]>> {
+/** Returns a function that lists the write requests which unmoor has made since this call. */
+async function recordWrites({ audit }: Demo): Promise<() => Promise<AuditEntry[]>> {
   if (!audit) throw new Error("this scene needs an audit log");
   const since = (await audit()).at(-1)?.sequence ?? 0;
   return async () =>
@@ -33,13 +33,13 @@ async function reconcileOften({ host }: Demo, fn: string, { namespace, name }: O
   }
 }
 
-function untilGone(demo: Demo, ref: ObjectRef): Promise<boolean> {
-  return demo.until(`${ref.kind} ${ref.name} to go`, async () => !(await demo.client.get(ref)));
+function waitUntilGone(demo: Demo, ref: ObjectRef): Promise<boolean> {
+  return demo.waitFor(`${ref.kind} ${ref.name} to go`, async () => !(await demo.client.get(ref)));
 }
 
 async function startCollector(demo: Demo, name: string): Promise<ObjectRef> {
   const ref = await create(demo, collectorNamed(name));
-  await demo.until("the collector's children", async () =>
+  await demo.waitFor("the collector's children", async () =>
     valueAt(await demo.client.get(ref), ["status", "observedGeneration"]),
   );
   return ref;
@@ -57,14 +57,14 @@ export const noRecreation: Scene = {
     const deployment = { apiVersion: "apps/v1", kind: "Deployment", namespace, name: "traces-collector" };
     const service = { ...deployment, apiVersion: "v1", kind: "Service" };
     await setFinalizer(demo, service, true);
-    const writes = await countWrites(demo);
+    const writes = await recordWrites(demo);
     screen.line("you", "delete it with --cascade=foreground; somebody's finalizer keeps its Service");
     await client.delete(ref, { propagation: "Foreground" });
-    await untilGone(demo, deployment);
+    await waitUntilGone(demo, deployment);
     screen.line("you", `the garbage collector has taken the Deployment; trigger ${PASSES} passes over HTTP`);
     await reconcileOften(demo, collector.name, ref);
     await setFinalizer(demo, service, false);
-    await untilGone(demo, ref);
+    await waitUntilGone(demo, ref);
     const creates = (await writes()).filter(({ code }) => code === 201);
     expectNone(creates, "objects were created during the deletion");
     return ["re-creation loop", `${creates.length} creates in ${PASSES} passes after the deletion timestamp`];
@@ -79,13 +79,13 @@ export const noHotLoop: Scene = {
     await create(demo, group);
     const ref = await create(demo, version);
     screen.line("you", "create one that needs a CRD which is not there, so that it stays Pending");
-    await demo.until(
+    await demo.waitFor(
       "it to settle",
       async () => valueAt(await client.get(ref), ["status", "reason"]) === "RequirementsNotMet",
     );
     await host.kill();
     await host.start();
-    const writes = await countWrites(demo);
+    const writes = await recordWrites(demo);
     screen.line("you", `restart the function, and trigger ${PASSES} passes`);
     await reconcileOften(demo, "cluster-service-version", ref);
     const written = await writes();
@@ -102,7 +102,10 @@ export const noMissingInput: Scene = {
     const config = await create(demo, configMap);
     const ref = await create(demo, cloud);
     const claims = async (): Promise<number> => (await client.list(CLAIM, { namespace })).length;
-    await demo.until("the StatefulSet's claims", async () => (await claims()) === valueAt(cloud, ["spec", "replicas"]));
+    await demo.waitFor(
+      "the StatefulSet's claims",
+      async () => (await claims()) === valueAt(cloud, ["spec", "replicas"]),
+    );
     const before = await claims();
     screen.line(
       "you",
@@ -112,7 +115,7 @@ export const noMissingInput: Scene = {
     const started = performance.now();
     const lingering = await client.delete(ref);
     if (!lingering || !isDeleting(lingering)) throw new Error("the SolrCloud had no finalizer");
-    await untilGone(demo, ref);
+    await waitUntilGone(demo, ref);
     const seconds = ((performance.now() - started) / 1000).toFixed(1);
     const left = await claims();
     if (left > 0) throw new Error(`${left} claims were left behind`);
@@ -131,7 +134,7 @@ export const noRefusedDelete: Scene = {
     await install(client, [collector], { webhook: { url } });
     screen.line("crash", "killed the function; its webhook is registered, and nothing answers there");
     const another = { ...collectorNamed("logs"), metadata: { name: "logs", namespace: demo.namespace } };
-    await demo.until("a create to be refused", () =>
+    await demo.waitFor("a create to be refused", () =>
       client.create(another, { dryRun: true }).then(
         () => false,
         (error: unknown) => messageOf(error).includes("failed calling webhook"),

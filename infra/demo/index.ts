@@ -1,21 +1,27 @@
+// This folder is `unmoor demo`, the guided run behind `npm start`. Start with `runDemo` at the end of this file, which
+// plays the scenes in cluster-scenes.ts and failure-scenes.ts. cluster.ts prepares the cluster, processes.ts starts
+// `serve` and `watch`, and event-proxy.ts and recorder.ts observe what they do, for screen.ts to print.
 import cluster from "../../functions/cluster/index.ts";
 import clusterServiceVersion from "../../functions/cluster-service-version/index.ts";
 import collector from "../../functions/opentelemetry-collector/index.ts";
 import solrcloud from "../../functions/solrcloud/index.ts";
-import { messageOf } from "../../shared/text.ts";
-import type { ClusterFlags } from "../cli/flags.ts";
-import { printWarning } from "../cli/output.ts";
-import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
-import { borrowedVenue, kindDefinedBy, localVenue, type VenueOptions } from "./cluster.ts";
+import { standInCrds, startStandInProvider } from "../local/index.ts";
+import {
+  type DemoClusterOptions,
+  type ExistingCluster,
+  kindDefinedBy,
+  prepareExistingCluster,
+  startLocalCluster,
+} from "./cluster.ts";
 import { foregroundWithStuckWorker, provision, teardownWithCrash } from "./cluster-scenes.ts";
-import { Tap } from "./event-proxy.ts";
+import { EventProxy } from "./event-proxy.ts";
 import { noHotLoop, noMissingInput, noRecreation, noRefusedDelete } from "./failure-scenes.ts";
 import { narrateEvents } from "./narration.ts";
-import { Processes, type Started } from "./processes.ts";
+import { Processes, type StartedCommand } from "./processes.ts";
 import { startRecorder } from "./recorder.ts";
-import type { Demo, Finding, Scene } from "./scene.ts";
+import type { AvoidedFailure, Demo, Scene } from "./scene.ts";
 import { Screen } from "./screen.ts";
-import { until } from "./until.ts";
+import { waitFor } from "./wait.ts";
 
 const OPENING: readonly Scene[] = [provision, teardownWithCrash];
 /** These count requests in the audit log, which only the local control plane has. */
@@ -27,15 +33,25 @@ const FAILURES: readonly Scene[] = [
   noRefusedDelete,
 ];
 const SHOWN_KINDS = ["MachineDeployment", "MachineSet", "Machine", "KubeadmControlPlane", "DevCluster"];
-/** Slow enough to follow. */
+/** Machines come and go slowly enough for a reader to follow. */
 const PROVIDER_DELAY_MS = 700;
 
-async function setUp(flags: ClusterFlags, options: VenueOptions, onCrash: (error: Error) => void): Promise<Demo> {
+export interface DemoOptions {
+  /** An existing cluster to use instead of a local control plane. */
+  existing?: ExistingCluster;
+  interrupted: AbortSignal;
+  onCleanUpError(error: unknown): void;
+}
+
+async function setUp(
+  existing: ExistingCluster | undefined,
+  options: DemoClusterOptions,
+  onCrash: (error: Error) => void,
+): Promise<Demo> {
   const { functions, screen, signal, defer } = options;
-  const { kubeconfig } = flags;
-  screen.heading(kubeconfig ? "Your cluster" : "A real control plane on loopback");
-  const venue = await (kubeconfig ? borrowedVenue({ ...flags, kubeconfig }, options) : localVenue(options));
-  const { client, namespace } = venue;
+  screen.heading(existing ? "Your cluster" : "A real control plane on loopback");
+  const demoCluster = await (existing ? prepareExistingCluster(existing, options) : startLocalCluster(options));
+  const { client, namespace } = demoCluster;
 
   const provider = startStandInProvider(client, { namespace, delayMs: PROVIDER_DELAY_MS });
   defer(() => provider.stop());
@@ -43,59 +59,58 @@ async function setUp(flags: ClusterFlags, options: VenueOptions, onCrash: (error
 
   const shown = standInCrds.map(kindDefinedBy).filter(({ kind }) => SHOWN_KINDS.includes(kind));
   const kinds = [...shown, { group: cluster.resource.group, kind: cluster.resource.kind }];
-  const resources = await Promise.all(kinds.map((kind) => until(kind.kind, () => client.resource(kind), signal)));
+  const resources = await Promise.all(kinds.map((kind) => waitFor(kind.kind, () => client.resource(kind), signal)));
   const recorder = await startRecorder(client, resources, namespace, (change, kind, name) =>
     screen.line("object", `${change.padEnd(8)} ${kind} ${name}`),
   );
   defer(() => recorder.stop());
 
-  const tap = new Tap(narrateEvents(screen));
-  const sink = await tap.listen();
-  defer(() => tap.close());
+  const proxy = new EventProxy();
+  const sink = await proxy.listen(narrateEvents(screen));
+  defer(() => sink.close());
   const processes = new Processes(signal, onCrash);
   defer(() => processes.stop());
   const names = functions.map(({ name }) => name);
-  let served: Started | undefined;
+  let served: StartedCommand | undefined;
   const host: Demo["host"] = {
-    url: () => tap.target,
+    url: () => proxy.functionUrl,
     kill: async () => served?.kill(),
     async start() {
-      served = await processes.start("serve", [...names, ...venue.flags]);
-      tap.target = served.url;
+      served = await processes.start("serve", [...names, ...demoCluster.flags]);
+      proxy.functionUrl = served.url;
     },
   };
-  await Promise.all([host.start(), processes.start("watch", [...names, ...venue.flags, "--sink", sink])]);
+  await Promise.all([host.start(), processes.start("watch", [...names, ...demoCluster.flags, "--sink", sink.url])]);
   screen.line("note", `two processes talk CloudEvents over HTTP: unmoor watch and unmoor serve`);
-  return { ...venue, screen, tap, recorder, host, until: (what, probe) => until(what, probe, signal) };
+  return { ...demoCluster, screen, proxy, recorder, host, waitFor: (what, probe) => waitFor(what, probe, signal) };
 }
 
 /** Plays every scene, and undoes everything however it ends. */
-export async function runDemo(flags: ClusterFlags, interrupted: AbortSignal): Promise<void> {
+export async function runDemo({ existing, interrupted, onCleanUpError }: DemoOptions): Promise<void> {
   const screen = new Screen();
   const crashed = new AbortController();
   const signal = AbortSignal.any([interrupted, crashed.signal]);
   const undos: (() => unknown)[] = [];
   const defer = (undo: () => unknown): void => void undos.unshift(undo);
   try {
-    const functions = flags.kubeconfig ? [cluster] : [cluster, collector, clusterServiceVersion, solrcloud];
+    const functions = existing ? [cluster] : [cluster, collector, clusterServiceVersion, solrcloud];
     const options = { functions, crds: standInCrds, screen, signal, defer };
-    const demo = await setUp(flags, options, (error) => crashed.abort(error));
-    const findings: Finding[] = [];
+    const demo = await setUp(existing, options, (error) => crashed.abort(error));
+    const avoided: AvoidedFailure[] = [];
     for (const scene of [...OPENING, ...(demo.audit ? FAILURES : [])]) {
       screen.detailed = OPENING.includes(scene);
       screen.heading(scene.title);
-      const finding = await scene.play(demo);
-      if (finding) findings.push(finding);
+      const failure = await scene.play(demo);
+      if (failure) avoided.push(failure);
     }
-    if (findings.length > 0) screen.heading("The classic failures, and what happened instead");
-    for (const [failure, observed] of findings) screen.line("check", `${failure.padEnd(19)}${observed}`);
+    if (avoided.length > 0) screen.heading("The classic failures, and what happened instead");
+    for (const [failure, observed] of avoided) screen.line("check", `${failure.padEnd(19)}${observed}`);
   } finally {
     for (const undo of undos) {
       try {
         await undo();
       } catch (error) {
-        printWarning(`could not clean up: ${messageOf(error)}`);
-        process.exitCode = 1;
+        onCleanUpError(error);
       }
     }
   }

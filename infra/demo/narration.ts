@@ -1,14 +1,14 @@
 import { EventType } from "../../shared/events/protocol.ts";
 
 import { summarize } from "../../shared/text.ts";
-import type { Exchange } from "./event-proxy.ts";
+import type { RelayedEvent } from "./event-proxy.ts";
 import type { Screen } from "./screen.ts";
 
 function shortType(type: string): string {
   return type.replace("dev.unmoor.", "");
 }
 
-function describe({ trigger, reply }: Exchange): string {
+function describe({ trigger, reply }: RelayedEvent): string {
   const sent = `${shortType(trigger.type)} → `;
   if (!reply) return `${sent}no answer; the watcher will send it again`;
   const { stage, message, writes = [] } = reply.data;
@@ -23,14 +23,14 @@ function describe({ trigger, reply }: Exchange): string {
 }
 
 /** Shows each event with its reply, but not the same line twice in a row. */
-export function narrateEvents(screen: Screen): (exchange: Exchange) => void {
+export function narrateEvents(screen: Screen): (event: RelayedEvent) => void {
   let last = "";
-  return (exchange) => {
-    const line = describe(exchange);
+  return (event) => {
+    const line = describe(event);
     const repeated = line === last;
     if (!repeated) screen.line("event", line);
     last = line;
-    const { reply } = exchange;
+    const { reply } = event;
     if (reply?.type === EventType.stageCompleted) screen.line("stage", `${reply.data.stage}: done`);
     if (reply?.type === EventType.teardownCompleted && !repeated) screen.line("stage", "every stage is done");
   };

@@ -2,17 +2,17 @@ import { existsSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { tryParseJson, valueAt } from "../../shared/json.ts";
-import { type Program, Supervisor } from "../local/supervisor.ts";
-import { until } from "./until.ts";
+import { type Program, Supervisor } from "../local/index.ts";
+import { waitFor } from "./wait.ts";
 
-export interface Started {
+export interface StartedCommand {
   /** Where it listens. */
   url: string;
-  /** With SIGKILL. */
+  /** Ends it with SIGKILL. */
   kill(): Promise<void>;
 }
 
-/** Other unmoor commands, each in a process of its own that cannot outlive this one. */
+/** Runs other unmoor commands, each in a process of its own that cannot outlive this one. */
 export class Processes {
   readonly #supervisor = new Supervisor(resolve(tmpdir(), "unmoor-demo-"));
   readonly #needed = new Set<Program>();
@@ -26,14 +26,14 @@ export class Processes {
   }
 
   /** Starts a command that listens, on a free port. */
-  async start(command: string, args: readonly string[]): Promise<Started> {
+  async start(command: string, args: readonly string[]): Promise<StartedCommand> {
     const name = `unmoor-${command}-${++this.#count}`;
     const all = [resolve(process.argv[1] ?? ""), command, ...args, "--port", "0", "--log-format", "json"];
     const program = this.#supervisor.run(name, process.execPath, all);
     this.#needed.add(program);
     void program.exited.then(({ how }) => this.#needed.has(program) && this.#onCrash(program.failure(how)));
     const log = join(this.#supervisor.folder, `${name}.log`);
-    const url = await until(`unmoor ${command} to listen`, () => listeningUrl(log), this.#signal);
+    const url = await waitFor(`unmoor ${command} to listen`, () => listeningUrl(log), this.#signal);
     return {
       url,
       kill: () => {

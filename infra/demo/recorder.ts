@@ -9,7 +9,7 @@ import { Reflector } from "../watcher/watch/reflector.ts";
 export type Change = "created" | "deleting" | "gone";
 
 export interface Recorder {
-  /** In resource versions. */
+  /** The times are resource versions. */
   timesOf(ref: ObjectRef): DeletionTimes;
   stop(): Promise<void>;
 }

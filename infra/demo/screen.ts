@@ -17,7 +17,7 @@ const STYLES = {
 export class Screen {
   readonly #started = performance.now();
   readonly #colour = process.stdout.isTTY && process.stdout.hasColors();
-  /** Whether to show every event and object, or only the story. */
+  /** Whether to show every event and object, or only the outline. */
   detailed = true;
 
   heading(text: string): void {

@@ -15,7 +15,7 @@ type Files = Partial<Record<(typeof NAMES)[number], string>>;
 export interface Certificates {
   folder: string;
   outcome: "created" | "updated" | "unchanged" | "kept";
-  /** In PEM. Without it the API server goes by its system's roots. */
+  /** The CA's certificate, in PEM. Without it the API server trusts its system's roots. */
   authority?: string;
   warning?: string;
 }
@@ -53,7 +53,7 @@ async function renew(files: Files, host: string, now: Date): Promise<Files> {
   const sound = issuer && serving?.verify(issuer.publicKey) && hasKey(serving, files["tls.key"]);
   if (serving && sound && covers(serving, host) && !expiresSoon(serving, now)) return {};
 
-  const { issueAuthority, issueServing } = await import("./issue.ts");
+  const { issueAuthority, issueServing } = await import("./issue-certificates.ts");
   const { "ca.crt": cert, "ca.key": key } = files;
   const authority: KeyPair = issuer && cert && key ? { cert, key } : await issueAuthority(AUTHORITY, now);
   // Another function may still be registered under an earlier name.
@@ -82,7 +82,7 @@ function check(files: Files, host: string, now: Date): Pick<Certificates, "autho
     !trusted && "there is no ca.crt, so the API server must already trust the issuer of tls.crt",
     expiresSoon(serving, now) && `tls.crt expires on ${serving.validTo}`,
   ];
-  // Written out again, so that a private key in the same file never reaches the cluster.
+  // The certificates are written out again, so that a private key in the same file never reaches the cluster.
   return { authority: roots.join("") || undefined, warning: warnings.filter(Boolean).join("; ") || undefined };
 }
 

@@ -6,14 +6,14 @@ import { HOLD_LABEL } from "../../shared/stored/index.ts";
 const NAME = "hold.unmoor.dev";
 const API_VERSION = "admissionregistration.k8s.io/v1";
 
-/** The last is who both controllers are on a cluster without per-controller credentials. */
+/** The garbage collector and the namespace controller. Without accounts of their own, both use the last name. */
 export const CASCADE_USERS = [
   "system:serviceaccount:kube-system:generic-garbage-collector",
   "system:serviceaccount:kube-system:namespace-controller",
   "system:kube-controller-manager",
 ];
 
-/** Never stored. The policy refuses a dry run of its creation, which shows anyone who installs that it is in force. */
+/** This object is never stored. The policy refuses a dry run of its creation, and so shows that it is in force. */
 const PROBE: Manifest = {
   apiVersion: "apiextensions.k8s.io/v1",
   kind: "CustomResourceDefinition",

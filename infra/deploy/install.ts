@@ -14,9 +14,10 @@ import {
   type ObjectRef,
   refTo,
 } from "../../shared/kube/objects.ts";
+import { poll } from "../poll.ts";
 import { type Certificates, ensureCertificates } from "./certificates.ts";
 import { holdPolicy, isHoldPolicyInForce, NO_POLICY_API } from "./hold-policy.ts";
-import { conversionAdvice, type Hooked, webhookAdvice } from "./takeover.ts";
+import { conversionAdvice, type FunctionKind, webhookAdvice } from "./takeover.ts";
 import { defaultCertDir, hostOf, webhookConfiguration, webhookRef } from "./webhook.ts";
 
 export interface InstallResult {
@@ -35,7 +36,7 @@ export interface InstallOptions {
   dryRun?: boolean;
   /** Where the API server reaches the admission hooks, and the CA in PEM. Without it, webhooks stay as they are. */
   webhook?: { url: URL; authority?: string };
-  /** How the commands in results begin. */
+  /** The start of each command in the results: `kubectl` and the flags that select the cluster. */
   kubectl?: string;
 }
 
@@ -45,7 +46,7 @@ const DIGEST_ANNOTATION = "unmoor.dev/installed-digest";
 export const FIELD_MANAGER = "unmoor-install";
 const NOT_OURS = "unmoor did not install it";
 const MAX_ATTEMPTS = 5;
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 /** Installs the functions' CRDs, the hold policy and webhooks, and returns when the first two are in effect. */
 export async function install(
@@ -58,12 +59,12 @@ export async function install(
   const results: InstallResult[] = [];
   for (const { fn, crd } of crds) results.push(await installCrd(client, fn, crd, options));
   results.push(...(await installHoldPolicy(client, options)));
-  const kinds: Hooked[] = [];
+  const kinds: FunctionKind[] = [];
   for (const fn of functions) {
     const { group, kind } = fn.resource;
     kinds.push({ fn, plural: (await client.resource({ group, kind }))?.plural ?? pluralOf(fn.resource) });
   }
-  for (const hooked of kinds) results.push(...(await installWebhook(client, hooked, options)));
+  for (const kind of kinds) results.push(...(await installWebhook(client, kind, options)));
   return [...results, ...(await othersWebhooks(client, kinds, options))];
 }
 
@@ -84,7 +85,7 @@ export async function installWithCertificates(
 
 async function installWebhook(
   client: KubeClient,
-  { fn, plural }: Hooked,
+  { fn, plural }: FunctionKind,
   options: InstallOptions,
 ): Promise<InstallResult[]> {
   const { webhook, kubectl = "kubectl" } = options;
@@ -103,7 +104,7 @@ async function installWebhook(
 
 async function othersWebhooks(
   client: KubeClient,
-  kinds: Hooked[],
+  kinds: FunctionKind[],
   { kubectl = "kubectl" }: InstallOptions,
 ): Promise<InstallResult[]> {
   const results: InstallResult[] = [];
@@ -139,15 +140,15 @@ async function installCrd(
   }
   const { result, live } = await put(client, crd, fn.name, options);
   if (result.outcome === "kept")
-    return { ...result, ...(misfit(fn, live) ?? conversionAdvice(live, fn, options.kubectl ?? "kubectl")) };
+    return { ...result, ...(versionWarning(fn, live) ?? conversionAdvice(live, fn, options.kubectl ?? "kubectl")) };
   if (options.dryRun) return result;
-  if (!(await eventually(() => isEstablished(client, fn, object)))) {
-    throw new Error(`CustomResourceDefinition ${object.name} was not established within ${PATIENCE_MS / 1000} s`);
+  if (!(await poll(() => isEstablished(client, fn, object), { timeoutMs: TIMEOUT_MS }))) {
+    throw new Error(`CustomResourceDefinition ${object.name} was not established within ${TIMEOUT_MS / 1000} s`);
   }
   return result;
 }
 
-function misfit(fn: FunctionDefinition, crd: KubeObject): Pick<InstallResult, "warning"> | undefined {
+function versionWarning(fn: FunctionDefinition, crd: KubeObject): Pick<InstallResult, "warning"> | undefined {
   const versions = valueAt(crd, ["spec", "versions"]) as { name: string; served: boolean }[];
   const served = versions.filter((version) => version.served).map(({ name }) => name);
   if (served.some((name) => fn.versions.includes(name))) return undefined;
@@ -180,13 +181,15 @@ async function installHoldPolicy(client: KubeClient, options: InstallOptions): P
   }
   const written = results.findLast(({ outcome }) => outcome === "created" || outcome === "updated");
   if (!written || options.dryRun) return results;
-  const settled = await eventually(async () => {
+  const isSettled = async (): Promise<boolean> => {
     const inForce = await isHoldPolicyInForce(client);
-    // There is no telling, so allow twice the time that the API server normally takes.
+    // When the probe cannot tell, wait twice as long as the API server normally takes to load a policy.
     if (inForce === undefined) await delay(2000);
     return inForce !== false;
-  });
-  if (!settled) written.warning = "cascades are not paced: the API server stored the hold policy but does not apply it";
+  };
+  if (!(await poll(isSettled, { timeoutMs: TIMEOUT_MS }))) {
+    written.warning = "cascades are not paced: the API server stored the hold policy but does not apply it";
+  }
   return results;
 }
 
@@ -241,13 +244,4 @@ function contains(live: unknown, wanted: unknown): boolean {
   }
   if (!isRecord(wanted)) return live === wanted || (live === undefined && !wanted);
   return Object.entries(wanted).every(([key, value]) => contains(valueAt(live, [key]), value));
-}
-
-async function eventually(holds: () => Promise<boolean>): Promise<boolean> {
-  const deadline = Date.now() + PATIENCE_MS;
-  while (!(await holds())) {
-    if (Date.now() > deadline) return false;
-    await delay(100);
-  }
-  return true;
 }

@@ -9,7 +9,7 @@ export interface Advice {
   commands: string[];
 }
 
-export interface Hooked {
+export interface FunctionKind {
   fn: FunctionDefinition;
   plural: string;
 }
@@ -40,16 +40,16 @@ const EFFECTS = [
   { operation: "DELETE", subresource: "", effect: "deletes" },
 ];
 
-/** For a mutating or validating configuration whose webhooks fail closed on updates or deletes of these kinds. */
-export function webhookAdvice(configuration: KubeObject, kinds: Hooked[], kubectl: string): Advice | undefined {
+/** Advises on a webhook configuration that fails closed on updates or deletes of these kinds. */
+export function webhookAdvice(configuration: KubeObject, kinds: FunctionKind[], kubectl: string): Advice | undefined {
   const all = (valueAt(configuration, ["webhooks"]) ?? []) as Webhook[];
   const findings = all.flatMap((webhook) =>
-    kinds.flatMap((hooked) => {
-      const blocked = blockedBy(webhook, hooked);
+    kinds.flatMap((kind) => {
+      const blocked = blockedBy(webhook, kind);
       if (blocked.every((effect) => effect === CREATES)) return [];
       const { name, matchConditions, objectSelector, namespaceSelector } = webhook;
       const selective = Object.keys({ ...matchConditions, ...objectSelector, ...namespaceSelector }).length > 0;
-      const objects = `${hooked.fn.resource.kind} objects${selective ? " that it selects" : ""}`;
+      const objects = `${kind.fn.resource.kind} objects${selective ? " that it selects" : ""}`;
       return { webhook, text: `${name} blocks ${new Intl.ListFormat("en").format(blocked)} of ${objects}` };
     }),
   );
@@ -72,7 +72,7 @@ export function webhookAdvice(configuration: KubeObject, kinds: Hooked[], kubect
   return { warning: warning.join(""), commands: [`${kubectl} ${forShell(...words)}`] };
 }
 
-function blockedBy({ rules = [], failurePolicy, matchPolicy }: Webhook, { fn, plural }: Hooked): string[] {
+function blockedBy({ rules = [], failurePolicy, matchPolicy }: Webhook, { fn, plural }: FunctionKind): string[] {
   if (failurePolicy === "Ignore") return [];
   const has = (list: (string | undefined)[] = [], wanted: string): boolean =>
     list.includes("*") || list.includes(wanted);
@@ -91,7 +91,7 @@ function blockedBy({ rules = [], failurePolicy, matchPolicy }: Webhook, { fn, pl
   ).map(({ effect }) => effect);
 }
 
-/** For a CRD that converts between its versions through a webhook. */
+/** Advises on a CRD that converts between its versions through a webhook. */
 export function conversionAdvice(crd: KubeObject, fn: FunctionDefinition, kubectl: string): Advice | undefined {
   if (valueAt(crd, ["spec", "conversion", "strategy"]) !== "Webhook") return undefined;
   const { name } = crd.metadata;

@@ -9,7 +9,7 @@ import { CASCADE_USERS } from "./hold-policy.ts";
 /** Removing a finalizer is an UPDATE too, so without this a dead webhook would leave deleted objects stuck. */
 const CHANGES_SPEC =
   "oldObject == null || (!has(oldObject.metadata.deletionTimestamp) && object.?spec != oldObject.?spec)";
-/** Nobody reads a cascade's warnings, so it need not wait for them. */
+/** Nobody reads the warnings for a cascade's deletes, so those skip the webhook. */
 const HAS_READER = `!(request.userInfo.username in ${JSON.stringify(CASCADE_USERS)})`;
 
 export function webhookRef(fn: FunctionDefinition): ObjectRef {
@@ -70,7 +70,7 @@ export function portOf(url: URL): number {
   return Number(url.port || 443);
 }
 
-/** Named after the address, so that `run` finds it from the registration alone. */
+/** The folder is named after the address, so that `run` finds it from the registration alone. */
 export function defaultCertDir(url: URL): string {
   const state = process.env.XDG_STATE_HOME || join(homedir(), ".local", "state");
   return join(state, "unmoor", "webhook", `${hostOf(url).replace(/[^\w.-]/g, "_")}-${portOf(url)}`);

@@ -1,6 +1,6 @@
 import { open } from "node:fs/promises";
-import { setTimeout as delay } from "node:timers/promises";
 import { tryParseJson } from "../../shared/json.ts";
+import { poll } from "../poll.ts";
 
 /** One request, as the API server recorded it. */
 export interface AuditEntry {
@@ -40,7 +40,7 @@ interface AuditEvent {
 
 const READS = ["get", "list", "watch"];
 
-/** Everything but what Kubernetes' own components read, and the API server's heartbeat. */
+/** Records everything but what Kubernetes' own components read, and the API server's heartbeat. */
 export const AUDIT_POLICY = {
   apiVersion: "audit.k8s.io/v1",
   kind: "Policy",
@@ -76,15 +76,12 @@ export class AuditLog {
   async entries(): Promise<AuditEntry[]> {
     await this.#catchUp();
     const due = [...this.#open.keys()];
-    const deadline = Date.now() + COMPLETION_WAIT_MS;
-    while (due.some((id) => this.#open.has(id)) && Date.now() < deadline) {
-      await delay(10);
-      await this.#catchUp();
-    }
+    const allAnswered = (): boolean => !due.some((id) => this.#open.has(id));
+    if (!allAnswered()) await poll(() => this.#catchUp().then(allAnswered), { timeoutMs: COMPLETION_WAIT_MS });
     return [...this.#entries.sort((a, b) => a.sequence - b.sequence)];
   }
 
-  /** After the server has ended: what it had not answered, it never will. */
+  /** Call this once the API server has ended, so that nobody waits for answers that will never come. */
   async dropUnanswered(): Promise<void> {
     await this.#catchUp();
     this.#open.clear();
@@ -118,7 +115,7 @@ export class AuditLog {
       return;
     }
     const sequence = this.#open.get(event.auditID);
-    // The end of a watch, which was entered when it began.
+    // This is the end of a watch, which was recorded when it began.
     if (sequence === undefined) return;
     this.#open.delete(event.auditID);
     const { apiGroup = "", resource = "", subresource, namespace, name } = event.objectRef ?? {};

@@ -87,7 +87,7 @@ async function publishedChecksum({ url, checksumUrl }: Release, signal?: AbortSi
   throw new Error(`${checksumUrl} has no checksum for ${wanted}`);
 }
 
-/** A slow line may take as long as it likes; only silence is a failure. */
+/** A slow download may take any time. It fails only when nothing arrives for a while. */
 async function* fetchChunks(url: string, signal?: AbortSignal): AsyncGenerator<{ chunk: Uint8Array; total: number }> {
   const silence = new AbortController();
   const timer = setTimeout(() => silence.abort(new Error(`nothing came for ${SILENCE_MS / 1000} s`)), SILENCE_MS);

@@ -33,7 +33,7 @@ interface Installer {
   install(installation: Installation): Promise<string>;
 }
 
-/** From UNMOOR_KUBE_BIN, PATH or the cache, which is filled if need be. */
+/** Looks in UNMOOR_KUBE_BIN, PATH and the cache, and installs the programs into the cache if need be. */
 export async function findBinaries(options: BinariesOptions = {}): Promise<Binaries> {
   const { env = process.env, releases = officialReleases(), onProgress = () => {}, signal } = options;
   if (env.UNMOOR_KUBE_BIN) return requireAll(resolve(env.UNMOOR_KUBE_BIN), "UNMOOR_KUBE_BIN");
@@ -55,7 +55,7 @@ export async function findBinaries(options: BinariesOptions = {}): Promise<Binar
     let supervisor: Supervisor | undefined;
     try {
       await mkdir(cache, { recursive: true });
-      // Beside the target, so that a single rename publishes a complete installation.
+      // The work is done beside the target, so that a single rename publishes a complete installation.
       supervisor = new Supervisor(join(cache, "partial-"));
       const installed = await install({ supervisor, env, onProgress, signal });
       requireAll(join(installed, "bin"), "the installation");

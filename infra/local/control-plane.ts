@@ -45,7 +45,7 @@ export interface ControlPlane {
   kubeconfigFor(identity: Identity, options?: { server?: string }): Promise<string>;
   /** Every request answered before the call, in order of arrival, but for the reads of Kubernetes' own controllers. */
   audit(): Promise<AuditEntry[]>;
-  /** Abruptly, as in a crash. */
+  /** Kills it, as a crash would. */
   stopApiServer(): Promise<void>;
   startApiServer(): Promise<void>;
   restartApiServer(): Promise<void>;
@@ -127,7 +127,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     keep(supervisor.run("kube-controller-manager", binaries["kube-controller-manager"], flags));
     await waitForControllers(admin, { programs: [...needed], signal });
 
-    // One after another, so that overlapping calls cannot start two servers.
+    // Stops and starts run one after another, so that overlapping calls cannot start two servers.
     let lastChange: Promise<void> = Promise.resolve();
     const inTurn = (change: () => Promise<void>) => (): Promise<void> => {
       lastChange = lastChange.then(change, change);
@@ -166,14 +166,14 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   }
 }
 
-/** With a new client each time: one that was made while the certificate was half written would keep that half. */
+/** It makes a new client each time, because one made while the certificate was half written would keep that half. */
 async function isReady(kubeconfig: string): Promise<boolean> {
   const client = await connect({ kubeconfig, userAgent: "local-admin", timeoutMs: 3_000 });
   await client.ready().finally(() => client.close());
   return true;
 }
 
-/** Below the range that the system draws from, so that no outgoing connection takes the port during a restart. */
+/** The port is below the ephemeral range, so that no outgoing connection takes it during a restart. */
 async function freePort(): Promise<number> {
   for (;;) {
     const port = randomInt(20_000, 30_000);

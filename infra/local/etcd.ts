@@ -34,7 +34,7 @@ export function etcdEnvironment(): NodeJS.ProcessEnv {
 
 /** Discards all history before the current revision. */
 export async function compactEtcd(folder: string): Promise<void> {
-  // A write of our own, so that every version handed out so far is in the past and each compaction has work to do.
+  // This write puts every version handed out so far in the past, so that each compaction has work to do.
   const written = await call(folder, "put", { key: Buffer.from("/unmoor/compacted").toString("base64") });
   await call(folder, "compaction", { revision: valueAt(written, ["header", "revision"]), physical: true });
 }

@@ -1,6 +1,6 @@
 import { ETCD_URL } from "./etcd.ts";
 
-/** Within the control plane's folder, where its programs run. */
+/** These paths are relative to the control plane's folder, where its programs run. */
 export const FILES = {
   auditLog: "audit.log",
   auditPolicy: "audit-policy.json",
@@ -10,7 +10,7 @@ export const FILES = {
   tokens: "tokens.csv",
 };
 
-/** Left out: whatever needs a kubelet, a cloud or storage, and whatever would evict Pods from a silent node. */
+/** This leaves out the controllers that need a kubelet, a cloud or storage, or would evict the stand-in node's Pods. */
 const CONTROLLERS = [
   "clusterrole-aggregation",
   "cronjob",
@@ -52,7 +52,7 @@ export function apiServerFlags(port: number): string[] {
     `--audit-policy-file=${FILES.auditPolicy}`,
     `--audit-log-path=${FILES.auditLog}`,
     "--audit-log-mode=blocking",
-    // In megabytes. The log is read by offset, so it must never rotate.
+    // The size is in megabytes. The log is read by offset, so it must never rotate.
     "--audit-log-maxsize=1000000",
   ];
 }

@@ -1,54 +1,53 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { type KubeObject, type Manifest, refTo } from "../../shared/kube/objects.ts";
 import { messageOf } from "../../shared/text.ts";
+import { poll } from "../poll.ts";
 import type { Program } from "./supervisor.ts";
 
-/** Generous, because a loaded machine is slow rather than broken. A program that ends is noticed at once. */
-const PATIENCE_MS = 100_000;
+/** This is generous, because a loaded machine is slow rather than broken. A program that ends is noticed at once. */
+const TIMEOUT_MS = 100_000;
 
-export interface Waiting {
-  /** Those that must keep running. The last is the one being waited for. */
+export interface Startup {
+  /** The programs that must keep running. The last is the one being waited for. */
   programs: Program[];
   signal?: AbortSignal;
 }
 
-/** Repeats `probe` until it gives something truthy. `goal` completes the sentence "etcd did not ...". */
-export async function waitUntil(goal: string, { programs, signal }: Waiting, probe: () => unknown): Promise<void> {
-  const deadline = Date.now() + PATIENCE_MS;
-  for (;;) {
-    signal?.throwIfAborted();
+/** Polls until a starting program has reached `goal`, which completes the sentence "etcd did not ...". */
+export async function waitUntil(goal: string, { programs, signal }: Startup, probe: () => unknown): Promise<void> {
+  let reason = "";
+  const attempt = async (): Promise<unknown> => {
     for (const program of programs) if (program.exit) throw program.failure(program.exit.how);
-    let reason = "";
     try {
-      if (await probe()) return;
+      reason = "";
+      return await probe();
     } catch (error) {
       reason = ` (${messageOf(error)})`;
+      return false;
     }
-    if (Date.now() > deadline)
-      throw programs.at(-1)?.failure(`did not ${goal} within ${PATIENCE_MS / 1000} s${reason}`);
-    await delay(100);
-  }
+  };
+  if (await poll(attempt, { timeoutMs: TIMEOUT_MS, signal })) return;
+  throw programs.at(-1)?.failure(`did not ${goal} within ${TIMEOUT_MS / 1000} s${reason}`);
 }
 
-interface Definition extends KubeObject {
+interface Crd extends KubeObject {
   spec: { group: string; names: { kind: string }; versions: { name: string; served: boolean }[] };
   status?: { conditions?: { type: string; status: string; message?: string }[] | null };
 }
 
-/** Returns once discovery lists them, which is where the garbage collector looks. */
+/** Applies the CRDs, and returns once discovery lists them, since that is where the garbage collector looks. */
 export async function installCrds(
   client: KubeClient,
   crds: readonly Manifest[],
-  waiting: Waiting,
+  startup: Startup,
   fieldManager?: string,
 ): Promise<void> {
   for (const crd of crds) await client.apply(crd, { fieldManager });
   for (const crd of crds) {
     let conflict: string | undefined;
-    await waitUntil(`serve ${crd.metadata.name}`, waiting, async () => {
-      const { spec, status } = (await client.get(refTo(crd))) as Definition;
+    await waitUntil(`serve ${crd.metadata.name}`, startup, async () => {
+      const { spec, status } = (await client.get(refTo(crd))) as Crd;
       const condition = (type: string) => status?.conditions?.find((entry) => entry.type === type);
       if (condition("NamesAccepted")?.status === "False") conflict = condition("NamesAccepted")?.message;
       if (conflict) return true;
@@ -60,13 +59,13 @@ export async function installCrds(
   }
 }
 
-/** The controller manager has no port to ask, and what counts is that its controllers act. */
-export async function waitForControllers(client: KubeClient, waiting: Waiting): Promise<void> {
+/** The controller manager has no port to probe, so this waits until two of its controllers have acted. */
+export async function waitForControllers(client: KubeClient, startup: Startup): Promise<void> {
   const account = { apiVersion: "v1", kind: "ServiceAccount", namespace: "default", name: "default" };
-  await waitUntil("create the default ServiceAccount", waiting, () => client.get(account));
+  await waitUntil("create the default ServiceAccount", startup, () => client.get(account));
   const type = { apiVersion: "v1", kind: "ConfigMap" };
   const ownerReferences = [{ ...type, name: "absent", uid: randomUUID() }];
   const garbage = { ...type, metadata: { namespace: "kube-system", name: "unmoor-garbage", ownerReferences } };
   await client.create(garbage);
-  await waitUntil("collect garbage", waiting, async () => !(await client.get(refTo(garbage))));
+  await waitUntil("collect garbage", startup, async () => !(await client.get(refTo(garbage))));
 }

@@ -6,7 +6,7 @@ import { collectionPath } from "../../shared/kube/paths.ts";
 import { createLogger } from "../../shared/log.ts";
 import { messageOf } from "../../shared/text.ts";
 
-/** On whatever a stand-in makes, so that nobody takes it for the real thing. */
+/** This label is on whatever a stand-in makes, so that nobody takes it for the real thing. */
 export const STAND_IN_LABEL = "unmoor.dev/stand-in";
 
 export interface StandIn {
@@ -83,7 +83,7 @@ export function startStandInLoop(client: KubeClient, { kinds, pass, onError = wa
   };
 }
 
-/** Events are not even parsed: a pass reads what it needs. */
+/** Calls `wake` for any event, without parsing it, since a pass reads what it needs. */
 async function watchOnce(client: KubeClient, kind: KindRef, wake: () => void, signal: AbortSignal): Promise<void> {
   const resource = await client.resource(kind);
   if (!resource) return;

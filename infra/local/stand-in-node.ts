@@ -33,7 +33,7 @@ export async function startStandInNode(
 ): Promise<StandIn> {
   await registerNode(client);
   let addresses = 0;
-  // From the range kept for benchmarks, which leads nowhere.
+  // The addresses come from the range that is reserved for benchmarks, so they lead nowhere.
   const newAddress = (): string => `198.18.${(++addresses >> 8) % 256}.${addresses % 256}`;
   return startStandInLoop(client, {
     kinds: [POD],

@@ -58,7 +58,7 @@ export interface Program {
   kill(): Promise<void>;
 }
 
-interface Report {
+interface ProgramUpdate {
   id: number;
   pid?: number;
   exit?: Exit;
@@ -77,15 +77,15 @@ export class Supervisor {
   /** The folder's path is `prefix` and a random suffix. */
   constructor(prefix: string) {
     this.folder = mkdtempSync(prefix);
-    // Detached, so that Ctrl-C reaches only us and we can still use the programs while shutting down.
+    // It is detached, so that Ctrl-C reaches only us and we can still use the programs while shutting down.
     this.#process = spawn(process.execPath, ["-e", PROGRAM, this.folder], {
       detached: true,
       env: { ...process.env, NODE_OPTIONS: "" },
       stdio: ["ignore", "ignore", "ignore", "ipc"],
     });
-    this.#process.on("message", (report: Report) => this.#receive(report));
+    this.#process.on("message", (update: ProgramUpdate) => this.#receive(update));
     this.#closed = new Promise((resolve) => this.#process.on("exit", resolve).on("error", resolve)).then(() =>
-      this.#sweep(),
+      this.#cleanUp(),
     );
   }
 
@@ -123,7 +123,7 @@ export class Supervisor {
     return this.#closed;
   }
 
-  #receive({ id, pid, exit }: Report): void {
+  #receive({ id, pid, exit }: ProgramUpdate): void {
     const program = this.#running.get(id);
     if (program && pid) program.pid = pid;
     if (!exit) return;
@@ -131,8 +131,8 @@ export class Supervisor {
     program?.end(exit);
   }
 
-  /** A supervisor that was itself killed has left its work to us. */
-  #sweep(): void {
+  /** Ends the programs and removes the folder, in case the supervisor's process was killed before it could. */
+  #cleanUp(): void {
     const killed = this.#process.signalCode !== null;
     for (const [id, { pid }] of this.#running) {
       try {
@@ -154,7 +154,7 @@ function tail(log: string): string {
       .slice(-TAIL_LINES);
     return lines.length > 0 ? `; its output ends:\n${lines.map((line) => `  ${printable(line)}`).join("\n")}` : "";
   } catch {
-    // The folder has been removed, and the problem is still worth telling.
+    // The folder has been removed, and the problem must be reported without the log.
     return "";
   }
 }

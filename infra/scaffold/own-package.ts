@@ -12,14 +12,14 @@ const run = promisify(execFile);
 
 export const TARBALL = `${manifest.name}-${manifest.version}.tgz`;
 
-/** The running copy, as `npm pack` makes it. In a registry, its name may be somebody else's. */
+/** Packs the running copy of unmoor. A project cannot name it in a registry, where the name may be somebody else's. */
 export async function packOwnPackage(): Promise<Buffer> {
   const root = findRoot();
   const stage = await mkdtemp(join(tmpdir(), "unmoor-pack-"));
   try {
     for (const path of manifest.files) await cp(join(root, path), join(stage, path), { recursive: true });
     if (!existsSync(join(stage, "dist", "types"))) await emitTypes(root, join(stage, "dist", "types"));
-    // npm would run `prepare`, which needs the source.
+    // The scripts are left out, because npm would run `prepare`, which needs the source.
     const built = { ...manifest, scripts: undefined, devDependencies: undefined };
     await writeFile(join(stage, "package.json"), JSON.stringify(built, null, 2));
     await run("npm", ["pack", "--silent", "--pack-destination", "."], { cwd: stage });
@@ -31,7 +31,7 @@ export async function packOwnPackage(): Promise<Buffer> {
   }
 }
 
-/** A checkout's quick build leaves the declarations out. */
+/** `npm run build` makes no type declarations, so a checkout may lack them. */
 async function emitTypes(root: string, folder: string): Promise<void> {
   const tsc = join(root, "node_modules", ".bin", "tsc");
   if (!existsSync(tsc)) throw new Error("it has no type declarations, and no compiler to make them");

@@ -1,5 +1,4 @@
-import type { AuditEntry } from "../local/audit.ts";
-import type { ControlPlane } from "../local/control-plane.ts";
+import type { AuditEntry, ControlPlane } from "../local/index.ts";
 
 export const GARBAGE_COLLECTOR = "system:serviceaccount:kube-system:generic-garbage-collector";
 export const NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller";

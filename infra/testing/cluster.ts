@@ -7,13 +7,11 @@ import { valueAt } from "../../shared/json.ts";
 import { connect, type KubeClient, type Propagation } from "../../shared/kube/client.ts";
 import { hasStatus } from "../../shared/kube/errors.ts";
 import { describeRef, type KubeObject, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
-import { install } from "../deploy/install.ts";
-import type { AuditEntry } from "../local/audit.ts";
-import { type ControlPlane, startControlPlane } from "../local/control-plane.ts";
-import type { StandIn } from "../local/stand-in-loop.ts";
-import { startStandInNode } from "../local/stand-in-node.ts";
+import { install } from "../deploy/index.ts";
+import type { AuditEntry, StandIn } from "../local/index.ts";
+import { type ControlPlane, startControlPlane, startStandInNode } from "../local/index.ts";
 import { type AuditFilter, deleteOrder, describeRequest, mark, requests, writes } from "./audit.ts";
-import { type Running, startFunctions } from "./functions.ts";
+import { type RunningFunctions, startFunctions } from "./functions.ts";
 import { type UntilOptions, until } from "./wait.ts";
 
 export interface ClusterOptions {
@@ -27,8 +25,8 @@ export interface ClusterOptions {
   node?: boolean;
 }
 
-/** An object, its manifest, or a reference. It stands for a name: its uid is ignored. */
-export type Target = ObjectRef | KubeObject | Manifest;
+/** An object, its manifest, or a reference. It is looked up by name, and its uid is ignored. */
+export type TestTarget = ObjectRef | KubeObject | Manifest;
 
 export const FOREIGN_FINALIZER = "example.com/keep";
 const AS_TEST = { fieldManager: "test" };
@@ -47,12 +45,12 @@ export function useCluster(options: ClusterOptions = {}): TestCluster {
 /** The helpers act as the user `admin` and the field manager `test`, so nothing they do looks like unmoor's work. */
 export class TestCluster {
   plane!: ControlPlane;
-  /** The administrator's. */
+  /** The administrator's client. */
   client!: KubeClient;
-  /** For the code under test: full rights, as the user `unmoor`. */
+  /** The code under test uses these. They give full rights, as the user `unmoor`. */
   unmoor!: { client: KubeClient; kubeconfig: string };
   #node?: StandIn;
-  #running?: Running;
+  #running?: RunningFunctions;
 
   async start({ crds = [], node, ...options }: ClusterOptions): Promise<void> {
     const functions = configure(options.functions ?? [], options.settings ?? []);
@@ -92,26 +90,26 @@ export class TestCluster {
     return this.client.apply(manifest, AS_TEST);
   }
 
-  get(target: Target): Promise<KubeObject | undefined> {
+  get(target: TestTarget): Promise<KubeObject | undefined> {
     return this.client.get(nameOf(target));
   }
 
   /** A JSON merge patch. */
-  patch(target: Target, patch: unknown): Promise<KubeObject> {
+  patch(target: TestTarget, patch: unknown): Promise<KubeObject> {
     return this.client.patch(nameOf(target), patch, AS_TEST);
   }
 
-  patchStatus(target: Target, status: unknown): Promise<KubeObject> {
+  patchStatus(target: TestTarget, status: unknown): Promise<KubeObject> {
     return this.client.patch(nameOf(target), { status }, { ...AS_TEST, subresource: "status" });
   }
 
-  /** Does not wait for it to go. */
-  delete(target: Target, propagation: Propagation = "Background"): Promise<KubeObject | undefined> {
+  /** This does not wait for the object to go. */
+  delete(target: TestTarget, propagation: Propagation = "Background"): Promise<KubeObject | undefined> {
     return this.client.delete(nameOf(target), { propagation });
   }
 
   /** The object, once it exists and passes `check`. A timeout shows its last state. */
-  waitFor(target: Target, check?: (object: KubeObject) => unknown, options?: UntilOptions): Promise<KubeObject> {
+  waitFor(target: TestTarget, check?: (object: KubeObject) => unknown, options?: UntilOptions): Promise<KubeObject> {
     const probe = async () => {
       const object = await this.get(target);
       return object && (!check || check(object)) ? object : undefined;
@@ -121,7 +119,7 @@ export class TestCluster {
   }
 
   /** The object, once `status.conditions` has this condition for its current generation. */
-  waitForCondition(target: Target, type: string, status = "True", options?: UntilOptions): Promise<KubeObject> {
+  waitForCondition(target: TestTarget, type: string, status = "True", options?: UntilOptions): Promise<KubeObject> {
     const probe = async () => {
       const object = await this.get(target);
       const conditions = (valueAt(object, ["status", "conditions"]) ?? []) as Record<string, unknown>[];
@@ -133,13 +131,13 @@ export class TestCluster {
     return until(description, probe, { context: () => this.#state(target), ...options });
   }
 
-  async waitUntilGone(target: Target, options?: UntilOptions): Promise<void> {
+  async waitUntilGone(target: TestTarget, options?: UntilOptions): Promise<void> {
     const probe = async () => !(await this.get(target));
     await until(`${describeRef(nameOf(target))} to go`, probe, { context: () => this.#state(target), ...options });
   }
 
   /** One more pass over the object, now. It rejects if the pass fails. */
-  async reconcile(target: Target): Promise<void> {
+  async reconcile(target: TestTarget): Promise<void> {
     if (!this.#running) throw new Error("there is nothing to reconcile with; give useCluster some functions");
     await this.#running.reconcile(nameOf(target));
   }
@@ -164,17 +162,17 @@ export class TestCluster {
   }
 
   /** Keeps the object from going, as another controller would. */
-  async addFinalizer(target: Target, finalizer = FOREIGN_FINALIZER): Promise<void> {
+  async addFinalizer(target: TestTarget, finalizer = FOREIGN_FINALIZER): Promise<void> {
     const found = await this.#editFinalizers(target, (finalizers) => [...new Set([...finalizers, finalizer])]);
     if (!found) throw new Error(`cannot add a finalizer to ${describeRef(nameOf(target))}: it does not exist`);
   }
 
-  async removeFinalizer(target: Target, finalizer = FOREIGN_FINALIZER): Promise<void> {
+  async removeFinalizer(target: TestTarget, finalizer = FOREIGN_FINALIZER): Promise<void> {
     await this.#editFinalizers(target, (finalizers) => finalizers.filter((name) => name !== finalizer));
   }
 
-  /** Guarded by the resource version, so that nobody else's finalizer is lost or brought back. */
-  async #editFinalizers(target: Target, edit: (finalizers: string[]) => string[]): Promise<boolean> {
+  /** The patch carries the resource version, so that nobody else's finalizer is lost or brought back. */
+  async #editFinalizers(target: TestTarget, edit: (finalizers: string[]) => string[]): Promise<boolean> {
     for (;;) {
       const object = await this.get(target);
       if (!object) return false;
@@ -188,12 +186,12 @@ export class TestCluster {
     }
   }
 
-  async #state(target: Target): Promise<unknown> {
+  async #state(target: TestTarget): Promise<unknown> {
     const object = await this.get(target);
     return object ? { metadata: { ...object.metadata, managedFields: undefined }, status: object.status } : "absent";
   }
 }
 
-function nameOf(target: Target): ObjectRef {
+function nameOf(target: TestTarget): ObjectRef {
   return { ...("metadata" in target ? refTo(target) : target), uid: undefined };
 }

@@ -8,17 +8,20 @@ import { createLogger } from "../../shared/log.ts";
 import { startWatcher } from "../watcher/index.ts";
 import { until } from "./wait.ts";
 
-export interface Running {
+export interface RunningFunctions {
   /** Resolves when no pass is under way or waiting for its turn. */
   idle(): Promise<void>;
-  /** One pass, beside the watcher's. */
+  /** Runs one pass now, in addition to those that the watcher asks for. */
   reconcile(target: ObjectRef): Promise<void>;
   stop(): Promise<void>;
 }
 
-/** The watcher and the functions in the test's own process, so that spies and coverage see them. */
-export async function startFunctions(functions: readonly FunctionDefinition[], client: KubeClient): Promise<Running> {
-  // Through the console, which vitest files under the test that was running.
+/** Runs the watcher and the functions in the test's own process, so that spies and coverage see them. */
+export async function startFunctions(
+  functions: readonly FunctionDefinition[],
+  client: KubeClient,
+): Promise<RunningFunctions> {
+  // The log goes to the console, because vitest shows that under the test that was running.
   const log = createLogger({
     level: "warn",
     format: "text",

@@ -1,6 +1,9 @@
-export type { AuditEntry } from "../local/audit.ts";
+// This folder is `unmoor/testing`, and this file lists all that users can import from it. Start with cluster.ts, which
+// gives a vitest file a control plane of its own. functions.ts runs the functions against that, and audit.ts tells
+// what the API server was asked to do.
+export type { AuditEntry } from "../local/index.ts";
 export type { AuditFilter } from "./audit.ts";
-export type { ClusterOptions, Target, TestCluster } from "./cluster.ts";
+export type { ClusterOptions, TestCluster, TestTarget as Target } from "./cluster.ts";
 export { useCluster } from "./cluster.ts";
 export type { UntilOptions } from "./wait.ts";
 export { until } from "./wait.ts";

@@ -1,10 +1,9 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { inspect } from "node:util";
 import { messageOf } from "../../shared/text.ts";
-
-type Truthy<T> = Exclude<T, false | 0 | "" | null | undefined>;
+import { poll, type Truthy } from "../poll.ts";
 
 export interface UntilOptions {
+  /** In milliseconds. The default is a minute. */
   timeout?: number;
   /** More to say when the time is up, such as an object's state or a process's output. */
   context?: () => unknown;
@@ -16,24 +15,23 @@ export async function until<T>(
   probe: () => T | Promise<T>,
   { timeout = 60_000, context }: UntilOptions = {},
 ): Promise<Truthy<T>> {
-  // Made here so that its stack names the caller.
+  // The error is made before the first await, so that its stack names the caller.
   const failure = new Error();
-  const deadline = Date.now() + timeout;
-  for (let pause = 20; ; pause = Math.min(pause * 1.5, 200)) {
-    let last: string;
+  let last = "";
+  const attempt = async (): Promise<T | undefined> => {
     try {
       const value = await probe();
-      if (value) return value as Truthy<T>;
-      last = `gave ${inspect(value)}`;
+      if (!value) last = `gave ${inspect(value)}`;
+      return value;
     } catch (error) {
       last = `threw: ${messageOf(error)}`;
+      return undefined;
     }
-    if (Date.now() >= deadline) {
-      const more = await Promise.resolve().then(context).catch(messageOf);
-      const shown = more === undefined ? "" : `\n${typeof more === "string" ? more : inspect(more, { depth: 6 })}`;
-      failure.message = `waited ${timeout / 1000} s for ${description}; the last probe ${last}${shown}`;
-      throw failure;
-    }
-    await delay(pause);
-  }
+  };
+  const value = await poll<T | undefined>(attempt, { timeoutMs: timeout });
+  if (value !== undefined) return value;
+  const more = await Promise.resolve().then(context).catch(messageOf);
+  const shown = more === undefined ? "" : `\n${typeof more === "string" ? more : inspect(more, { depth: 6 })}`;
+  failure.message = `waited ${timeout / 1000} s for ${description}; the last probe ${last}${shown}`;
+  throw failure;
 }

@@ -3,8 +3,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { until } from "../../infra/demo/until.ts";
 import { type Program, Supervisor } from "../../infra/local/supervisor.ts";
+import { until } from "../../infra/testing/wait.ts";
 
 type Role = "serve" | "watch";
 

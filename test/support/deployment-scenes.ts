@@ -4,7 +4,7 @@ import queue from "../../docs/examples/queue.ts";
 import { builtInFunctions } from "../../functions/index.ts";
 import { standInCrds, startStandInProvider } from "../../infra/local/cluster-api/index.ts";
 import { sampleCluster } from "../../infra/local/cluster-api/sample.ts";
-import type { Target, TestCluster } from "../../infra/testing/cluster.ts";
+import type { Target, TestCluster } from "../../infra/testing/index.ts";
 import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
 import { defineFunction, kinds, z } from "../../shared/index.ts";
 import { isDeleting, type KubeObject, type Manifest } from "../../shared/kube/objects.ts";

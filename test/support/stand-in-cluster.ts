@@ -1,5 +1,5 @@
+import { ownerTo } from "../../infra/local/cluster-api/context.ts";
 import { CONTROL_PLANE, CORE, INFRASTRUCTURE } from "../../infra/local/cluster-api/crds.ts";
-import { ownerTo } from "../../infra/local/cluster-api/step.ts";
 import { type StandIn, startStandInLoop } from "../../infra/local/stand-in-loop.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";

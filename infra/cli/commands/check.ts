@@ -48,33 +48,15 @@ export const checkCommand = defineCommand({
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
   const { readManifests } = await import("../../../shared/manifests/index.ts");
-  const { check, renderReport, reportOn, startSandbox, subjectOf } = await import("../../check/index.ts");
+  const { renderReport, reportOn, runCheck, subjectOf } = await import("../../check/index.ts");
 
-  const [loaded] = await loadFunctions([source], set);
-  if (!loaded) return;
-  const { fn, sample } = await subjectOf(loaded, await readManifests([file]), file);
+  const [installed] = await loadFunctions([source], set);
+  if (!installed) return;
+  const { fn, sample } = await subjectOf(installed, await readManifests([file]), file);
   printWarning("the cluster is a throwaway, but what the function calls outside it is really called, many times");
-  const sandbox = await startSandbox([loaded], {
-    crds: sample.crds,
-    provider: source === "cluster",
-    signal: stopping,
-    onProgress: (step) => log.info("starting the control plane", { step }),
-    onError: (error) => log.warn("a stand-in could not act", { error }),
-  });
-  const crash = new AbortController();
-  void sandbox.plane.crashed.then((error) => crash.abort(error));
-  const signal = AbortSignal.any([stopping, crash.signal]);
-  log.info("running scenarios", { seed });
-  const findings = await check({
-    ...{ sandbox, fn, sample, seed, only, signal },
-    // Injected faults make a function complain, which is no news.
-    log: flags.logLevel === "debug" ? log : undefined,
-    onResult: ({ name, outcome }) => log[outcome === "failed" ? "warn" : "debug"]("scenario ended", { name, outcome }),
-  })
-    .catch((error: unknown) => {
-      throw stopping.aborted ? new Error("interrupted before the check was complete") : (crash.signal.reason ?? error);
-    })
-    .finally(sandbox.stop);
+  const provider = source === "cluster";
+  const functionLog = flags.logLevel === "debug" ? log : undefined;
+  const findings = await runCheck({ installed, fn, sample, seed, only, provider, log, functionLog, stopping });
 
   const words = ["unmoor", "check", source, file, ...set.flatMap((value) => ["--set", value]), "--seed", String(seed)];
   const replay = (scenario: string): string => forShell(...words, "--only", scenario);

@@ -1,5 +1,7 @@
 import { silentLogger } from "../../../shared/log.ts";
+import { messageOf } from "../../../shared/text.ts";
 import { type ClusterFlags, clusterOptions, defineCommand } from "../flags.ts";
+import { printWarning } from "../output.ts";
 import { stopSignal } from "../signals.ts";
 
 const INTERRUPTED = 130;
@@ -13,13 +15,19 @@ export const demoCommand = defineCommand({
     "--kubeconfig that part is left out. It ends by itself, and never uses $KUBECONFIG or ~/.kube/config.",
   options: clusterOptions("use this cluster instead, in a new namespace; it must not have Cluster API installed"),
   examples: ["unmoor demo", "unmoor demo --kubeconfig ~/.kube/config --context kind-kind"],
-}).action(async (flags: ClusterFlags) => {
-  if (flags.context && !flags.kubeconfig)
-    throw new Error("--context needs --kubeconfig: the demo has no default cluster");
+}).action(async ({ kubeconfig, context }: ClusterFlags) => {
+  if (context && !kubeconfig) throw new Error("--context needs --kubeconfig: the demo has no default cluster");
   const interrupted = stopSignal(silentLogger);
   const { runDemo } = await import("../../demo/index.ts");
   try {
-    await runDemo(flags, interrupted);
+    await runDemo({
+      existing: kubeconfig ? { kubeconfig, context } : undefined,
+      interrupted,
+      onCleanUpError(error) {
+        printWarning(`could not clean up: ${messageOf(error)}`);
+        process.exitCode = 1;
+      },
+    });
   } catch (error) {
     if (!interrupted.aborted) throw error;
     process.exitCode = INTERRUPTED;

@@ -64,7 +64,7 @@ export const explainCommand = defineCommand({
     const { watchDeletion } = await import("../../explain/watch.ts");
     const { watchRenderer } = await import("../../explain/watch-text.ts");
     const render = flags.output ? (event: unknown) => [JSON.stringify(event)] : watchRenderer();
-    // A watch has no work to finish for a reader that has gone.
+    // A watch only prints, so it can end as soon as its output is closed.
     process.stdout.on("error", () => process.exit());
     for await (const event of watchDeletion(client, ref, options)) printLines(render(event));
     return;

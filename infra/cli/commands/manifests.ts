@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import type { Request } from "../../deploy/manifests/request.ts";
+import type { ManifestOptions } from "../../deploy/manifests/options.ts";
 import { loadFunctions } from "../../loader/index.ts";
 import {
   certDirOption,
@@ -47,8 +47,8 @@ export const manifestsCommand = defineCommand({
     "unmoor manifests cluster --target knative --image example.com/unmoor:1 | kubectl apply -f -",
     "unmoor manifests ./queue.ts --target kubernetes --image example.com/queue:1 -n queue-system --cert-manager",
   ],
-}).action(async (sources: string[], flags: Request & OutputFlags) => {
-  const { planFor } = await import("../../deploy/manifests/request.ts");
+}).action(async (sources: string[], flags: ManifestOptions & OutputFlags) => {
+  const { planFor } = await import("../../deploy/manifests/options.ts");
   const { generateManifests } = await import("../../deploy/manifests/generate.ts");
   const { toYaml } = await import("../../deploy/manifests/yaml.ts");
 

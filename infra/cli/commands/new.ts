@@ -12,7 +12,7 @@ export const newCommand = defineCommand({
   arguments: [new Argument("<NAME>", "a new or empty folder, whose name also names the function and its kind")],
   examples: ["unmoor new website", "unmoor new ../operators/message-queue"],
 }).action(async (folder: string) => {
-  const { createProject } = await import("../../scaffold/project.ts");
+  const { createProject } = await import("../../scaffold/index.ts");
   const files = await createProject(folder);
   const next = [forShell("cd", folder), "npm install", "npm test", "npm run dev"];
   const indent = (line: string): string => `  ${line}`;

@@ -65,7 +65,7 @@ export const reconcileCommand = defineCommand({
   if (!ok) throw new Error(`${describeRef(report.object)}: ${report.message ?? report.reason ?? report.outcome}`);
 });
 
-/** A kubeconfig is optional here, unless one was asked for. */
+/** This command works without a kubeconfig, unless a flag names one. */
 async function contextNamespace(flags: ClusterFlags): Promise<string> {
   try {
     return (await findConnection(flags)).namespace;

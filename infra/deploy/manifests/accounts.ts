@@ -1,11 +1,11 @@
 import type { Manifest } from "../../../shared/kube/objects.ts";
-import { labelsOf, objectOf, type Plan } from "./plan.ts";
+import { type DeploymentPlan, labelsOf, objectOf } from "./plan.ts";
 import { type Grant, toRules } from "./rules.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 
 /** A part's ServiceAccount with its rights. They are bound cluster-wide, since a terminating namespace loses its RoleBindings. */
-export function account(plan: Plan, part: string, everywhere: Grant[], atHome: Grant[] = []): Manifest[] {
+export function account(plan: DeploymentPlan, part: string, everywhere: Grant[], atHome: Grant[] = []): Manifest[] {
   const { namespace } = plan;
   const pair = (kind: string, metadata: Manifest["metadata"], grants: Grant[]): Manifest[] => {
     if (grants.length === 0) return [];
@@ -25,6 +25,6 @@ export function account(plan: Plan, part: string, everywhere: Grant[], atHome: G
   ];
 }
 
-export function usernameOf({ namespace }: Plan, part: string): string {
+export function usernameOf({ namespace }: DeploymentPlan, part: string): string {
   return `system:serviceaccount:${namespace}:${part}`;
 }

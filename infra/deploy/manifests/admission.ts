@@ -4,7 +4,7 @@ import { INSTALLED_LABEL } from "../install.ts";
 import { webhookConfiguration } from "../webhook.ts";
 import { account } from "./accounts.ts";
 import { networkPolicy } from "./network.ts";
-import { labelsOf, objectOf, type Plan, WEBHOOK, type WebhookTls } from "./plan.ts";
+import { type DeploymentPlan, labelsOf, objectOf, WEBHOOK, type WebhookTls } from "./plan.ts";
 import type { Namer } from "./plurals.ts";
 import { deployment, serveArgs, service } from "./workloads.ts";
 
@@ -16,8 +16,8 @@ export function webhookUrlIn(namespace: string): URL {
   return new URL(`https://${WEBHOOK}.${namespace}.svc`);
 }
 
-/** A Deployment for either target, since a cold start would use up the API server's patience. It needs no rights. */
-export function admissionParts(plan: Plan, tls: WebhookTls, name: Namer): Manifest[] {
+/** The webhook is a Deployment for either target, since a cold start could time out a write. It needs no rights. */
+export function admissionParts(plan: DeploymentPlan, tls: WebhookTls, name: Namer): Manifest[] {
   const hooked = plan.functions.filter(({ fn }) => hasAdmissionHook(fn));
   const part = WEBHOOK;
   const url = webhookUrlIn(plan.namespace);
@@ -50,7 +50,7 @@ export function admissionParts(plan: Plan, tls: WebhookTls, name: Namer): Manife
   ];
 }
 
-function certificate(plan: Plan, tls: WebhookTls, host: string): Manifest[] {
+function certificate(plan: DeploymentPlan, tls: WebhookTls, host: string): Manifest[] {
   const part = WEBHOOK;
   if (tls === "cert-manager") {
     const spec = { secretName: part, dnsNames: [host], issuerRef: { kind: "Issuer", name: part } };

@@ -5,7 +5,7 @@ import { parseManifests } from "../../../shared/manifests/index.ts";
 import { routesOf } from "../../../test/support/broker.ts";
 import { loadFunctions } from "../../loader/index.ts";
 import { generateManifests } from "./generate.ts";
-import { planFor } from "./request.ts";
+import { planFor } from "./options.ts";
 import { toYaml } from "./yaml.ts";
 
 const [CSV, COLLECTOR, QUEUE] = ["cluster-service-version", "opentelemetry-collector", "docs/examples/queue.ts"];

@@ -7,12 +7,12 @@ import { admissionParts } from "./admission.ts";
 import { knativeParts } from "./knative.ts";
 import { kubernetesParts } from "./kubernetes.ts";
 import { fromNamespaces, networkPolicy } from "./network.ts";
-import { labelsOf, type Plan, WATCHER } from "./plan.ts";
+import { type DeploymentPlan, labelsOf, WATCHER } from "./plan.ts";
 import { createNamer, isBuiltInKind, type Namer } from "./plurals.ts";
 import { ACCESS_REVIEWS, functionGrants, kindsOf, leaseGrants, TOKEN_REVIEWS, watcherGrants } from "./rights.ts";
 
 export interface Generated {
-  /** In an order in which one `kubectl apply` can create them. */
+  /** They are in an order in which one `kubectl apply` can create them. */
   manifests: Manifest[];
   warnings: string[];
 }
@@ -21,7 +21,7 @@ export interface Generated {
 const MAX_APPLIED_BYTES = 250 * 1024;
 
 /** A whole deployment. It depends on `plan` alone. */
-export function generateManifests(plan: Plan): Generated {
+export function generateManifests(plan: DeploymentPlan): Generated {
   const functions = plan.functions.map(({ fn }) => fn);
   const name = createNamer(functions, plan.plurals);
   const watched = plan.functions.flatMap(({ fn, derived }) => [fn, ...derived]);
@@ -54,7 +54,7 @@ export function generateManifests(plan: Plan): Generated {
   return { manifests: JSON.parse(JSON.stringify(manifests)), warnings };
 }
 
-function namespaceOf({ namespace, target }: Plan): Manifest {
+function namespaceOf({ namespace, target }: DeploymentPlan): Manifest {
   const labels = {
     ...labelsOf(),
     // Our containers meet "restricted". Knative's sidecar may lack a seccomp profile, and then no Pod would start.
@@ -64,8 +64,8 @@ function namespaceOf({ namespace, target }: Plan): Manifest {
   return { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, labels } };
 }
 
-/** Applying ours over another project's would replace its schema, so a built-in function's are there only if asked for. */
-function crdsOf({ functions, crds }: Plan): Manifest[] {
+/** A built-in function's CRDs are included only on request, since they would replace another project's schema. */
+function crdsOf({ functions, crds }: DeploymentPlan): Manifest[] {
   const all = functions
     .filter(({ fn, builtIn }) => crds ?? (!builtIn || fn.resource.group === "unmoor.dev"))
     .flatMap(({ fn }) => withCompanions(fn))
@@ -80,8 +80,8 @@ function installedFor(owner: string, manifest: Manifest): Manifest {
   return { ...manifest, metadata: { ...manifest.metadata, labels: { [INSTALLED_LABEL]: owner } } };
 }
 
-/** The built-in functions' kinds all have regular plurals. */
-function guesses({ functions }: Plan, name: Namer): string[] {
+/** Warns of plurals that were guessed. The built-in functions' kinds need no warning, as theirs are all regular. */
+function guesses({ functions }: DeploymentPlan, name: Namer): string[] {
   const guessed = functions
     .flatMap(({ fn, builtIn, derived }) => (builtIn ? derived : [fn, ...derived]).flatMap(kindsOf))
     .filter((kind) => name(kind).guessed)

@@ -3,7 +3,7 @@ import { EventType, REPLY_TYPES } from "../../../shared/events/protocol.ts";
 import type { JsonObject } from "../../../shared/json.ts";
 import type { Manifest } from "../../../shared/kube/objects.ts";
 import { fromNamespaces, networkPolicy } from "./network.ts";
-import { audienceOf, type DeployedFunction, labelsOf, objectOf, type Plan, PORT, WATCHER } from "./plan.ts";
+import { audienceOf, type DeployedFunction, type DeploymentPlan, labelsOf, objectOf, PORT, WATCHER } from "./plan.ts";
 import { deployment, each, podSpec, probes, SCRAPE_ANNOTATIONS, serveArgs, service, watchArgs } from "./workloads.ts";
 
 const EVENTING = "eventing.knative.dev/v1";
@@ -24,7 +24,7 @@ const STAMP = { sentby: "watcher" };
 /** Few retries, over about 8 s. The watcher has its own back-off, and the default broker multiplies attempts. */
 const RETRIES = { retry: 4, backoffPolicy: "exponential", backoffDelay: "PT0.5S" };
 
-export function knativeParts(plan: Plan): Manifest[] {
+export function knativeParts(plan: DeploymentPlan): Manifest[] {
   const deadLetterSink = { ...destination(plan, WATCHER_SERVICE), uri: "/dead-letters" };
   const subject = { apiVersion: "apps/v1", kind: "Deployment", name: WATCHER };
   const binding = { subject, sink: { ref: BROKER }, ceOverrides: { extensions: STAMP } };
@@ -33,17 +33,17 @@ export function knativeParts(plan: Plan): Manifest[] {
     objectOf(plan, [EVENTING, "Broker"], {}, { spec: { delivery: { ...RETRIES, deadLetterSink } } }),
     ...plan.functions.flatMap((deployed) => functionParts(plan, deployed)),
     networkPolicy(plan, WATCHER, fromNamespaces([EVENTING_NAMESPACE])),
-    // Before its subject, so that Knative adds K_SINK to the first Pod already.
+    // The SinkBinding comes before the Deployment, so that even the first Pod gets K_SINK.
     objectOf(plan, ["sources.knative.dev/v1", "SinkBinding"], { part: WATCHER }, { spec: binding }),
-    // One replica, because a standby would turn half the replies away. The Lease guards against a second one all the same.
+    // There is one replica, because a standby would refuse half the replies. The Lease still guards against a second.
     deployment(plan, { part: WATCHER, args: [...watchArgs(plan), ...gate(plan)], replicas: 1, exclusive: true }),
-    // The first replies come before a probe has found it ready.
+    // The first replies come before a probe has found the watcher ready.
     service(plan, WATCHER, "http", { publishNotReadyAddresses: true }),
     trigger(plan, WATCHER, WATCHER_SERVICE, isReply),
   ];
 }
 
-function functionParts(plan: Plan, deployed: DeployedFunction): Manifest[] {
+function functionParts(plan: DeploymentPlan, deployed: DeployedFunction): Manifest[] {
   const part = deployed.fn.name;
   const args = [...serveArgs([deployed]), ...gate(plan)];
   const template = {
@@ -52,7 +52,7 @@ function functionParts(plan: Plan, deployed: DeployedFunction): Manifest[] {
       annotations: { ...SCRAPE_ANNOTATIONS, "autoscaling.knative.dev/min-scale": "0" },
     },
     spec: {
-      // As long as the watcher waits. Its 16 events at once are then shared among several Pods.
+      // The timeout is the watcher's own. The bound on concurrency spreads its 16 events at once over several Pods.
       timeoutSeconds: 120,
       containerConcurrency: 8,
       ...podSpec(plan, part, args, { ports: [{ containerPort: PORT }], ...probes() }),
@@ -72,18 +72,18 @@ function functionParts(plan: Plan, deployed: DeployedFunction): Manifest[] {
   ];
 }
 
-/** It has no `delivery`, which would replace the Broker's whole. */
-function trigger(plan: Plan, part: string, ref: JsonObject, filters: JsonObject[]): Manifest {
+/** A Trigger gets no `delivery`, because that would replace all of the Broker's delivery settings. */
+function trigger(plan: DeploymentPlan, part: string, ref: JsonObject, filters: JsonObject[]): Manifest {
   const spec = { broker: BROKER.name, filters, subscriber: destination(plan, ref) };
   return objectOf(plan, [EVENTING, "Trigger"], { part }, { spec });
 }
 
 /** An audience makes the broker attach a token. */
-function destination(plan: Plan, ref: JsonObject): JsonObject {
+function destination(plan: DeploymentPlan, ref: JsonObject): JsonObject {
   return { ref, audience: plan.senders.length > 0 ? audienceOf(plan) : undefined };
 }
 
-function gate(plan: Plan): string[] {
+function gate(plan: DeploymentPlan): string[] {
   if (plan.senders.length === 0) return ["--allow-unauthenticated-events"];
   return [`--audience=${audienceOf(plan)}`, ...each("--allow-sender", plan.senders)];
 }

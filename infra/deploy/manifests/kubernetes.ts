@@ -1,11 +1,11 @@
 import type { Manifest } from "../../../shared/kube/objects.ts";
 import { usernameOf } from "./accounts.ts";
 import { networkPolicy } from "./network.ts";
-import { audienceOf, labelsOf, type Plan, PORT, WATCHER } from "./plan.ts";
+import { audienceOf, type DeploymentPlan, labelsOf, PORT, WATCHER } from "./plan.ts";
 import { deployment, each, serveArgs, service, watchArgs } from "./workloads.ts";
 
 /** The watcher posts to each function's Service, and proves who it is with a token that is good for nothing else. */
-export function kubernetesParts(plan: Plan): Manifest[] {
+export function kubernetesParts(plan: DeploymentPlan): Manifest[] {
   const audience = audienceOf(plan);
   const senders = each("--allow-sender", [usernameOf(plan, WATCHER), ...plan.senders]);
   const fromWatcher = { from: [{ podSelector: { matchLabels: labelsOf(WATCHER) } }], ports: [{ port: PORT }] };

@@ -5,18 +5,18 @@ import type { Manifest } from "../../../shared/kube/objects.ts";
 export const WATCHER = "unmoor-watcher";
 export const WEBHOOK = "unmoor-webhook";
 export const PORT = 8080;
-/** Clear of those that Knative's sidecar takes. */
+/** This avoids the ports that Knative's sidecar takes. */
 export const METRICS_PORT = 9464;
 export const PART_LABEL = "app.kubernetes.io/component";
 
 export interface DeployedFunction {
   fn: FunctionDefinition;
-  /** As FUNCTION is given inside the image. */
+  /** Its built-in name, or its module's path inside the image. */
   source: string;
   /** Its `FUNCTION.KEY=VALUE` assignments. */
   settings: readonly string[];
   builtIn: boolean;
-  /** What the policy files make of it. They run in its process, with its account. */
+  /** The functions that the policy files derive from it. They run in its process, with its account. */
   derived: readonly FunctionDefinition[];
 }
 
@@ -24,18 +24,18 @@ export interface DeployedFunction {
 export type WebhookTls = "cert-manager" | { cert: string; key: string; authority?: string };
 
 /** Everything that a deployment depends on. */
-export interface Plan {
+export interface DeploymentPlan {
   target: "knative" | "kubernetes";
   image: string;
   namespace: string;
   functions: readonly DeployedFunction[];
-  /** By `Kind.group`. */
+  /** The keys are `Kind.group`. */
   plurals: ReadonlyMap<string, string>;
-  /** Usernames whose events are taken. With Knative, any turns verification on. */
+  /** Usernames whose events are taken. With Knative, senders are verified only if there is at least one. */
   senders: readonly string[];
   /** Further namespaces whose Pods may connect. */
   allowedNamespaces: readonly string[];
-  /** True for all of them, false for none. By default, those that are not another project's. */
+  /** Whether to include all CRDs or none. By default those that stand in for another project's are left out. */
   crds?: boolean;
   webhook?: WebhookTls;
 }
@@ -46,7 +46,7 @@ export function labelsOf(part?: string): Record<string, string> {
 
 /** An object of the deployment's namespace that belongs to `part`, and by default has its name. */
 export function objectOf(
-  { namespace }: Plan,
+  { namespace }: DeploymentPlan,
   [apiVersion, kind]: readonly [string, string],
   { part, name = part ?? "unmoor" }: { part?: string; name?: string },
   body: JsonObject = {},
@@ -55,6 +55,6 @@ export function objectOf(
 }
 
 /** A token for one deployment's events is good neither for another's nor for the API server. */
-export function audienceOf({ namespace }: Plan): string {
+export function audienceOf({ namespace }: DeploymentPlan): string {
   return `unmoor.dev/${namespace}`;
 }

@@ -11,7 +11,7 @@ export interface Naming {
   namespaced?: boolean;
   /** False only for a kind that is known to have no status subresource. */
   hasStatus: boolean;
-  /** It is the regular English plural, which nothing confirms. */
+  /** Whether `plural` is only the regular English plural, which nothing confirms. */
   guessed: boolean;
 }
 

@@ -1,6 +1,6 @@
 import type { JsonObject } from "../../../shared/json.ts";
 import type { Manifest } from "../../../shared/kube/objects.ts";
-import { type DeployedFunction, labelsOf, METRICS_PORT, objectOf, type Plan, PORT, WATCHER } from "./plan.ts";
+import { type DeployedFunction, type DeploymentPlan, labelsOf, METRICS_PORT, objectOf, PORT, WATCHER } from "./plan.ts";
 
 /** The image's `node` user. */
 const USER = 1000;
@@ -18,7 +18,7 @@ export interface Workload {
   volume?: { mountPath: string; source: JsonObject };
 }
 
-/** Commander's way of repeating a flag. */
+/** Repeats a flag, once for each value. */
 export function each(flag: string, values: readonly string[]): string[] {
   return values.map((value) => `${flag}=${value}`);
 }
@@ -28,13 +28,13 @@ export function serveArgs(functions: readonly DeployedFunction[]): string[] {
   return ["serve", ...functions.map(({ source }) => source), ...LISTENING, ...each("--set", settings)];
 }
 
-export function watchArgs({ functions, namespace }: Plan): string[] {
+export function watchArgs({ functions, namespace }: DeploymentPlan): string[] {
   const election = ["--leader-elect", `--lease=${namespace}/${WATCHER}`];
   return ["watch", ...functions.map(({ source }) => source), ...LISTENING, `--port=${PORT}`, ...election];
 }
 
-/** All of its security context is the container's, since Knative refuses a Pod's by default. */
-export function podSpec(plan: Plan, part: string, args: string[], container: JsonObject): JsonObject {
+/** The security context is set on the container, since Knative refuses a Pod's by default. */
+export function podSpec(plan: DeploymentPlan, part: string, args: string[], container: JsonObject): JsonObject {
   return {
     serviceAccountName: part,
     enableServiceLinks: false,
@@ -68,7 +68,7 @@ export function probes(where: JsonObject = {}): JsonObject {
   };
 }
 
-export function deployment(plan: Plan, workload: Workload): Manifest {
+export function deployment(plan: DeploymentPlan, workload: Workload): Manifest {
   const { part, args, replicas, exclusive, volume, port = { name: "http", containerPort: PORT } } = workload;
   const labels = labelsOf(part);
   const container = {
@@ -91,7 +91,12 @@ export function deployment(plan: Plan, workload: Workload): Manifest {
   return objectOf(plan, ["apps/v1", "Deployment"], { part }, { spec });
 }
 
-export function service(plan: Plan, part: string, name: "http" | "https" = "http", more: JsonObject = {}): Manifest {
+export function service(
+  plan: DeploymentPlan,
+  part: string,
+  name: "http" | "https" = "http",
+  more: JsonObject = {},
+): Manifest {
   const ports = [{ name, port: name === "http" ? 80 : 443, targetPort: name }];
   return objectOf(plan, ["v1", "Service"], { part }, { spec: { selector: labelsOf(part), ports, ...more } });
 }

@@ -41,8 +41,8 @@ function infrastructure(provider: string, contracts: Record<string, string>): Ma
 }
 
 /**
- * Everything around a Cluster, but not the Cluster itself. The kinds have the names of well-known providers, so that
- * their manifests apply. The AWS kinds follow the v1beta1 contract, as the real ones do.
+ * The CRDs of a Cluster's parts, but not of the Cluster itself. The kinds have the names of well-known providers,
+ * so that their manifests apply. The AWS kinds follow the v1beta1 contract, as the real ones do.
  */
 export const standInCrds: Manifest[] = [
   ...["MachineDeployment", "MachineSet", "Machine", "MachinePool"].map((kind) => crd(CORE, kind)),

@@ -1,11 +1,11 @@
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { type KubeObject, kindOf } from "../../../shared/kube/objects.ts";
 import { type StandIn, type StandInLoopOptions, startStandInLoop } from "../stand-in-loop.ts";
+import { ObjectCache } from "./cache.ts";
+import { at, ControllerContext } from "./context.ts";
 import { CONTROL_PLANE, CORE, INFRASTRUCTURE } from "./crds.ts";
 import { machine, machineDeployment, machinePool, machineSet } from "./machines.ts";
 import { controlPlane, infrastructureCluster, infrastructureMachine } from "./providers.ts";
-import { at, Step } from "./step.ts";
-import { World } from "./world.ts";
 
 export { standInCrds } from "./crds.ts";
 
@@ -16,7 +16,7 @@ export interface StandInProviderOptions extends Pick<StandInLoopOptions, "onErro
   delayMs?: number;
 }
 
-type Controller = (step: Step, object: KubeObject, cluster: KubeObject) => Promise<void>;
+type Controller = (context: ControllerContext, object: KubeObject, cluster: KubeObject) => Promise<void>;
 
 const CORE_CONTROLLERS: Record<string, Controller> = {
   MachineDeployment: machineDeployment,
@@ -35,13 +35,13 @@ function controllerFor(object: KubeObject): Controller | undefined {
 }
 
 /** A provider's object knows its Cluster only through its owner, so nothing happens to it before it has one. */
-function clusterOf(step: Step, object: KubeObject): KubeObject | undefined {
+function clusterOf(context: ControllerContext, object: KubeObject): KubeObject | undefined {
   const find = (kind: string, name: unknown): KubeObject | undefined =>
-    step.list(kind, object).find(({ metadata }) => metadata.name === name);
+    context.list(kind, object).find(({ metadata }) => metadata.name === name);
   if (kindOf(object).group === CORE) return find("Cluster", at(object, "spec.clusterName"));
   const owner = object.metadata.ownerReferences?.find(({ kind }) => /^(Cluster|Machine|MachinePool)$/.test(kind));
   const found = owner && find(owner.kind, owner.name);
-  return found && found.kind !== "Cluster" ? clusterOf(step, found) : found;
+  return found && found.kind !== "Cluster" ? clusterOf(context, found) : found;
 }
 
 function isPaused(cluster: KubeObject, object: KubeObject): boolean {
@@ -56,9 +56,9 @@ export function startStandInProvider(client: KubeClient, options: StandInProvide
   const { namespace, delayMs = 0, onError } = options;
   const started = new Map<string, Map<string, number>>();
   let wake = (_afterMs: number): void => {};
-  const world = new World(client, { namespace, onError, onChange: () => wake(0) });
+  const cache = new ObjectCache(client, { namespace, onError, onChange: () => wake(0) });
 
-  const step = new Step(client, world, ({ metadata: { uid } }, work) => {
+  const context = new ControllerContext(client, cache, ({ metadata: { uid } }, work) => {
     const times = started.get(uid) ?? new Map<string, number>();
     const since = times.get(work) ?? Date.now();
     started.set(uid, times.set(work, since));
@@ -69,14 +69,14 @@ export function startStandInProvider(client: KubeClient, options: StandInProvide
 
   async function visit(object: KubeObject): Promise<void> {
     const controller = controllerFor(object);
-    const cluster = controller && clusterOf(step, object);
-    if (cluster && !isPaused(cluster, object)) await controller(step, object, cluster);
+    const cluster = controller && clusterOf(context, object);
+    if (cluster && !isPaused(cluster, object)) await controller(context, object, cluster);
   }
 
   async function pass(again: (afterMs: number) => void): Promise<void> {
     wake = again;
-    await world.refresh();
-    const { objects } = world;
+    await cache.refresh();
+    const { objects } = cache;
     const alive = new Set(objects.map(({ metadata }) => metadata.uid));
     for (const uid of started.keys()) if (!alive.has(uid)) started.delete(uid);
     // One object's failure must not keep the others waiting.
@@ -87,7 +87,7 @@ export function startStandInProvider(client: KubeClient, options: StandInProvide
   const loop = startStandInLoop(client, { kinds: [], pass, onError });
   return {
     async stop() {
-      await Promise.all([loop.stop(), world.stop()]);
+      await Promise.all([loop.stop(), cache.stop()]);
     },
   };
 }

@@ -15,20 +15,20 @@ interface Followed {
   watch: StandIn;
 }
 
-interface WorldOptions extends Pick<StandInLoopOptions, "onError"> {
+interface ObjectCacheOptions extends Pick<StandInLoopOptions, "onError"> {
   namespace?: string;
   onChange(): void;
 }
 
 /** Every object of every Cluster API kind that is served. Only kinds that have changed are listed again. */
-export class World {
+export class ObjectCache {
   readonly #client: KubeClient;
-  readonly #options: WorldOptions;
+  readonly #options: ObjectCacheOptions;
   readonly #kinds = new Map<string, Followed>();
   readonly #discovery: StandIn;
   #crds: KubeObject[] = [];
 
-  constructor(client: KubeClient, options: WorldOptions) {
+  constructor(client: KubeClient, options: ObjectCacheOptions) {
     this.#client = client;
     this.#options = options;
     const pass: StandInLoopOptions["pass"] = (again) => this.#discover(again);
@@ -54,7 +54,7 @@ export class World {
     return Boolean(crd?.metadata.labels?.[`${CORE}/v1beta2`]);
   }
 
-  /** To be called before a write, so that the next pass does not depend on how fast the watch is. */
+  /** Call this before a write, so that the next pass does not depend on how fast the watch is. */
   invalidate(kind: KindRef): void {
     const followed = this.#kinds.get(kindKey(kind));
     if (followed) followed.stale = true;

@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import { isRecord, type JsonObject, mergePatch, valueAt } from "../../../shared/json.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { isDeleting, type KubeObject, kindOf, type OwnerReference, refTo } from "../../../shared/kube/objects.ts";
+import type { ObjectCache } from "./cache.ts";
 import { CORE } from "./crds.ts";
-import type { World } from "./world.ts";
 
 const WRITE = { fieldManager: "stand-in-provider" };
 
@@ -21,22 +21,22 @@ export function ownerTo({ apiVersion, kind, metadata }: KubeObject, controller =
   return { apiVersion, kind, name: metadata.name, uid: metadata.uid, ...flags };
 }
 
-/** What the stand-in controllers can do in one look at one object. */
-export class Step {
-  readonly world: World;
-  /** Whether the slow work of this name on an object is over. The first question starts it. */
+/** The reads and writes that the stand-in controllers have at hand. */
+export class ControllerContext {
+  readonly cache: ObjectCache;
+  /** Whether the slow work of this name on an object is over. The first call starts the clock. */
   readonly isDone: (object: KubeObject, work: string) => boolean;
   readonly #client: KubeClient;
 
-  constructor(client: KubeClient, world: World, isDone: Step["isDone"]) {
+  constructor(client: KubeClient, cache: ObjectCache, isDone: ControllerContext["isDone"]) {
     this.#client = client;
-    this.world = world;
+    this.cache = cache;
     this.isDone = isDone;
   }
 
   /** Objects of a core kind in the namespace of `near`. */
   list(kind: string, near: KubeObject): KubeObject[] {
-    return this.world.list({ group: CORE, kind }, near.metadata.namespace);
+    return this.cache.list({ group: CORE, kind }, near.metadata.namespace);
   }
 
   ownedBy(owner: KubeObject, kind: string): KubeObject[] {
@@ -45,23 +45,23 @@ export class Step {
     );
   }
 
-  /** Follows a reference in either form. It reads the server, because "absent" releases finalizers. */
+  /** Follows a reference in either form. It bypasses the cache, because an absent object releases finalizers. */
   async follow(from: KubeObject, reference: unknown): Promise<KubeObject | undefined> {
     if (!isRecord(reference)) return undefined;
     const group = String(reference.apiGroup ?? reference.apiVersion).split("/")[0] ?? "";
-    const resource = this.world.resource({ group, kind: String(reference.kind) });
+    const resource = this.cache.resource({ group, kind: String(reference.kind) });
     if (!resource) return undefined;
     const { namespace } = from.metadata;
     const name = String(reference.name);
-    const known = this.world.list(resource, namespace).find(({ metadata }) => metadata.name === name);
+    const known = this.cache.list(resource, namespace).find(({ metadata }) => metadata.name === name);
     return known ?? this.#client.get({ apiVersion: resource.apiVersion, kind: resource.kind, namespace, name });
   }
 
   /** Creates an object that `owner` controls. */
   async create(owner: KubeObject, group: string, kind: string, metadata: JsonObject, spec: JsonObject): Promise<void> {
-    const resource = this.world.resource({ group, kind });
+    const resource = this.cache.resource({ group, kind });
     if (!resource) return;
-    this.world.invalidate(resource);
+    this.cache.invalidate(resource);
     const object = {
       apiVersion: resource.apiVersion,
       kind,
@@ -74,7 +74,7 @@ export class Step {
   /** Merge-patches, unless that would change nothing. Returns whether it wrote. */
   async patch(object: KubeObject, patch: JsonObject): Promise<boolean> {
     if (isDeepStrictEqual(mergePatch(object, patch), object)) return false;
-    this.world.invalidate(kindOf(object));
+    this.cache.invalidate(kindOf(object));
     const metadata = { ...recordAt(patch, "metadata"), resourceVersion: object.metadata.resourceVersion };
     const subresource = "status" in patch ? "status" : undefined;
     await this.#client.patch(refTo(object), { ...patch, metadata }, { ...WRITE, subresource });
@@ -83,7 +83,7 @@ export class Step {
 
   async delete(objects: KubeObject[]): Promise<void> {
     for (const object of objects.filter((candidate) => !isDeleting(candidate))) {
-      this.world.invalidate(kindOf(object));
+      this.cache.invalidate(kindOf(object));
       await this.#client.delete(refTo(object), { propagation: "Background" });
     }
   }

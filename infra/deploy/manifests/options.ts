@@ -7,12 +7,12 @@ import { checkSenderPolicy } from "../../../shared/host/auth.ts";
 import { ensureCertificates } from "../certificates.ts";
 import { defaultCertDir, hostOf } from "../webhook.ts";
 import { webhookUrlIn } from "./admission.ts";
-import { type DeployedFunction, type Plan, WATCHER, WEBHOOK, type WebhookTls } from "./plan.ts";
+import { type DeployedFunction, type DeploymentPlan, WATCHER, WEBHOOK, type WebhookTls } from "./plan.ts";
 import { readPolicies } from "./policies.ts";
 
-/** The flags of `unmoor manifests`. */
-export interface Request {
-  target: Plan["target"];
+/** What the user asks of `unmoor manifests`. docs/deploy.md describes each field as a flag. */
+export interface ManifestOptions {
+  target: DeploymentPlan["target"];
   image: string;
   namespace?: string;
   set?: string[];
@@ -29,14 +29,14 @@ export interface Request {
 const MODULE_FOLDER = "/functions";
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
-/** Checks a request and completes it. `functions` are those that `sources` name, with their settings applied. */
+/** Checks and completes the options. `functions` are those that `sources` name, with their settings applied. */
 export async function planFor(
   sources: readonly string[],
   functions: readonly FunctionDefinition[],
-  request: Request,
+  options: ManifestOptions,
   warn: (message: string) => void,
-): Promise<Plan> {
-  const { target, image, crds, namespace = "unmoor-system", allowSender = [], allowNamespace = [] } = request;
+): Promise<DeploymentPlan> {
+  const { target, image, crds, namespace = "unmoor-system", allowSender = [], allowNamespace = [] } = options;
   if (!/^[A-Za-z0-9[][\w.:/@[\]-]*$/.test(image)) throw new Error(`${JSON.stringify(image)} is not an image reference`);
   const invalid = [namespace, ...allowNamespace].find((name) => !DNS_LABEL.test(name));
   if (invalid !== undefined) throw new Error(`${JSON.stringify(invalid)} cannot be the name of a namespace`);
@@ -47,9 +47,9 @@ export async function planFor(
   const reserved = functions.find(({ name }) => [WATCHER, WEBHOOK, "unmoor", "default"].includes(name));
   if (reserved) throw new Error(`a deployment has another use for the name "${reserved.name}"; rename that function`);
 
-  const derived = await readPolicies(request.policy ?? [], functions, warn);
+  const derived = await readPolicies(options.policy ?? [], functions, warn);
   const deployed = functions.map((fn, index) => ({
-    ...deploy(fn, String(sources[index]), request.set ?? [], functions),
+    ...deploy(fn, String(sources[index]), options.set ?? [], functions),
     derived: derived.get(fn) ?? [],
   }));
   const twin = deployed.find((one) => deployed.some((other) => other !== one && other.source === one.source));
@@ -57,8 +57,8 @@ export async function planFor(
     throw new Error(`two modules would be at ${twin.source} in the image; run this from a folder that has both`);
   return {
     ...{ target, image, namespace, crds, functions: deployed, senders: allowSender, allowedNamespaces: allowNamespace },
-    plurals: new Map(request.plural?.map(readPlural)),
-    webhook: await webhookTls(functions, namespace, request, warn),
+    plurals: new Map(options.plural?.map(readPlural)),
+    webhook: await webhookTls(functions, namespace, options, warn),
   };
 }
 
@@ -91,7 +91,7 @@ function readPlural(text: string): [string, string] {
 async function webhookTls(
   functions: readonly FunctionDefinition[],
   namespace: string,
-  { webhook, webhookCertDir, certManager }: Request,
+  { webhook, webhookCertDir, certManager }: ManifestOptions,
   warn: (message: string) => void,
 ): Promise<WebhookTls | undefined> {
   if (!webhook && !webhookCertDir && !certManager) return undefined;

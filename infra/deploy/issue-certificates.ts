@@ -51,7 +51,7 @@ function newKeys(): Promise<webcrypto.CryptoKeyPair> {
   return webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
 }
 
-/** It starts an hour ago, in case the API server's clock is behind. */
+/** A certificate is valid from an hour ago, in case the API server's clock is behind. */
 function validity(now: Date, years: number): { notBefore: Date; notAfter: Date } {
   return { notBefore: new Date(now.getTime() - HOUR_MS), notAfter: new Date(now.getTime() + years * YEAR_MS) };
 }

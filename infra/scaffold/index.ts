@@ -1,3 +1,5 @@
+// This folder is behind `unmoor new`. Start with `createProject` below. templates.ts has the text of the project's
+// files, and own-package.ts packs the copy of unmoor that the project depends on.
 import { mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { packOwnPackage, TARBALL } from "./own-package.ts";

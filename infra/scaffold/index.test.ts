@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSyn
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { createProject } from "./project.ts";
+import { createProject } from "./index.ts";
 import { projectFiles } from "./templates.ts";
 
 const parent = mkdtempSync(join(tmpdir(), "unmoor-new-"));

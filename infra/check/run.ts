@@ -1,0 +1,45 @@
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import type { Logger } from "../../shared/log.ts";
+import { type CheckOptions, type CheckResult, check } from "./check.ts";
+import { startSandbox } from "./sandbox.ts";
+
+export interface RunCheckOptions extends Pick<CheckOptions, "fn" | "sample" | "seed" | "only"> {
+  /** The function to install. It differs from `fn` when the sample derives that from it. */
+  installed: FunctionDefinition;
+  /** Adds the stand-in Cluster API provider. */
+  provider: boolean;
+  /** Gets the progress. */
+  log: Logger;
+  /** Gets the function's own log, which injected faults fill with errors. */
+  functionLog?: Logger;
+  stopping: AbortSignal;
+}
+
+/** Runs the check on a control plane of its own, and removes that at the end. */
+export async function runCheck(options: RunCheckOptions): Promise<CheckResult> {
+  const { installed, provider, log, functionLog, stopping, ...subject } = options;
+  const sandbox = await startSandbox([installed], {
+    crds: subject.sample.crds,
+    provider,
+    signal: stopping,
+    onProgress: (step) => log.info("starting the control plane", { step }),
+    onError: (error) => log.warn("a stand-in could not act", { error }),
+  });
+  const crash = new AbortController();
+  void sandbox.plane.crashed.then((error) => crash.abort(error));
+  log.info("running scenarios", { seed: subject.seed });
+  try {
+    return await check({
+      ...subject,
+      sandbox,
+      signal: AbortSignal.any([stopping, crash.signal]),
+      log: functionLog,
+      onResult: ({ name, outcome }) =>
+        log[outcome === "failed" ? "warn" : "debug"]("scenario ended", { name, outcome }),
+    });
+  } catch (error) {
+    throw stopping.aborted ? new Error("interrupted before the check was complete") : (crash.signal.reason ?? error);
+  } finally {
+    await sandbox.stop();
+  }
+}

@@ -13,16 +13,9 @@ export function valueAt(root: unknown, path: readonly string[]): unknown {
 
 /** JSON with sorted keys, so that equal values give equal text. Stored digests depend on every byte of it. */
 export function canonicalJson(value: unknown): string {
-  return JSON.stringify(withSortedKeys(value));
-}
-
-function withSortedKeys(given: unknown): unknown {
-  const value: unknown = isRecord(given) && typeof given.toJSON === "function" ? given.toJSON() : given;
-  if (Array.isArray(value)) return value.map(withSortedKeys);
-  if (!isRecord(value)) return value;
-  const sorted: JsonObject = Object.hasOwn(value, "__proto__") ? Object.create(null) : {};
-  for (const key of Object.keys(value).sort()) sorted[key] = withSortedKeys(value[key]);
-  return sorted;
+  return JSON.stringify(value, (_key, item: unknown) =>
+    isRecord(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
+  );
 }
 
 export function digest(value: unknown, length = 16): string {

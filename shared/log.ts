@@ -22,7 +22,7 @@ export function createLogger(options: LogOptions = {}, bound: LogFields = {}): L
   const at = (level: LogLevel): Logger[LogLevel] =>
     LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(lowest)
       ? () => {}
-      : (message, fields) => void stream.write(`${render(level, message, Object.assign({}, bound, fields))}\n`);
+      : (message, fields) => void stream.write(`${render(level, message, { ...bound, ...fields })}\n`);
   return {
     debug: at("debug"),
     info: at("info"),
@@ -34,17 +34,15 @@ export function createLogger(options: LogOptions = {}, bound: LogFields = {}): L
 
 export const silentLogger: Logger = createLogger({ level: "error", stream: { write: () => {} } });
 
-function plain(_key: string, value: unknown): unknown {
+function replacer(_key: string, value: unknown): unknown {
   if (typeof value === "bigint") return String(value);
   return value instanceof Error ? messageOf(value) : value;
 }
 
 function asJson(level: LogLevel, message: string, fields: LogFields): string {
   const head = { time: new Date().toISOString(), level, message };
-  const entry = Object.assign({}, head, fields, head);
-  // A replacer is slow, and the lines that are written for every event need none.
-  const needsReplacer = Object.values(fields).some((value) => typeof value === "object" || typeof value === "bigint");
-  return JSON.stringify(entry, needsReplacer ? plain : undefined);
+  // These three come first in the line, and no field can replace them.
+  return JSON.stringify({ ...head, ...fields, ...head }, replacer);
 }
 
 function asText(level: LogLevel, message: string, fields: LogFields): string {
@@ -52,7 +50,7 @@ function asText(level: LogLevel, message: string, fields: LogFields): string {
     .filter(([, value]) => value !== undefined)
     .map(([key, value]) => {
       const bare = typeof value === "string" && /^[^\s"]+$/.test(value);
-      return `${key}=${bare ? value : JSON.stringify(value, plain)}`;
+      return `${key}=${bare ? value : JSON.stringify(value, replacer)}`;
     });
   return printable([new Date().toTimeString().slice(0, 8), level.padEnd(5), message, ...pairs].join(" "));
 }

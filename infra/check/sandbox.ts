@@ -1,4 +1,4 @@
-import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { connect, type KubeClient } from "../../shared/kube/client.ts";
 import type { Manifest } from "../../shared/kube/objects.ts";

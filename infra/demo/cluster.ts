@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
-import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { connect, type KubeClient } from "../../shared/kube/client.ts";
 import { hasStatus } from "../../shared/kube/errors.ts";

@@ -2,8 +2,8 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { join } from "node:path";
-import { expiresSoon } from "../../shared/admission/key-pair.ts";
-import type { KeyPair } from "../../shared/host/listen.ts";
+import { expiresSoon } from "../../shared/admission/index.ts";
+import type { KeyPair } from "../../shared/host/index.ts";
 import { messageOf } from "../../shared/text.ts";
 
 /** Tells the certificates that `install` made, and so may replace, from anybody else's. */

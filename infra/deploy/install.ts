@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { hasAdmissionHook } from "../../shared/admission/app.ts";
-import { generateCrd, pluralOf, withCompanions } from "../../shared/crd/generate.ts";
+import { hasAdmissionHook } from "../../shared/admission/index.ts";
+import { generateCrd, pluralOf, withCompanions } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { digest, isRecord, valueAt } from "../../shared/json.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";

@@ -1,6 +1,6 @@
 // This folder is behind `unmoor dev`. Start with `develop` below, which starts a control plane and runs one version of
 // the functions after another. reloader.ts loads each version, and tells when its files change.
-import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { describeRef, type Manifest } from "../../shared/kube/objects.ts";

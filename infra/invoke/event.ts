@@ -1,4 +1,4 @@
-import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import type { Runtime } from "../../shared/engine/index.ts";
 import { parseTrigger } from "../../shared/events/index.ts";

@@ -1,4 +1,4 @@
-import { pluralOf } from "../../shared/crd/generate.ts";
+import { pluralOf } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { isAmong } from "../../shared/definition/kinds.ts";
 import type { Manifest } from "../../shared/kube/objects.ts";

@@ -1,8 +1,7 @@
 import { builtInFunctions } from "../../functions/index.ts";
 import { type FunctionDefinition, isFunctionDefinition } from "../../shared/definition/function.ts";
 import { configure } from "../../shared/definition/settings.ts";
-import { checkSenderPolicy, createAuth, type SenderPolicy } from "../../shared/host/auth.ts";
-import { createFunctionApp } from "../../shared/host/routes/functions.ts";
+import { checkSenderPolicy, createAuth, createFunctionApp, type SenderPolicy } from "../../shared/host/index.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { createLogger, type Logger } from "../../shared/log.ts";
 

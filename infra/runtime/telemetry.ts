@@ -1,6 +1,5 @@
 import { createMetricsApp, listen } from "../../shared/host/index.ts";
-import { combine, type Instrument } from "../../shared/telemetry/instrument.ts";
-import { otlpProtocol } from "../../shared/telemetry/otlp.ts";
+import { combine, type Instrument, otlpProtocol } from "../../shared/telemetry/index.ts";
 import { cannotListen } from "./listener.ts";
 import type { InstrumentedOptions, RuntimeOptions } from "./options.ts";
 

@@ -1,8 +1,13 @@
 import { X509Certificate } from "node:crypto";
 import { existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import { createAdmissionApp, hasAdmissionHook } from "../../shared/admission/app.ts";
-import { expiresSoon, followKeyPair, readKeyPair } from "../../shared/admission/key-pair.ts";
+import {
+  createAdmissionApp,
+  expiresSoon,
+  followKeyPair,
+  hasAdmissionHook,
+  readKeyPair,
+} from "../../shared/admission/index.ts";
 import { listen } from "../../shared/host/index.ts";
 import { hasStatus, isUnavailable } from "../../shared/kube/errors.ts";
 import { defaultCertDir, portOf, registeredUrl } from "../deploy/index.ts";

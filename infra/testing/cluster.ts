@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll } from "vitest";
-import { generateCrd, withCompanions } from "../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { configure } from "../../shared/definition/settings.ts";
 import { valueAt } from "../../shared/json.ts";

@@ -1,8 +1,6 @@
 import type { Handler } from "hono";
 import type { FunctionDefinition } from "../definition/function.ts";
-import { RequestError } from "../host/errors.ts";
-import { readBody } from "../host/index.ts";
-import { type App, type AppOptions, createApp, route } from "../host/routes/app.ts";
+import { type App, type AppOptions, createApp, RequestError, readBody, route } from "../host/index.ts";
 import { tryParseJson } from "../json.ts";
 import { truncate } from "../text.ts";
 import { review } from "./review.ts";

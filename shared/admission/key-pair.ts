@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
-import type { KeyPair } from "../host/listen.ts";
+import type { KeyPair } from "../host/index.ts";
 import type { Logger } from "../log.ts";
 import { messageOf } from "../text.ts";
 

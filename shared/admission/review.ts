@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { FunctionDefinition } from "../definition/function.ts";
 import { validate, viewOf } from "../engine/index.ts";
-import { RequestError } from "../host/errors.ts";
+import { RequestError } from "../host/index.ts";
 import { canonicalJson, isRecord } from "../json.ts";
 import { isDeleting, type KubeObject } from "../kube/objects.ts";
 import type { Logger } from "../log.ts";

@@ -50,7 +50,7 @@ function build(source: string, names: readonly string[]): Expression {
     meter = new Meter();
     try {
       const result: unknown = run(toCel(variables) as Record<string, unknown>);
-      // Also after `||` or `exists` has swallowed the meter's error.
+      // This throws again if `||` or `exists` has swallowed the meter's error.
       meter.weigh(result);
       return fromCel(result);
     } catch (cause) {
@@ -65,7 +65,7 @@ function summaryOf(error: unknown): string {
   return truncate(messageOf(error).split("\n")[0] ?? "", 200);
 }
 
-/** RE2, as CEL specifies. JavaScript's own engine can take exponential time. */
+/** Matches with RE2, as CEL specifies. JavaScript's own engine can take exponential time. */
 function matches(text: string, pattern: string): boolean {
   if (pattern.length > MAX_PATTERN) throw new Error(`a pattern may have at most ${MAX_PATTERN} characters`);
   const program = RE2JS.compile(pattern);

@@ -1,3 +1,10 @@
+/**
+ * Evaluates CEL expressions that users write, within a cost limit.
+ *
+ * Start at compile.ts, which sets up the evaluator and converts between JSON and CEL's values. meter.ts rewrites an
+ * expression so that every operation is charged for.
+ */
+
 /** A compiled CEL expression. It takes and gives JSON, and throws when it fails or costs too much. */
 export type Expression = (variables: Record<string, unknown>, options?: EvaluateOptions) => unknown;
 

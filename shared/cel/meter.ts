@@ -29,10 +29,10 @@ export class Meter {
   }
 }
 
-/** Their first argument names a variable. */
+/** The macros whose first argument names a variable. */
 const BINDING = new Set(["all", "exists", "exists_one", "map", "filter", "bind"]);
 const NAMESPACES = new Set(["cel", "optional"]);
-/** Their work grows faster than their arguments, so they are replaced by functions that charge for it. */
+/** These functions can do far more work than their arguments are large, so compile.ts has metered versions. */
 const REPLACED = new Set(["matches", "join"]);
 
 /**

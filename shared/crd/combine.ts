@@ -80,12 +80,13 @@ function uniteObjects(branches: Schema[], common: Schema): Schema {
     const { default: _, ...field } = unite(fields);
     return open ? { ...ANY_VALUE } : field;
   });
-  const anyOf = branches.flatMap((branch) => branch.anyOf ?? [outline(branch)]);
-  const telling = anyOf.every((branch) => Object.keys(branch).length > 0);
-  return { ...common, properties, ...(open && { [PRESERVE]: true }), ...(telling && { anyOf }) };
+  const anyOf = branches.flatMap((branch) => branch.anyOf ?? [discriminatorOf(branch)]);
+  const allDiffer = anyOf.every((branch) => Object.keys(branch).length > 0);
+  return { ...common, properties, ...(open && { [PRESERVE]: true }), ...(allDiffer && { anyOf }) };
 }
 
-function outline({ properties = {}, required }: Schema): Schema {
+/** What tells a branch from the others: its enum fields and its required ones. */
+function discriminatorOf({ properties = {}, required }: Schema): Schema {
   const tags = Object.entries(properties).flatMap(([name, field]) =>
     field.enum ? [[name, { enum: field.enum }]] : [],
   );

@@ -37,7 +37,7 @@ export function pluralOf({ kind, plural }: { kind: string; plural?: string }): s
   return /[^aeiou]y$/.test(singular) ? `${singular.slice(0, -1)}ies` : `${singular}s`;
 }
 
-/** The function, and each of its companions in the shape of one, for whatever deals with CRDs. */
+/** The function, and a copy of it for each companion kind, so that `generateCrd` can make every CRD that it needs. */
 export function withCompanions(fn: FunctionDefinition): FunctionDefinition[] {
   const companions = (fn.companions ?? []).map((resource) => ({
     ...fn,
@@ -71,7 +71,7 @@ export function generateCrd(fn: FunctionDefinition): Manifest {
     metadata: { name: `${plural}.${group}` },
     spec: { group, scope, names: { ...names, ...(shortNames.length > 0 && { shortNames }) }, versions },
   };
-  // Shared parts would be printed as YAML aliases, and a caller's edit would reach the next CRD.
+  // Without this copy, shared parts would be printed as YAML aliases, and a caller's edit would reach the next CRD.
   return JSON.parse(JSON.stringify(crd)) as Manifest;
 }
 
@@ -102,7 +102,7 @@ function statusSchema(fn: FunctionDefinition): Schema {
   );
 }
 
-/** Makes room for a field of the engine's, which it may write with none of the function's beside it. */
+/** Adds a field that the engine writes. Its siblings become optional, since the engine may write it alone. */
 function withField(parent: Schema, [name, ...rest]: readonly string[], field: Schema, where: string): Schema {
   if (name === undefined) return parent;
   if (parent.type && parent.type !== "object") throw new Error(`${where}: it must be an object, to hold conditions`);
@@ -116,7 +116,7 @@ function withField(parent: Schema, [name, ...rest]: readonly string[], field: Sc
   };
 }
 
-/** A field that the server put back into status would look like a change on every pass. */
+/** Status has no defaults, because a field that the server filled in would look like a change on every pass. */
 function withoutDefaults({ default: _, ...schema }: Schema): Schema {
   const { properties, items, additionalProperties } = schema;
   const keys = (schema["x-kubernetes-list-map-keys"] ?? []) as string[];

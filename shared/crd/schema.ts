@@ -21,10 +21,11 @@ const REFUSED = "x-unmoor-refused";
 const FLAGS = "x-unmoor-flags";
 const NOT_JSON = new Set(["bigint", "custom", "date", "file", "function", "map", "nan", "set", "symbol"]);
 
-interface Place {
+/** Where in the schema the conversion is. */
+interface Position {
   field: string;
   definitions: Record<string, Schema>;
-  /** The references being inlined around this place. */
+  /** The references being inlined around this position. */
   open: string[];
 }
 
@@ -44,7 +45,7 @@ export function toCrdSchema(schema: z.ZodType, field: string): Schema {
   } catch (cause) {
     throw new Error(`${field}: ${messageOf(cause)}`, { cause });
   }
-  return convert(json, { field, definitions: (json.definitions ?? {}) as Place["definitions"], open: ["#"] });
+  return convert(json, { field, definitions: (json.definitions ?? {}) as Position["definitions"], open: ["#"] });
 }
 
 /** Notes what zod's output leaves out, for `convert`, which knows the field's name. */
@@ -69,20 +70,21 @@ function annotate({
   }
 }
 
-function convert(json: Schema, place: Place): Schema {
-  if (json[REFUSED]) throw new Error(`${place.field}: ${json[REFUSED]}`);
+function convert(json: Schema, position: Position): Schema {
+  if (json[REFUSED]) throw new Error(`${position.field}: ${json[REFUSED]}`);
   const flags = (json[FLAGS] ?? {}) as Record<string, string>;
-  const parts = (json.allOf ?? []).map((part) => convert({ [FLAGS]: flags, ...part }, place));
+  const parts = (json.allOf ?? []).map((part) => convert({ [FLAGS]: flags, ...part }, position));
   const branches = json.anyOf ?? json.oneOf;
-  if (typeof json.$ref === "string") parts.push(inline(json.$ref, place));
-  if (branches) parts.push(isAnyJson(branches) ? ANY_VALUE : unite(branches.map((branch) => convert(branch, place))));
+  if (typeof json.$ref === "string") parts.push(inline(json.$ref, position));
+  if (branches)
+    parts.push(isAnyJson(branches) ? ANY_VALUE : unite(branches.map((branch) => convert(branch, position))));
 
   const own: Schema = Object.fromEntries(
     Object.entries(json).filter(([key]) => KEPT.has(key) || key.startsWith("x-kubernetes-")),
   );
   if (own.minimum === Number.MIN_SAFE_INTEGER) delete own.minimum;
   if (own.maximum === Number.MAX_SAFE_INTEGER) delete own.maximum;
-  // To test a whole number, the API server cuts the fraction off these.
+  // The API server truncates a fractional bound or factor when it checks a whole number, and would refuse valid values.
   if (!Number.isInteger(json.multipleOf)) delete own.multipleOf;
   if (!Number.isInteger(json.minimum)) delete own.exclusiveMinimum;
   if (!Number.isInteger(json.maximum)) delete own.exclusiveMaximum;
@@ -90,8 +92,8 @@ function convert(json: Schema, place: Place): Schema {
   const pattern = json.pattern && toGoPattern(json.pattern, flags[json.pattern]);
   if (pattern) own.pattern = pattern;
   if (json.not) own.not = {};
-  if (json.type === "object") Object.assign(own, convertFields(json, place));
-  if (json.type === "array") own.items = convert(json.items ?? {}, { ...place, field: `${place.field}[]` });
+  if (json.type === "object") Object.assign(own, convertFields(json, position));
+  if (json.type === "array") own.items = convert(json.items ?? {}, { ...position, field: `${position.field}[]` });
   if (own.enum && !own.type) {
     parts.push(unite(own.enum.map(literal)));
     delete own.enum;
@@ -99,15 +101,17 @@ function convert(json: Schema, place: Place): Schema {
   return finish(parts.reduce(intersect, own));
 }
 
-function inline(reference: string, place: Place): Schema {
-  const target = place.definitions[reference.replace("#/definitions/", "").replace(/~1/g, "/").replace(/~0/g, "~")];
-  if (!target || place.open.includes(reference)) {
-    throw new Error(`${place.field}: a recursive schema has no equivalent in a CRD; use z.unknown() where it recurs`);
+function inline(reference: string, position: Position): Schema {
+  const target = position.definitions[reference.replace("#/definitions/", "").replace(/~1/g, "/").replace(/~0/g, "~")];
+  if (!target || position.open.includes(reference)) {
+    throw new Error(
+      `${position.field}: a recursive schema has no equivalent in a CRD; use z.unknown() where it recurs`,
+    );
   }
-  return convert(target, { ...place, open: [...place.open, reference] });
+  return convert(target, { ...position, open: [...position.open, reference] });
 }
 
-/** z.json() is recursive in form only. */
+/** Recognises z.json(), whose schema is recursive but simply admits any value. */
 function isAnyJson(branches: Schema[]): boolean {
   return ["string", "number", "boolean", "array", "object"].every((type) => branches.some((it) => it.type === type));
 }
@@ -116,8 +120,12 @@ function literal(value: unknown): Schema {
   return { type: value === null ? "string" : Number.isInteger(value) ? "integer" : typeof value, enum: [value] };
 }
 
-function convertFields({ properties = {}, additionalProperties, patternProperties }: Schema, place: Place): Schema {
-  const within = (name: string, json: Schema): Schema => convert(json, { ...place, field: `${place.field}.${name}` });
+function convertFields(
+  { properties = {}, additionalProperties, patternProperties }: Schema,
+  position: Position,
+): Schema {
+  const within = (name: string, json: Schema): Schema =>
+    convert(json, { ...position, field: `${position.field}.${name}` });
   const fields = Object.entries(properties).map(([name, json]) => [name, within(name, json)] as const);
   const declared: Schema = fields.length > 0 ? { properties: Object.fromEntries(fields) } : {};
   const others = isRecord(additionalProperties) ? within("*", additionalProperties) : undefined;

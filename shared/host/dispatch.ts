@@ -4,7 +4,7 @@ import type { FunctionDefinition } from "../definition/function.ts";
 import { type Resolution, type Runtime, resolveDerived, runPass } from "../engine/index.ts";
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { describeRef, kindKey, kindOf } from "../kube/objects.ts";
-import { shortType } from "../telemetry/instrument.ts";
+import { shortType } from "../telemetry/index.ts";
 import { RequestError } from "./errors.ts";
 import { countHop } from "./follow-ups.ts";
 import { fitReplyData } from "./reply-size.ts";

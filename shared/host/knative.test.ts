@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { listen } from "../../test/support/loopback.ts";
-import { generateCrd } from "../crd/generate.ts";
+import { generateCrd } from "../crd/index.ts";
 import { defineFunction } from "../definition/function.ts";
 import { decodeReply, decodeTrigger, encodeEvent } from "../events/index.ts";
 import { EventType } from "../events/protocol.ts";

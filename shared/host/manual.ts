@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { pluralOf } from "../crd/generate.ts";
+import { pluralOf } from "../crd/index.ts";
 import type { FunctionDefinition } from "../definition/function.ts";
 import type { Runtime } from "../engine/index.ts";
 import { EventType, objectRefSchema, type Reply, type Trigger } from "../events/protocol.ts";

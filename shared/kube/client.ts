@@ -14,7 +14,7 @@ export interface GetOptions {
 }
 
 export interface ListOptions extends GetOptions {
-  /** All namespaces when absent. */
+  /** Without it, all namespaces are listed. */
   namespace?: string;
   selector?: LabelSelector;
 }
@@ -101,7 +101,7 @@ export class KubeClient implements ClusterReader {
 
   async get(ref: ObjectRef, { metadataOnly }: GetOptions = {}): Promise<KubeObject | undefined> {
     const accept = metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined;
-    const object = await this.#onObject(ref, { accept }).catch(absent);
+    const object = await this.#onObject(ref, { accept }).catch(ignoreNotFound);
     return object && { ...object, apiVersion: ref.apiVersion, kind: ref.kind };
   }
 
@@ -112,14 +112,14 @@ export class KubeClient implements ClusterReader {
       const path = collectionPath(resource, namespace);
       const items = await this.#pages({ path, accept, query: { labelSelector, limit: PAGE_SIZE } }).catch((error) => {
         if (!hasStatus(error, 410)) throw error;
-        // The snapshot expired between two pages. A list in one piece cannot.
+        // The snapshot expired between two pages, which cannot happen to a list that comes in one piece.
         return this.#pages({ path, accept, query: { labelSelector } });
       });
       return items.map((item) => ({ ...item, apiVersion: resource.apiVersion, kind: kind.kind }));
     });
   }
 
-  /** POST. */
+  /** Creates by POST, which fails if the name is taken. */
   create<T = KubeObject>(
     object: { apiVersion: string; kind: string; metadata?: { namespace?: string; name?: string } },
     options?: WriteOptions,
@@ -140,7 +140,7 @@ export class KubeClient implements ClusterReader {
     return this.#onObject(refTo(manifest), {
       method: "PATCH",
       contentType: "application/apply-patch+yaml",
-      query: { force: true, ...writeQuery(options) },
+      query: { ...writeQuery(options), force: true },
       body: manifest,
     });
   }
@@ -151,11 +151,11 @@ export class KubeClient implements ClusterReader {
     return this.#onObject(ref, { method: "PATCH", ...request }, options.subresource);
   }
 
-  /** Returns the object while it lingers, and undefined once it is gone. */
+  /** Returns the object while finalizers or a grace period keep it, and undefined once it is gone. */
   async delete(ref: ObjectRef, { propagation, resourceVersion }: DeleteOptions = {}): Promise<KubeObject | undefined> {
     const body = { propagationPolicy: propagation, preconditions: { uid: ref.uid, resourceVersion } };
-    const answer = await this.#onObject(ref, { method: "DELETE", body }).catch(absent);
-    return answer && lingers(answer) ? answer : undefined;
+    const answer = await this.#onObject(ref, { method: "DELETE", body }).catch(ignoreNotFound);
+    return answer && stillExists(answer) ? answer : undefined;
   }
 
   close(): void {
@@ -165,7 +165,7 @@ export class KubeClient implements ClusterReader {
   #onObject(ref: ObjectRef, request: Omit<ApiRequest, "path">, subresource?: string): Promise<KubeObject> {
     return this.#onKind(kindOf(ref), (resource) => {
       const path = `${objectPath(resource, ref)}${subresource ? `/${subresource}` : ""}`;
-      return this.transport.requestObject<KubeObject>({ path, ...request });
+      return this.transport.requestObject<KubeObject>({ ...request, path });
     });
   }
 
@@ -184,7 +184,7 @@ export class KubeClient implements ClusterReader {
   }
 
   async #onKind<T>(kind: KindRef, send: (resource: ApiResource) => Promise<T>): Promise<T> {
-    // Twice, because the kind may live on in another version than the one remembered.
+    // There is a second attempt, because the kind may now be served in another version than the cached one.
     for (let attempt = 1; attempt <= 2; attempt++) {
       const resource = await this.resource(kind);
       if (!resource) break;
@@ -201,7 +201,7 @@ export class KubeClient implements ClusterReader {
 }
 
 /** Some kinds answer a delete with their last state although they are gone. A Pod's even has a deletion timestamp. */
-function lingers(answer: KubeObject): boolean {
+function stillExists(answer: KubeObject): boolean {
   const { deletionTimestamp, finalizers = [] } = answer.metadata;
   if (!deletionTimestamp) return false;
   return finalizers.length > 0 || valueAt(answer.metadata, ["deletionGracePeriodSeconds"]) !== 0;
@@ -212,7 +212,7 @@ function writeQuery({ fieldManager = FIELD_MANAGER, dryRun, strict }: WriteOptio
   return { fieldManager, fieldValidation: strict ? "Strict" : "Ignore", dryRun: dryRun ? "All" : undefined };
 }
 
-function absent(error: unknown): undefined {
+function ignoreNotFound(error: unknown): undefined {
   if (!hasStatus(error, 404)) throw error;
   return undefined;
 }

@@ -34,7 +34,7 @@ interface Group {
   versions: { version: string }[];
 }
 
-/** Finds kinds, one API group at a time. Only hits are answered from memory, so a new kind is seen at once. */
+/** Finds kinds, one API group at a time. It caches only the kinds that it found, so a new kind is seen at once. */
 export class Discovery {
   readonly #transport: Transport;
   readonly #found = new Map<string, ApiResource>();
@@ -57,7 +57,7 @@ export class Discovery {
     return undefined;
   }
 
-  /** Every kind in a group, freshly, each in its most preferred version. */
+  /** Every kind in a group, read past the cache, each in its most preferred version. */
   async kindsIn(group: string): Promise<ApiResource[]> {
     const lists = await Promise.all((await this.#versions(group)).map((version) => this.#resources(group, version)));
     return lists.flat().filter((resource, index, all) => all.findIndex(({ kind }) => kind === resource.kind) === index);
@@ -68,7 +68,7 @@ export class Discovery {
     return ["", ...((await this.#fetch<{ groups: Group[] }>("/apis"))?.groups.map(({ name }) => name) ?? [])];
   }
 
-  /** To be called when a path that was found has stopped answering. */
+  /** Drops a group from the cache, for when one of its paths has stopped answering. */
   forget(group: string): void {
     for (const [key, resource] of this.#found) if (resource.group === group) this.#found.delete(key);
   }

@@ -7,7 +7,7 @@ export interface StatusDetails {
   causes?: { reason?: string; message?: string; field?: string }[];
 }
 
-/** The API server answered, and the answer was no. */
+/** The API server answered with an error status. */
 export class ApiError extends Error {
   override readonly name = "ApiError";
   readonly status: number;
@@ -34,7 +34,7 @@ export class UnreachableError extends Error {
   override readonly name = "UnreachableError";
 }
 
-/** Distinct from "the object is gone", which callers must never conclude from it by accident. */
+/** The cluster does not serve a kind. This is no 404, so that a caller never mistakes it for an absent object. */
 export class KindNotServedError extends Error {
   override readonly name = "KindNotServedError";
 

@@ -66,13 +66,13 @@ async function resolveKind(client: KubeClient, text: string): Promise<ApiResourc
   throw new Error(`the cluster serves no kind called ${JSON.stringify(text)}${unknown.join("")}`);
 }
 
-/** A full name outranks a short one. */
+/** The kinds that have this name. Short names count only if no full name matches. */
 function named(resources: readonly ApiResource[], word: string): ApiResource[] {
   const full = resources.filter(({ kind, plural, singular }) => [kind.toLowerCase(), plural, singular].includes(word));
   return full.length ? full : resources.filter(({ shortNames }) => shortNames.includes(word));
 }
 
-/** Discovery lists the core group first and the other built-in ones before any CRD's. */
+/** A built-in kind wins over a custom one of the same name, as in kubectl. */
 function isBuiltIn(group: string): boolean {
   return !group.includes(".") || group.endsWith(".k8s.io");
 }

@@ -22,7 +22,7 @@ export function isLabelKey(text: string): boolean {
   return NAME.test(text.slice(slash + 1)) && (slash < 0 || PREFIX.test(text.slice(0, slash)));
 }
 
-/** A mistake is refused, since reading past it would match more than was meant. */
+/** An unknown field or operator is refused, since ignoring it would match more than was meant. */
 function requirements({ matchLabels = {}, matchExpressions = [], ...others }: LabelSelector): LabelRequirement[] {
   const [other] = Object.keys(others);
   if (other) throw new Error(`a selector has no field ${JSON.stringify(other)}; labels go under matchLabels`);

@@ -29,11 +29,11 @@ export interface TransportOptions {
   pluginTimeoutMs?: number;
   /** Called right before each attempt, which it can prevent by throwing. */
   beforeSend?(): void;
-  onExchange?(exchange: Exchanged): void;
+  onExchange?(exchange: ApiExchange): void;
 }
 
 /** One attempt, up to its whole answer or a stream's headers. */
-export interface Exchanged {
+export interface ApiExchange {
   /** The method, or WATCH. */
   verb: string;
   path: string;
@@ -73,7 +73,7 @@ export class Transport {
     return (await unlessAborted(this.#send(request, false), request.signal)).body as T;
   }
 
-  /** Refuses anything but a JSON object, lest a proxy's login page be read as "there is nothing". */
+  /** Refuses anything but a JSON object, so that a proxy's login page is not taken for an empty list. */
   async requestObject<T>(request: ApiRequest): Promise<T> {
     const body = await this.request(request);
     if (isRecord(body)) return body as T;

@@ -1,4 +1,4 @@
-import { pluralOf } from "../crd/generate.ts";
+import { pluralOf } from "../crd/index.ts";
 import { type KindRef, kindOf } from "../kube/objects.ts";
 
 /** What a cluster knows about a kind, in all its versions. */

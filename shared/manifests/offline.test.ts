@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { generateCrd } from "../crd/generate.ts";
+import { generateCrd } from "../crd/index.ts";
 import { apiGroup, defineFunction, kind, kinds, z } from "../index.ts";
 import { KindNotServedError } from "../kube/errors.ts";
 import { refTo } from "../kube/objects.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { pluralOf } from "../crd/generate.ts";
+import { pluralOf } from "../crd/index.ts";
 import { digest, isRecord } from "../json.ts";
 import type { ClusterReader, GetOptions, ListOptions } from "../kube/client.ts";
 import type { ApiResource } from "../kube/discovery.ts";
@@ -22,11 +22,11 @@ import { describeIssues } from "../text.ts";
 import { builtInKinds, type KindFacts } from "./built-in-kinds.ts";
 
 export interface OfflineOptions {
-  /** Served unless the manifests define the same kind. */
+  /** These CRDs are served unless the manifests define the same kind. */
   crds?: readonly Manifest[];
-  /** Served even if there is no object of them. Those that no CRD defines count as namespaced. */
+  /** These kinds are served even if there is no object of them. Those that no CRD defines count as namespaced. */
   kinds?: readonly KindRef[];
-  /** For manifests without one. */
+  /** The namespace of the manifests that name none. */
   namespace?: string;
 }
 
@@ -76,7 +76,7 @@ export class OfflineCluster implements ClusterReader {
     }
     for (const { metadata } of [...this.#objects.values()]) {
       for (const owner of metadata.ownerReferences ?? []) owner.uid ||= this.#uidOf(owner, metadata.namespace);
-      // No object exists outside a namespace that exists.
+      // As in a cluster, every object's namespace exists.
       const home = { apiVersion: "v1", kind: "Namespace", metadata: { name: metadata.namespace ?? "" } };
       if (metadata.namespace && !this.#objects.has(objectKey(refTo(home)))) this.#store(home, namespace);
     }
@@ -180,7 +180,7 @@ function preference(version: string): number {
   return (stage === "alpha" ? 1 : stage === "beta" ? 2 : 3) * 1e6 + Number(major) * 1e3 + Number(minor);
 }
 
-/** What the API server makes of an object on its way in, where a reader would notice. */
+/** Applies the API server's own changes that functions rely on: a CRD's status, and a Secret's `stringData`. */
 function asStored(object: KubeObject): KubeObject {
   if (isCrd(object) && !object.status) {
     const conditions = ["NamesAccepted", "Established"].map((type) => ({ type, status: "True" }));

@@ -63,7 +63,7 @@ async function readText(file: string): Promise<string> {
 }
 
 function locateDocuments(text: string, source: string): Located[] {
-  // Files that were joined have a byte-order mark at each seam.
+  // Concatenated files may have a byte-order mark at the start of each part.
   const plain = text.replace(/\r\n?/g, "\n").replace(/(?<=^|\n)\ufeff+/g, "");
   return (parseJsonStream(plain) ?? parseYaml(plain, source)).filter(({ value }) => value !== null);
 }
@@ -99,7 +99,7 @@ function manifestsIn(value: unknown, where: string, implied: JsonObject = {}): M
   if (!isRecord(value)) throw new Error(`${where}: expected a Kubernetes object, but found a ${typeof value}`);
   const object = { ...implied, ...value };
   const { apiVersion, kind, metadata, items } = object;
-  // An AllowList with a name is an object in its own right.
+  // A kind such as AllowList may be an ordinary object. Unlike a list, it has a name.
   if (
     typeof kind === "string" &&
     (kind === "List" || (kind.endsWith("List") && "items" in object && !hasName(metadata)))

@@ -58,7 +58,7 @@ export function parseYaml(text: string, source: string): Located[] {
   return documents.map((document) => {
     const { line } = lineCounter.linePos(document.contents?.range[0] ?? document.range[0]);
     try {
-      // Through JSON, so that aliases share no object.
+      // The copy through JSON keeps aliases from sharing an object.
       return { value: JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: 10_000 }) ?? null)), line };
     } catch (cause) {
       throw new Error(`${source}:${line}: ${messageOf(cause).split("\n")[0]}`, { cause });

@@ -1,5 +1,5 @@
 import type { Reply, Trigger } from "../events/protocol.ts";
-import type { Exchanged } from "../kube/transport.ts";
+import type { ApiExchange } from "../kube/transport.ts";
 
 /** An event's object as the watcher knows it. It is the same value for as long as that watcher follows the object. */
 export interface Subject {
@@ -23,30 +23,31 @@ export interface Load {
 }
 
 export interface WatcherState {
-  /** True too for a watcher that stands for no election. */
+  /** It is also true for a watcher that runs without leader election. */
   leads: boolean;
-  /** `I/N`. */
+  /** The shard's index and the number of shards, as `I/N`. */
   shard: string;
   loads: Load[];
-  /** The kinds whose watch is out of order. */
+  /** The kinds whose watch is failing. */
   failingKinds: string[];
 }
 
 export type RestartReason = "expired" | "refused" | "not_found" | "interrupted";
 
-/** The places where metrics and tracing look in. With neither there is no instrument, and their code is not loaded. */
+/** The hooks through which metrics and tracing observe a process. */
 export interface Instrument {
-  /** Around a function's pass. */
+  /** Wraps a function's pass. */
   pass?(trigger: Trigger, run: Send): Promise<Reply>;
-  /** Around the way of a watcher's event, up to its reply. */
+  /** Wraps a watcher's delivery of an event, until its reply has come. */
   delivery?(trigger: Trigger, send: Send, subject: Subject): Promise<Reply>;
-  exchanged?(exchange: Exchanged): void;
+  exchanged?(exchange: ApiExchange): void;
   watchRestarted?(kind: string, reason: RestartReason): void;
-  /** Hands over the way to read this process's watcher. */
+  /** Is called when a watcher starts, with a function that reads its state. */
   watching?(state: () => WatcherState): void;
   close(): Promise<void>;
 }
 
+/** An instrument that reports to both. */
 export function combine(outer: Instrument, inner: Instrument): Instrument {
   const pass = (one: Instrument, trigger: Trigger, run: Send): Promise<Reply> =>
     one.pass?.(trigger, run) ?? run(trigger);
@@ -66,15 +67,14 @@ export function combine(outer: Instrument, inner: Instrument): Instrument {
 
 /** A derived function, `FUNCTION.OBJECT`, counts as the function that it derives from. */
 export function familyOf(functionName: string): string {
-  const dot = functionName.indexOf(".");
-  return dot < 0 ? functionName : functionName.slice(0, dot);
+  return functionName.replace(/\..*/s, "");
 }
 
 export function isOfTeardown({ type, data }: Reply): boolean {
   return data.stage !== undefined || type.startsWith("dev.unmoor.teardown.");
 }
 
-/** `reconcile.completed`. */
+/** An event's type without the common prefix, such as `reconcile.completed`. */
 export function shortType(type: string): string {
   return type.replace(/^dev\.unmoor\./, "");
 }

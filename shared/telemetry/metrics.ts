@@ -47,12 +47,12 @@ export function createMetrics({ functions, serves }: MetricsOptions): Metrics {
   const functionOf = ({ function: name = "" }: Trigger | Reply): string =>
     functions.includes(familyOf(name)) ? familyOf(name) : OTHER;
 
-  /** Counts and times the way from a trigger to its reply. */
+  /** Counts triggers by outcome, and times each until its reply. */
   function meter(plural: string, singular: string, help: string) {
     const count = new Counter(define(`${plural}_total`, `${help}, by outcome.`, ["function", "outcome"]));
     const timing = define(`${singular}_duration_seconds`, `${help}: the time until the reply.`, ["function"]);
     const time = new Histogram({ ...timing, buckets: REQUEST_BUCKETS });
-    // A series that first appears at 1 shows no increase.
+    // Every series starts at 0, because Prometheus sees no increase in one that first appears at 1.
     for (const name of functions) {
       for (const outcome of [...REPLY_TYPES.map(shortType), "error"]) count.inc({ function: name, outcome }, 0);
       time.zero({ function: name });
@@ -118,7 +118,7 @@ export function createMetrics({ functions, serves }: MetricsOptions): Metrics {
   return metrics;
 }
 
-/** Read when scraped, so that they cost the watcher's own work nothing. */
+/** These gauges are set from the watcher's state at each scrape. */
 function watcherGauges(
   gauge: (name: string, help: string, labels: string[]) => Gauge,
   kindOf: (kind: string) => string,
@@ -139,6 +139,7 @@ function watcherGauges(
   };
 }
 
+/** Passes on the first values that it sees and gives "other" for the rest, which bounds the number of series. */
 function capped(): (value: string) => string {
   const known = new Set<string>();
   return (value) => {

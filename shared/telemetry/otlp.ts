@@ -2,7 +2,7 @@ import type { Logger } from "../log.ts";
 
 export type OtlpProtocol = "http/protobuf" | "http/json";
 
-/** How the OTEL_* variables ask for traces to be sent, if they do. It is apart so that asking loads nothing. */
+/** How the OTEL_* variables ask for traces to be sent, if they do. Unlike tracing.ts, this loads no library. */
 export function otlpProtocol(env: NodeJS.ProcessEnv, log: Logger): OtlpProtocol | undefined {
   const read = (name: string): string | undefined => env[`OTEL_${name}`]?.trim() || undefined;
   const setting = (name: string): string | undefined =>

@@ -20,43 +20,44 @@ import { type Instrument, isOfTeardown, type Send, type Subject, shortType } fro
 import type { OtlpProtocol } from "./otlp.ts";
 
 const FLUSH_MS = 2_000;
-const COMPLAINT_MS = 60_000;
+const WARNING_INTERVAL_MS = 60_000;
 
 /** The exporter, the batches and the sampler read their own OTEL_* variables. Nothing is registered as the global tracer. */
 export function startTracing(protocol: OtlpProtocol, service: string, log: Logger): Instrument {
   const random = new RandomIdGenerator();
-  let given: { traceId: string; spanId: string } | undefined;
+  /** The SDK takes ids only from its generator, so `rootOf` sets this while it starts a span. */
+  let fixedIds: { traceId: string; spanId: string } | undefined;
   const provider = new BasicTracerProvider({
     resource: defaultResource()
       .merge(resourceFromAttributes({ "service.name": service }))
       .merge(detectResources({ detectors: [envDetector] })),
     spanProcessors: [new BatchSpanProcessor(protocol === "http/json" ? new JsonExporter() : new ProtobufExporter())],
     idGenerator: {
-      generateTraceId: () => given?.traceId ?? random.generateTraceId(),
-      generateSpanId: () => given?.spanId ?? random.generateSpanId(),
+      generateTraceId: () => fixedIds?.traceId ?? random.generateTraceId(),
+      generateSpanId: () => fixedIds?.spanId ?? random.generateSpanId(),
     },
   });
   const tracer = provider.getTracer("unmoor");
-  const passing = new AsyncLocalStorage<Context>();
+  const currentPass = new AsyncLocalStorage<Context>();
   const roots = new WeakMap<Subject, Span>();
   let quietUntil = 0;
-  const complain = (error: unknown): void => {
+  const logExportError = (error: unknown): void => {
     const repeated = performance.now() < quietUntil;
-    if (!repeated) quietUntil = performance.now() + COMPLAINT_MS;
+    if (!repeated) quietUntil = performance.now() + WARNING_INTERVAL_MS;
     log[repeated ? "debug" : "warn"]("spans could not be exported", { error });
   };
-  setGlobalErrorHandler(complain);
+  setGlobalErrorHandler(logExportError);
 
-  /** Its ids follow from the object, so a watcher that restarts or takes over carries on the same trace. */
+  /** The root span of a teardown. Its ids follow from the object, so the next watcher continues the same trace. */
   function rootOf(subject: Subject, trigger: Trigger): Span {
     const known = roots.get(subject);
     if (known) return known;
     const { uid = "", kind } = trigger.data;
     const hex = uid.replaceAll("-", "");
-    given = { traceId: /^[0-9a-f]{32}$/.test(hex) ? hex : digest(uid, 32), spanId: digest([uid, trigger.function]) };
+    fixedIds = { traceId: /^[0-9a-f]{32}$/.test(hex) ? hex : digest(uid, 32), spanId: digest([uid, trigger.function]) };
     const options = { startTime: new Date(subject.deletingSince ?? Date.now()), attributes: attributesOf(trigger) };
     const root = tracer.startSpan(`teardown ${kind}`, options, ROOT_CONTEXT);
-    given = undefined;
+    fixedIds = undefined;
     roots.set(subject, root);
     return root;
   }
@@ -80,18 +81,18 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
         root ? trace.setSpan(ROOT_CONTEXT, root) : parentOf(trigger),
       );
       const reply = await record(span, { ...trigger, traceparent: traceparentOf(span) }, send);
-      // The deletion overtook this event, whose spans are in a trace of their own by now.
+      // The deletion began after this event was sent. Its spans are in another trace, so the teardown links to them.
       if (!root && isOfTeardown(reply)) root = rootOf(subject, trigger).addLink({ context: span.spanContext() });
       if (reply.type === EventType.teardownCompleted && root?.isRecording()) root.end();
       return reply;
     },
     async pass(trigger, run) {
       const span = start("handle", SpanKind.SERVER, trigger, parentOf(trigger));
-      const reply = await passing.run(trace.setSpan(ROOT_CONTEXT, span), record, span, trigger, run);
+      const reply = await currentPass.run(trace.setSpan(ROOT_CONTEXT, span), record, span, trigger, run);
       return { ...reply, traceparent: traceparentOf(span) };
     },
     exchanged({ verb, path, status, startedAt }) {
-      const parent = passing.getStore();
+      const parent = currentPass.getStore();
       // Timers that a pass's reply sets off may inherit its context.
       if (!parent || !trace.getSpan(parent)?.isRecording()) return;
       const attributes = { "http.request.method": verb, "url.path": path, "http.response.status_code": status };
@@ -103,13 +104,13 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
     close() {
       return new Promise((resolve) => {
         setTimeout(resolve, FLUSH_MS).unref();
-        void provider.shutdown().catch(complain).then(resolve);
+        void provider.shutdown().catch(logExportError).then(resolve);
       });
     },
   };
 }
 
-/** Messages stay out, since a function's own may quote anything. */
+/** Records the outcome on a span and ends it. Messages are left out, since a function's own may quote anything. */
 async function record(span: Span, trigger: Trigger, next: Send): Promise<Reply> {
   try {
     const reply = await next(trigger);

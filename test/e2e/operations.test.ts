@@ -292,16 +292,17 @@ test("one trace follows a teardown through watcher, function, follow-ups, a wait
 
 test("unless asked for, neither library is loaded", async () => {
   const namespace = await cluster.namespace();
-  // Tracing is a file of its own. prom-client is in the bundle, where it alone requires zlib.
+  // Each library is recognised in the bundle's chunks by a name that only it contains.
   const folder = folderWith({
-    "hook.cjs": `const { prototype } = require("node:module");
-      const original = prototype.require;
-      prototype.require = function (id) {
-        if (["zlib", "./tracing.cjs"].includes(id)) require("node:fs").writeSync(2, "loaded a library\\n");
-        return original.call(this, id);
-      };`,
+    "register.mjs": 'import { register } from "node:module"; register("./hook.mjs", import.meta.url);',
+    "hook.mjs": `import { writeSync } from "node:fs";
+      export async function load(url, context, next) {
+        const loaded = await next(url, context);
+        if (/process_cpu_user_seconds|OTEL_BSP_/.test(loaded.source)) writeSync(2, "loaded a library\\n");
+        return loaded;
+      }`,
   });
-  const env = { NODE_OPTIONS: `--require=${join(folder, "hook.cjs")}` };
+  const env = { NODE_OPTIONS: `--import=${join(folder, "register.mjs")}` };
   const [plain, asked] = [[], ["--metrics-port=0"]].map((flags) => start("run", ["-n", namespace, ...flags], env));
   await cluster.create(noteIn(namespace));
   await Promise.all([plain.waitForLog("reply received"), asked.waitForLine(/loaded a library/)]);

@@ -1,4 +1,4 @@
-import { hasAdmissionHook } from "../../../shared/admission/app.ts";
+import { hasAdmissionHook } from "../../../shared/admission/index.ts";
 import type { Manifest } from "../../../shared/kube/objects.ts";
 import { INSTALLED_LABEL } from "../install.ts";
 import { webhookConfiguration } from "../webhook.ts";

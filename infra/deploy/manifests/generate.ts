@@ -1,4 +1,4 @@
-import { generateCrd, withCompanions } from "../../../shared/crd/generate.ts";
+import { generateCrd, withCompanions } from "../../../shared/crd/index.ts";
 import { kindKey, type Manifest } from "../../../shared/kube/objects.ts";
 import { holdPolicy } from "../hold-policy.ts";
 import { INSTALLED_LABEL } from "../install.ts";

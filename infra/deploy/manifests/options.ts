@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { basename, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { builtInFunctions } from "../../../functions/index.ts";
-import { hasAdmissionHook } from "../../../shared/admission/app.ts";
+import { hasAdmissionHook } from "../../../shared/admission/index.ts";
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
-import { checkSenderPolicy } from "../../../shared/host/auth.ts";
+import { checkSenderPolicy } from "../../../shared/host/index.ts";
 import { ensureCertificates } from "../certificates.ts";
 import { defaultCertDir, hostOf } from "../webhook.ts";
 import { webhookUrlIn } from "./admission.ts";

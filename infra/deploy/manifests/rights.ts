@@ -1,4 +1,4 @@
-import { hasAdmissionHook } from "../../../shared/admission/app.ts";
+import { hasAdmissionHook } from "../../../shared/admission/index.ts";
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
 import { isAmong, type Kind, kinds } from "../../../shared/definition/kinds.ts";
 import { kindOf } from "../../../shared/kube/objects.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { generateCrd } from "../../crd/generate.ts";
+import { generateCrd } from "../../crd/index.ts";
 import { defineFunction, type Resource } from "../../definition/function.ts";
 import { kinds } from "../../definition/kinds.ts";
 import { decodeReply, encodeEvent, structuredEvent } from "../../events/index.ts";

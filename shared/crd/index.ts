@@ -1,0 +1,7 @@
+/**
+ * Makes a function's CustomResourceDefinition from its zod schemas.
+ *
+ * Start at generate.ts. It calls schema.ts, which turns zod's JSON Schema into the structural schema that Kubernetes
+ * requires. combine.ts flattens unions and intersections for it, and pattern.ts translates regular expressions for Go.
+ */
+export { generateCrd, pluralOf, withCompanions } from "./generate.ts";

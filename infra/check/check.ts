@@ -1,4 +1,5 @@
 import { kinds } from "../../shared/definition/kinds.ts";
+import { traitsOf } from "../../shared/definition/traits.ts";
 import { withScope } from "../../shared/engine/index.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { type KindRef, kindOf } from "../../shared/kube/objects.ts";
@@ -39,7 +40,8 @@ const CONCURRENCY = 8;
 
 /** Tries the guarantees on one function. It throws if the sample cannot be created, or the control plane fails. */
 export async function check({ seed, only, onResult, ...given }: CheckOptions): Promise<CheckResult> {
-  const fn = given.fn.derived ? await withScope(given.fn, given.sandbox.client) : given.fn;
+  // A function that an object defines learns the scope of its kind only from a cluster.
+  const fn = traitsOf(given.fn).coverage ? await withScope(given.fn, given.sandbox.client) : given.fn;
   const options = { ...given, fn, stuckAfterMs: STUCK_AFTER_MS };
   const run: Run = (scenario) => runScenario(scenario, new Trial(options, seededRandom(seed, scenario.name)));
 

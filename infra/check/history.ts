@@ -3,7 +3,7 @@ import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { kindKey, type ObjectMeta, type ObjectRef } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
 import { DEFAULT_TIMING } from "../watcher/timing.ts";
-import { type KindObserver, Reflector } from "../watcher/watch/reflector.ts";
+import { type KindObserver, Reflector } from "../watcher/watch/index.ts";
 import type { DeletionTimes } from "./order.ts";
 
 /** One object, with the resource versions at which its deletion began and ended. One etcd counts them for all kinds. */

@@ -1,4 +1,5 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { traitsOf } from "../../shared/definition/traits.ts";
 import { deriveFromManifests } from "../../shared/engine/index.ts";
 import { isRecord, mergePatch } from "../../shared/json.ts";
 import { describeRef, kindKey, kindOf, type Manifest, objectKey, refTo } from "../../shared/kube/objects.ts";
@@ -23,7 +24,7 @@ export async function subjectOf(
   manifests: readonly Manifest[],
   source: string,
 ): Promise<{ fn: FunctionDefinition; sample: Sample }> {
-  if (!loaded.derive) return { fn: loaded, sample: sampleFrom(loaded, manifests, source) };
+  if (!traitsOf(loaded).definesFunctions) return { fn: loaded, sample: sampleFrom(loaded, manifests, source) };
   const { group, kind } = loaded.resource;
   const sources = manifests.filter((each) => kindKey(kindOf(each)) === kindKey({ group, kind }));
   const [fn, another] = await deriveFromManifests([loaded], sources);
@@ -35,8 +36,8 @@ export async function subjectOf(
 /** Sorts the documents of a sample file. `source` names it in errors. */
 function sampleFrom(fn: FunctionDefinition, manifests: readonly Manifest[], source: string): Sample {
   const wanted = kindKey({ group: fn.resource.group, kind: fn.resource.kind });
-  const isCovered = ({ metadata }: Manifest): boolean =>
-    !fn.derived || matchesSelector(fn.derived.selector ?? {}, metadata.labels);
+  const selector = traitsOf(fn).coverage?.selector ?? {};
+  const isCovered = ({ metadata }: Manifest): boolean => matchesSelector(selector, metadata.labels);
   const found = manifests.find((each) => kindKey(kindOf(each)) === wanted && isCovered(each));
   if (!found) throw new Error(`${source} holds no ${wanted} that ${fn.name} would work on`);
   if (wanted === "Namespace") throw new Error("a Namespace cannot be the object, as each scenario makes its own");

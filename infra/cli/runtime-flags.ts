@@ -11,8 +11,8 @@ import {
   type RuntimeOptions,
   type WebhookOptions,
 } from "../runtime/index.ts";
-import type { LeaseName } from "../watcher/leader/lease.ts";
-import type { Shard } from "../watcher/route/scope.ts";
+import type { Shard } from "../watcher/index.ts";
+import type { LeaseName } from "../watcher/leader/index.ts";
 import {
   afterEquals,
   type ClusterFlags,

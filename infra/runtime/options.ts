@@ -4,7 +4,7 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { Instrument } from "../../shared/telemetry/index.ts";
 import type { WatcherOptions } from "../watcher/index.ts";
-import type { LeaseName } from "../watcher/leader/lease.ts";
+import type { LeaseName } from "../watcher/leader/index.ts";
 
 /** What `serve`, `watch` and `run` all take. */
 export interface RuntimeOptions {

@@ -4,12 +4,8 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import { holdPolicyWarning } from "../deploy/index.ts";
-import { type Deliver, startWatcher, type Watcher, type WatcherOptions } from "../watcher/index.ts";
-import { ELECTION_TIMING, Election } from "../watcher/leader/election.ts";
-import { leaseStore } from "../watcher/leader/lease.ts";
-import { defaultLeaseName } from "../watcher/leader/name.ts";
-import type { Term } from "../watcher/leader/term.ts";
-import { emptyLoad } from "../watcher/load.ts";
+import { type Deliver, emptyLoad, startWatcher, type Watcher, type WatcherOptions } from "../watcher/index.ts";
+import { defaultLeaseName, ELECTION_TIMING, Election, leaseStore, type Term } from "../watcher/leader/index.ts";
 import { whenAborted } from "./abort.ts";
 import type { InstrumentedOptions, ReplicaOptions, RuntimeOptions } from "./options.ts";
 

@@ -1,21 +1,21 @@
-/** What sets the watcher's pace. Tests shrink these. */
+/** The watcher's intervals and limits. Tests use shorter ones. */
 export const DEFAULT_TIMING = {
   pageSize: 500,
   /** The server ends each watch after between two thirds of this and all of it. */
   watchSeconds: 30,
-  /** A watch that outlives its end by this much has gone silent. */
+  /** A watch that is still open this long after it should have ended is taken for a dead connection. */
   watchGraceMs: 5_000,
   reconnectCapMs: 5_000,
-  /** For a kind that the server refuses, which takes a person to put right. */
+  /** The longest back-off for a kind that the watcher may not list. It is long, because a person has to grant the right. */
   refusedCapMs: 30_000,
   discoveryPollMs: 30_000,
   retryBaseMs: 200,
   failureCapMs: 60_000,
   unreachableCapMs: 10_000,
   deliveryTimeoutMs: 120_000,
-  /** From a broker's acceptance of an event to its reply. */
+  /** How long to wait for the reply after a broker has accepted an event. */
   replyTimeoutMs: 60_000,
-  /** Watches of different kinds lag behind each other, so a mark without a parent is given time to go. */
+  /** Watches of different kinds lag behind each other, so a mark whose parent is gone gets this long to go too. */
   leftoverGraceMs: 2_000,
   /** A source counts its objects again at most this often. */
   recountMs: 1_000,
@@ -27,7 +27,7 @@ export const DEFAULT_TIMING = {
 
 export type Timing = typeof DEFAULT_TIMING;
 
-/** Up to a fifth less, so that a cap stays a cap and each doubled delay is still longer than the last. */
+/** Takes off up to a fifth, so that no cap is exceeded and a doubled delay is still longer than the one before. */
 export function jitter(ms: number): number {
   return ms * (1 - Math.random() / 5);
 }

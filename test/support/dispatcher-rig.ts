@@ -1,5 +1,6 @@
 import { vi } from "vitest";
 import { Dispatcher } from "../../infra/watcher/deliver/dispatcher.ts";
+import { watchedFunction } from "../../infra/watcher/route/index.ts";
 import { DEFAULT_TIMING } from "../../infra/watcher/timing.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { silentLogger } from "../../shared/log.ts";
@@ -30,17 +31,17 @@ export function marked(name, parent, flags = { child: true }) {
 export function dispatcherRig({ scope, queues = [], configMaps = [], answer = () => ({}) } = {}) {
   const triggers = [];
   let replies = 0;
-  const { router, scheduler } = new Dispatcher({
-    functions: [{ ...fn, owns: [CONFIG_MAP], manages: [], reads: [] }],
+  const { router, queue: workQueue } = new Dispatcher({
+    functions: [watchedFunction({ ...fn, owns: [CONFIG_MAP], manages: [], reads: [] })],
     async send(trigger) {
       triggers.push(trigger);
       const { type = EventType.reconcileCompleted, ...data } = (await rig.answer(trigger)) ?? {};
       return { id: `reply-${++replies}`, source: "/queue", type, data: { ...refOf(trigger.data), ...data } };
     },
     apiVersionOf: () => apiVersion,
-    namespacesAreCurrent: () => true,
+    namespacesAreSynced: () => true,
     follow: () => {},
-    want: () => {},
+    subscribe: () => {},
     ...{ scope, concurrency: 16, resyncMs: 3_600_000, timing: DEFAULT_TIMING, log: silentLogger },
   });
   const rig = {
@@ -62,6 +63,6 @@ export function dispatcherRig({ scope, queues = [], configMaps = [], answer = ()
   };
   rig.list(CONFIG_MAP, configMaps);
   rig.list(QUEUE, queues);
-  scheduler.start();
+  workQueue.start();
   return rig;
 }

@@ -103,6 +103,17 @@ test("a completed stage comes back at once as the same event, until that is answ
   expect(await rig.sent()).toMatchObject([followUp, { type: EventType.resourceChanged }]);
 });
 
+test("a follow-up hints only at what the watches have seen", async () => {
+  const child = marked("child", a);
+  const rig = startWith(
+    () => ({ type: EventType.stageCompleted, stage: "workers", writes: [wrote(child, "delete")] }),
+    {
+      configMaps: [child],
+    },
+  );
+  expect((await rig.sent(0))[1].data.hints).toEqual({ marked: 1, namespaceActive: true });
+});
+
 test("a stage that keeps completing is braked", async () => {
   const rig = dispatcherRig({ queues: [a], answer: () => ({ type: EventType.stageCompleted, stage: "workers" }) });
   const triggers = await rig.sent(120_000);

@@ -5,7 +5,7 @@ import { decodeTrigger, encodeEvent } from "../../../shared/events/index.ts";
 import { EventType } from "../../../shared/events/protocol.ts";
 import { DEFAULT_TIMING } from "../timing.ts";
 import { httpSink } from "./http-sink.ts";
-import { Courier, RejectedError } from "./sender.ts";
+import { RejectedError, Sender } from "./sender.ts";
 
 const data = { apiVersion: "example.dev/v1", kind: "Queue", namespace: "shop", name: "q" };
 const trigger = { id: "t1", source: "/test", type: EventType.resourceChanged, function: "queue", data };
@@ -59,27 +59,27 @@ test("an answer that never ends times out", async () => {
 });
 
 test("a broker's reply counts once, and only for an event in flight", async () => {
-  const courier = new Courier(async () => undefined, DEFAULT_TIMING);
-  const sent = courier.send(trigger);
+  const sender = new Sender(async () => undefined, DEFAULT_TIMING);
+  const sent = sender.send(trigger);
   const replies = [{ ...reply, inreplyto: "other" }, { ...reply, inreplyto: undefined }, reply, reply];
-  expect(replies.map((one) => courier.receive(one))).toEqual([false, false, true, false]);
+  expect(replies.map((one) => sender.receive(one))).toEqual([false, false, true, false]);
   expect(await sent).toBe(reply);
 });
 
 test("a reply that a broker never brings is a failure, and counts no more", async () => {
-  const courier = new Courier(async () => undefined, { ...DEFAULT_TIMING, replyTimeoutMs: 10 });
-  await expect(courier.send(trigger)).rejects.toThrow("no reply within 0.01 s");
-  expect(courier.receive(reply)).toBe(false);
+  const sender = new Sender(async () => undefined, { ...DEFAULT_TIMING, replyTimeoutMs: 10 });
+  await expect(sender.send(trigger)).rejects.toThrow("no reply within 0.01 s");
+  expect(sender.receive(reply)).toBe(false);
 });
 
 test("abandoning aborts a delivery, and does not wait for it to notice", async () => {
   let signal: AbortSignal;
-  const courier = new Courier((_trigger, given) => {
+  const sender = new Sender((_trigger, given) => {
     signal = given;
     return new Promise(() => {});
   }, DEFAULT_TIMING);
-  const sent = courier.send(trigger);
-  courier.abandon();
+  const sent = sender.send(trigger);
+  sender.abandon();
   await expect(sent).rejects.toThrow("stopping");
   expect(signal.aborted).toBe(true);
 });

@@ -1,7 +1,7 @@
 import type { Reply, Trigger } from "../../../shared/events/protocol.ts";
 import type { Timing } from "../timing.ts";
 
-/** Hands an event over. Undefined means that a broker has taken it, and that the reply will come separately. */
+/** Delivers an event. A result of undefined means that a broker has taken it, and that the reply will come separately. */
 export type Deliver = (trigger: Trigger, signal: AbortSignal) => Promise<Reply | undefined>;
 
 /** The sink was reached and turned the event down, so trying again soon is unlikely to help. */
@@ -9,8 +9,8 @@ export class RejectedError extends Error {
   override readonly name = "RejectedError";
 }
 
-/** Pairs each trigger with its reply, whether that is the response or comes by itself. */
-export class Courier {
+/** Delivers each event and waits for its reply, which is either the response or a later event from a broker. */
+export class Sender {
   readonly #deliver: Deliver;
   readonly #timing: Timing;
   readonly #inFlight = new Map<string, { answer(reply: Reply): void; fail(error: Error): void }>();
@@ -30,15 +30,15 @@ export class Courier {
           reject(error);
           delivery.abort(error);
         };
-        const allow = (ms: number): void => {
+        const setDeadline = (ms: number): void => {
           clearTimeout(timer);
           if (open) timer = setTimeout(() => fail(new Error(`no reply within ${ms / 1000} s`)), ms);
         };
-        // First, because a broker may bring the reply before it has acknowledged the trigger.
+        // This comes before the delivery, because a broker may bring the reply before it has acknowledged the event.
         this.#inFlight.set(trigger.id, { answer, fail });
-        allow(this.#timing.deliveryTimeoutMs);
+        setDeadline(this.#timing.deliveryTimeoutMs);
         this.#deliver(trigger, delivery.signal).then(
-          (reply) => (reply ? answer(reply) : allow(this.#timing.replyTimeoutMs)),
+          (reply) => (reply ? answer(reply) : setDeadline(this.#timing.replyTimeoutMs)),
           reject,
         );
       });
@@ -49,7 +49,7 @@ export class Courier {
     }
   }
 
-  /** False when the reply answers nothing in flight. */
+  /** Takes a reply that came through a broker. Returns false if it answers no event in flight. */
   receive(reply: Reply): boolean {
     const waiting = this.#inFlight.get(reply.inreplyto ?? "");
     this.#inFlight.delete(reply.inreplyto ?? "");
@@ -57,6 +57,7 @@ export class Courier {
     return waiting !== undefined;
   }
 
+  /** Fails every event in flight. */
   abandon(): void {
     for (const { fail } of this.#inFlight.values()) fail(new Error("the watcher is stopping"));
   }

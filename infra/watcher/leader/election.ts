@@ -12,7 +12,7 @@ export const ELECTION_TIMING = {
   renewMs: 2_000,
   pollMs: 1_000,
   requestMs: 5_000,
-  /** What a stopping leader gives its passes in flight, while the standby waits. */
+  /** How long a stopping leader waits for its passes in flight before it gives up the Lease. */
   drainMs: 1_500,
 };
 
@@ -26,14 +26,14 @@ export interface ElectionOptions {
   stopping: AbortSignal;
 }
 
-/** Stands for a Lease, and leads whenever it holds it. No timestamp in the Lease is ever compared with a clock. */
+/** Competes for a Lease, and leads whenever it holds it. No timestamp in the Lease is ever compared with a clock. */
 export class Election {
   readonly #options: ElectionOptions;
   #term?: Term;
   /** The Lease as last read or written, and when it was first seen so. */
   #seen?: { lease: Lease; at: number };
   #trouble?: string = "the Lease has not been read yet";
-  #complaint?: string;
+  #lastLogged?: string;
 
   constructor(options: ElectionOptions) {
     this.#options = options;
@@ -53,12 +53,12 @@ export class Election {
     const { stopping } = this.#options;
     while (!stopping.aborted) {
       const since = now();
-      if (await this.#claim(stopping)) await this.#serve(new Term(since, ELECTION_TIMING.termMs));
+      if (await this.#claim(stopping)) await this.#lead(new Term(since, ELECTION_TIMING.termMs));
       await pause(ELECTION_TIMING.pollMs, stopping);
     }
   }
 
-  async #serve(term: Term): Promise<void> {
+  async #lead(term: Term): Promise<void> {
     const { lead, log, stopping, identity } = this.#options;
     const finished = new AbortController();
     const renewing = this.#renew(term, AbortSignal.any([term.signal, finished.signal]));
@@ -94,7 +94,7 @@ export class Election {
     try {
       const lease = await within(ELECTION_TIMING.requestMs, cancel, (signal) => store.read(signal));
       if (lease) this.#see(lease);
-      // One that was deleted still counts, because its holder works on until it notices.
+      // A Lease that was deleted still counts, because its holder works on until it notices.
       const spec = this.#seen?.lease.spec ?? {};
       const ours = spec.holderIdentity === identity;
       if (term && !ours) term.end(`the Lease is held by ${spec.holderIdentity || "nobody"}`);
@@ -109,11 +109,11 @@ export class Election {
           renewTime: time,
         };
         const next = { ...spec, ...(!ours && taken), ...held };
-        // A first claim is seen through even when stopping, or it might leave a Lease that nobody gives up.
+        // A first claim is not cancelled by stopping, because it could still succeed and leave a Lease that nobody gives up.
         written = await within(ELECTION_TIMING.requestMs, term && cancel, (signal) => store.write(next, lease, signal));
         if (written) this.#see(written);
       }
-      this.#trouble = this.#complaint = undefined;
+      this.#trouble = this.#lastLogged = undefined;
       return written !== undefined;
     } catch (error) {
       if (cancel.aborted) return false;
@@ -121,8 +121,8 @@ export class Election {
       const message = refused
         ? "cannot use the Lease; it takes get, create and update on leases, in a namespace that exists"
         : "cannot reach the Lease; retrying";
-      log[message === this.#complaint ? "debug" : refused ? "error" : "warn"](message, { error });
-      this.#complaint = message;
+      log[message === this.#lastLogged ? "debug" : refused ? "error" : "warn"](message, { error });
+      this.#lastLogged = message;
       this.#trouble = `cannot use the Lease: ${messageOf(error)}`;
       return false;
     }
@@ -132,10 +132,10 @@ export class Election {
     const { identity, log } = this.#options;
     const before = this.#seen?.lease.spec;
     const leader = lease.spec?.holderIdentity;
-    const isNews = leader !== before?.holderIdentity;
-    if (isNews && leader && leader !== identity) log.info("standing by", { identity, leader });
-    // A label that somebody keeps changing is no sign of life.
-    const renewed = isNews || lease.spec?.renewTime !== before?.renewTime;
+    const isNewHolder = leader !== before?.holderIdentity;
+    if (isNewHolder && leader && leader !== identity) log.info("standing by", { identity, leader });
+    // Only a new holder or renewal time counts, so that other edits to the Lease cannot keep a dead leader in place.
+    const renewed = isNewHolder || lease.spec?.renewTime !== before?.renewTime;
     this.#seen = { lease, at: this.#seen && !renewed ? this.#seen.at : performance.now() };
   }
 
@@ -162,7 +162,7 @@ export class Election {
   }
 }
 
-/** Not `AbortSignal.any`, which on Node 20 leaves a little on a long-lived signal with every call. */
+/** Runs `work` with a timeout. It avoids `AbortSignal.any`, which on Node 20 leaks memory on a long-lived signal. */
 async function within<T>(
   ms: number,
   cancel: AbortSignal | undefined,

@@ -1,12 +1,12 @@
 import { UnreachableError } from "../../../shared/kube/errors.ts";
 
 /** A reading of both of this process's clocks. The monotonic one stands still while a machine is suspended. */
-export interface Moment {
+export interface ClockReading {
   monotonic: number;
   wall: number;
 }
 
-export function now(): Moment {
+export function now(): ClockReading {
   return { monotonic: performance.now(), wall: Date.now() };
 }
 
@@ -14,10 +14,10 @@ export function now(): Moment {
 export class Term {
   readonly #ended = new AbortController();
   readonly #lengthMs: number;
-  #renewed: Moment;
+  #renewed: ClockReading;
   #timer?: NodeJS.Timeout;
 
-  constructor(since: Moment, lengthMs: number) {
+  constructor(since: ClockReading, lengthMs: number) {
     this.#renewed = since;
     this.#lengthMs = lengthMs;
     this.extend(since);
@@ -28,7 +28,7 @@ export class Term {
     return this.#ended.signal;
   }
 
-  /** Reads the clock, because in a process that has just thawed, other work may run before the timer does. */
+  /** Reads the clock, because in a process that has just been resumed, other work may run before the timer does. */
   holds(): boolean {
     if (this.#leftMs() <= 0) this.#lapse();
     return !this.signal.aborted;
@@ -39,8 +39,8 @@ export class Term {
     if (!this.holds()) throw new UnreachableError(`this replica no longer leads: ${this.signal.reason}`);
   };
 
-  /** `since` is from before the renewal was sent: the others cannot have started to count any sooner. */
-  extend(since: Moment): void {
+  /** `since` must be from before the renewal was sent, because a standby may start counting from that moment. */
+  extend(since: ClockReading): void {
     if (!this.holds()) return;
     this.#renewed = since;
     clearTimeout(this.#timer);

@@ -1,18 +1,21 @@
 import { EventType, type Hints, type Reply } from "../../../shared/events/protocol.ts";
 import { describeRef } from "../../../shared/kube/objects.ts";
+import type { Logger } from "../../../shared/log.ts";
+import { Recent } from "../../../shared/recent.ts";
 import type { Timing } from "../timing.ts";
 
 type Loop = NonNullable<Hints["loop"]>;
 
 /** Something that a pass did, and that makes a loop if it is done `limit` times within the window. */
-interface Act extends Loop {
+interface Action extends Loop {
   key: string;
   limit: number;
 }
 
 const SAME_VALUE_LIMIT = 5;
 const ANY_VALUE_LIMIT = 20;
-/** Fields that change with ordinary progress: status without its subresource, and our own records. */
+const MAX_COUNTING = 1_000;
+/** These fields get new values in ordinary progress: status, where it has no subresource, and unmoor's annotations. */
 const PROGRESS = /^(status\b|metadata\.annotations\.unmoor\.dev\/)/;
 
 /** Notices that one object's passes keep doing the same thing, and spaces them out until they stop. */
@@ -25,12 +28,12 @@ export class Brake {
     this.#timing = timing;
   }
 
-  /** What keeps coming back, while the brake is on. */
+  /** The write that keeps being repeated, while the brake is engaged. */
   get loop(): Loop | undefined {
     return this.#engaged?.loop;
   }
 
-  /** False when there is nothing to remember. */
+  /** Whether it has counted anything that could become a loop. */
   get isCounting(): boolean {
     return this.#times.size > 0;
   }
@@ -40,7 +43,7 @@ export class Brake {
     return this.#engaged?.delayMs ?? 0;
   }
 
-  /** When to look whether the loop has ended. An opponent slower than the brake must not pass for gone. */
+  /** When to check whether the loop has ended. That takes two of its periods, in case the other writer is slower than the brake. */
   get probeMs(): number | undefined {
     const engaged = this.#engaged;
     return engaged && Math.max(engaged.lastAt + 2 * engaged.periodMs - performance.now(), engaged.delayMs);
@@ -48,11 +51,11 @@ export class Brake {
 
   observe(reply: Reply): void {
     const now = performance.now();
-    const acts = actsOf(reply);
+    const actions = actionsOf(reply);
     const engaged = this.#engaged;
     if (!engaged) {
-      this.#count(acts, now);
-    } else if (acts.some(({ target, field }) => target === engaged.loop.target && field === engaged.loop.field)) {
+      this.#count(actions, now);
+    } else if (actions.some(({ target, field }) => target === engaged.loop.target && field === engaged.loop.field)) {
       engaged.delayMs = Math.min(engaged.delayMs * 2, this.#timing.brakeCapMs);
       engaged.lastAt = now;
     } else if (reply.type !== EventType.reconcileFailed && now - engaged.lastAt >= 2 * engaged.periodMs) {
@@ -60,13 +63,13 @@ export class Brake {
     }
   }
 
-  #count(acts: Act[], now: number): void {
+  #count(actions: Action[], now: number): void {
     for (const [key, times] of this.#times) {
       const recent = times.filter((time) => now - time < this.#timing.brakeWindowMs);
       if (recent.length > 0) this.#times.set(key, recent);
       else this.#times.delete(key);
     }
-    for (const { key, limit, target, field } of new Map(acts.map((act) => [act.key, act])).values()) {
+    for (const { key, limit, target, field } of new Map(actions.map((action) => [action.key, action])).values()) {
       const times = [...(this.#times.get(key) ?? []), now];
       this.#times.set(key, times);
       if (times.length < limit) continue;
@@ -78,10 +81,47 @@ export class Brake {
   }
 }
 
-function actsOf({ type, data }: Reply): Act[] {
-  const acts: Act[] = [];
+/** The brakes of all parents. Most parents have none, and those that are only counting are forgotten after a while. */
+export class Brakes<Item> {
+  readonly #engaged = new Map<Item, Brake>();
+  readonly #counting: Recent<Item, Brake>;
+  readonly #timing: Timing;
+  readonly #log: Logger;
+
+  constructor(timing: Timing, log: Logger) {
+    this.#counting = new Recent(timing.brakeWindowMs, MAX_COUNTING);
+    this.#timing = timing;
+    this.#log = log;
+  }
+
+  engaged(item: Item): Brake | undefined {
+    return this.#engaged.get(item);
+  }
+
+  /** Shows a reply to the item's brake, and returns that brake. */
+  observe(item: Item, functionName: string, reply: Reply): Brake {
+    const brake = this.#engaged.get(item) ?? this.#counting.take(item) ?? new Brake(this.#timing);
+    const before = brake.loop;
+    brake.observe(reply);
+    this.#engaged.delete(item);
+    if (brake.loop) this.#engaged.set(item, brake);
+    else if (brake.isCounting) this.#counting.set(item, brake);
+    const fields = { function: functionName, object: describeRef(reply.data), ...(brake.loop ?? before) };
+    if (brake.loop && !before) this.#log.warn("hot loop braked", fields);
+    if (before && !brake.loop) this.#log.info("hot loop ended", fields);
+    return brake;
+  }
+
+  forget(item: Item): void {
+    this.#engaged.delete(item);
+    this.#counting.take(item);
+  }
+}
+
+function actionsOf({ type, data }: Reply): Action[] {
+  const actions: Action[] = [];
   const add = (target: string, field: string, limit: number, value = ""): void => {
-    acts.push({ target, field, limit, key: `${target}\n${field}\n${value}` });
+    actions.push({ target, field, limit, key: `${target}\n${field}\n${value}` });
   };
   for (const { verb, target, fields, digest } of data.writes ?? []) {
     // A call outside the cluster is made on every pass by design.
@@ -94,5 +134,5 @@ function actsOf({ type, data }: Reply): Act[] {
   }
   if (type === EventType.stageCompleted) add(describeRef(data), `teardown stage ${data.stage}`, SAME_VALUE_LIMIT);
   else if (data.requeueAfterSeconds === 0) add(describeRef(data), "requeueAfterSeconds", ANY_VALUE_LIMIT);
-  return acts;
+  return actions;
 }

@@ -10,11 +10,11 @@ import {
   queue,
   refOf,
 } from "../../../test/support/dispatcher-rig.ts";
-import { NAMESPACE } from "./router.ts";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
+const NAMESPACE = { group: "", kind: "Namespace" };
 const a = queue("a");
 const b = queue("b", { namespace: "other" });
 

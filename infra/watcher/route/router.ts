@@ -1,75 +1,65 @@
-import { isAmong } from "../../../shared/definition/kinds.ts";
+import { isAmong, kinds } from "../../../shared/definition/kinds.ts";
 import { echoOf } from "../../../shared/events/protocol.ts";
 import { type KindRef, kindKey, type ObjectMeta } from "../../../shared/kube/objects.ts";
-import { type Mark, marksOn } from "../../../shared/stored/index.ts";
-import type { Cause } from "../queue/scheduler.ts";
-import type { KindObserver } from "../watch/reflector.ts";
-import { causeOf, declaredKinds, isTracked, type Parent, snapshotOf, type WatchedFunction } from "./parent.ts";
-import { count, isMarkOf, namesOnly, type Tie, tiesOf } from "./references.ts";
-import { covers, coversName, type Scope } from "./scope.ts";
-import { type Change, WakeIndex } from "./wake-index.ts";
+import type { WakeCause } from "../queue/index.ts";
+import type { KindObserver } from "../watch/index.ts";
+import { declaredKinds, type WatchedFunction } from "./function.ts";
+import type { RouterListener } from "./listener.ts";
+import type { Parent } from "./parent.ts";
+import { type Collect, ParentStore } from "./parent-store.ts";
+import { References } from "./references.ts";
+import { isNameInScope, type Scope } from "./scope.ts";
+import type { WakeIndex } from "./wake-index.ts";
 
-export interface RouterListener {
-  /** An existing parent should be looked at. `echo` names the watch event, if one is the reason. */
-  wake(parent: Parent, cause: Cause, echo?: string): void;
-  /** The parent does not exist, as far as is known, and marks name it. */
-  missing(parent: Parent): void;
-  /** Whatever was planned for the parent is void. */
-  gone(parent: Parent): void;
-  /** Every change, for the passes in flight. A kind alone means that any of its objects may have changed. */
-  seen(change: Change | string): void;
-  /** An object of a derived function has come or gone, or changed in a way that its source reports. */
-  counted(fn: WatchedFunction): void;
-  /** An object of this kind has the mark of a function that is not watched for the mark's parent. */
-  unclaimed(mark: Mark, kind: KindRef): void;
-}
-
-interface KindState {
+interface RoutedKind {
   key: string;
   ref: KindRef;
+  /** The functions whose parents are of this kind. */
   reconciledBy: WatchedFunction[];
+  /** The functions that own, manage or read this kind. */
   declaredBy: WatchedFunction[];
-  /** Only the objects that are tied to a parent, by uid. */
-  tied: Map<string, { resourceVersion: string; namespace?: string; ties: Tie[] }>;
-  /** Its objects have been listed, or it is known to have none. */
-  known: boolean;
+  references: References;
+  /** A list of it has been completed, or it is known not to be served. */
+  listed: boolean;
+  /** Where it is watched in single namespaces, those whose first list is not complete yet. */
+  unlisted: Set<string | undefined>;
 }
 
-export const NAMESPACE: KindRef = { group: "", version: "v1", kind: "Namespace" };
+const NAMESPACE = kindKey(kinds.Namespace);
 
-/** Remembers parents and what is tied to them, and turns each change into the parents that it concerns. */
+/** Takes in what the watches see, and tells its listener which parents that concerns. */
 export class Router {
-  readonly wakes = new WakeIndex<Parent>();
   readonly #listener: RouterListener;
-  readonly #parents: Map<WatchedFunction, Map<string, Parent>>;
-  readonly #inNamespace = new Map<string, Set<Parent>>();
-  readonly #kinds = new Map<string, KindState>();
-  readonly #terminating = new Set<string>();
-  /** `KIND NAMESPACE`, where a kind is listed by namespace and that list is still to come. */
-  readonly #unlisted = new Set<string>();
   readonly #scope: Scope;
+  readonly #parents: ParentStore;
+  readonly #kinds = new Map<string, RoutedKind>();
+  readonly #terminating = new Set<string>();
 
   constructor(functions: readonly WatchedFunction[], listener: RouterListener, scope: Scope = {}) {
-    this.#scope = scope;
     this.#listener = listener;
-    this.#parents = new Map(functions.map((fn) => [fn, new Map()]));
+    this.#scope = scope;
+    this.#parents = new ParentStore(listener, scope);
+    for (const fn of functions) this.#parents.addFunction(fn);
   }
 
-  /** Takes on a function, or notes a change to it. Its kinds then have to be listed again. */
+  get wakes(): WakeIndex<Parent> {
+    return this.#parents.wakes;
+  }
+
+  /** Adds a function, or notes that it has changed. The caller must then have its kinds listed again. */
   add(fn: WatchedFunction): void {
-    this.#parents.set(fn, this.#of(fn));
+    this.#parents.addFunction(fn);
     for (const kind of this.#kinds.values()) {
-      Object.assign(kind, this.#rolesFor(kind.ref));
-      if (kind.declaredBy.includes(fn)) for (const entry of kind.tied.values()) entry.resourceVersion = "";
+      Object.assign(kind, this.#functionsFor(kind.ref));
+      if (kind.declaredBy.includes(fn)) kind.references.invalidate();
     }
-    for (const parent of this.#of(fn).values()) this.#wake(parent, "spec");
+    this.#wakeAll(this.#parents.of(fn), "spec");
   }
 
-  /** Drops a function, unless it still has objects or something is tied to one. */
+  /** Removes a function, unless it still has a parent that exists or that something refers to. */
   removeIfIdle(fn: WatchedFunction): boolean {
-    if (this.#of(fn).size > 0) return false;
-    this.#parents.delete(fn);
-    for (const kind of this.#kinds.values()) Object.assign(kind, this.#rolesFor(kind.ref));
+    if (!this.#parents.removeFunction(fn)) return false;
+    for (const kind of this.#kinds.values()) Object.assign(kind, this.#functionsFor(kind.ref));
     return true;
   }
 
@@ -79,219 +69,142 @@ export class Router {
 
   /** Whether a parent that has not been seen is known to be gone, and is this watcher's to release. */
   mayRelease({ fn, namespace, name }: Parent): boolean {
-    const { key, known } = this.#kind(fn.resource);
-    if (!known || this.#unlisted.has(`${key} ${namespace}`) || !coversName(this.#scope, namespace, name)) return false;
-    // The event would also run a pass on whatever has the name now.
-    const isHeir = (other: Parent): boolean => other.name === name && other.namespace === namespace && !!other.live;
-    return !this.#scope.selector || ![...this.#of(fn).values()].some((other) => other.foreign && isHeir(other));
+    const { listed, unlisted } = this.#kind(fn.resource);
+    if (!listed || unlisted.has(namespace) || !isNameInScope(this.#scope, namespace, name)) return false;
+    // The event would also run a pass on the object that has the name now, which must not be another watcher's.
+    const isSuccessor = (other: Parent): boolean =>
+      other.name === name && other.namespace === namespace && !!other.live;
+    return !this.#scope.selector || ![...this.#parents.of(fn)].some((other) => other.outOfScope && isSuccessor(other));
   }
 
-  /** With a namespace, the observer's lists speak for that one alone. */
+  /** Makes the observer for one watch. With a namespace, its lists say nothing about the objects in other namespaces. */
   observe(ref: KindRef, namespace?: string): KindObserver {
     const kind = this.#kind(ref);
-    const place = `${kind.key} ${namespace}`;
-    if (namespace) this.#unlisted.add(place);
+    if (namespace) kind.unlisted.add(namespace);
     return {
       changed: (metadata, gone) => this.#changed(kind, metadata, gone),
-      listing: () => {
-        const present = new Set<string>();
-        const namespaces = new Set<string>();
-        // An edit or a deletion that was missed is still news; all else that a list turns up can wait.
-        const note = (parent: Parent, cause: Cause): void =>
-          this.#wake(parent, kind.known && !this.#unlisted.has(place) && cause === "spec" ? cause : "background");
-        return {
-          add: (metadata) => {
-            if (this.#record(kind, metadata, note)) present.add(metadata.uid);
-            if (kind.key === NAMESPACE.kind) namespaces.add(metadata.name);
-          },
-          complete: () => {
-            if (kind.key === NAMESPACE.kind) {
-              for (const name of this.#terminating) if (!namespaces.has(name)) this.#terminating.delete(name);
-            }
-            this.#unlisted.delete(place);
-            this.#sweep(kind, present, namespace);
-          },
-        };
-      },
+      listing: () => this.#listing(kind, namespace),
     };
   }
 
   /** The kind has become served or unserved. */
-  served(ref: KindRef, served: boolean, cause: Cause): void {
+  served(ref: KindRef, served: boolean, cause: WakeCause): void {
     const kind = this.#kind(ref);
-    if (!served) this.#sweep(kind, new Set());
-    this.#listener.seen(kind.key);
-    for (const parent of this.wakes.naming(kind.key)) this.#wake(parent, cause);
-    for (const fn of new Set([...kind.declaredBy, ...kind.reconciledBy])) {
-      for (const parent of this.#of(fn).values()) this.#wake(parent, cause);
-    }
+    if (!served) this.#removeUnlisted(kind, () => true);
+    this.#kindChanged(kind, cause);
+    for (const fn of new Set([...kind.declaredBy, ...kind.reconciledBy])) this.#wakeAll(this.#parents.of(fn), cause);
   }
 
-  #kind(ref: KindRef): KindState {
-    const key = kindKey(ref);
-    const kind = this.#kinds.get(key) ?? { key, ref, ...this.#rolesFor(ref), tied: new Map(), known: false };
-    this.#kinds.set(key, kind);
-    return kind;
-  }
-
-  #rolesFor(ref: KindRef): Pick<KindState, "reconciledBy" | "declaredBy"> {
-    const functions = [...this.#parents.keys()];
-    return {
-      reconciledBy: functions.filter((fn) => kindKey(fn.resource) === kindKey(ref)),
-      declaredBy: functions.filter((fn) => isAmong(declaredKinds(fn), ref)),
-    };
-  }
-
-  #of(fn: WatchedFunction): Map<string, Parent> {
-    return this.#parents.get(fn) ?? new Map();
-  }
-
-  #wake(parent: Parent, cause: Cause, echo?: string): void {
-    if (parent.live) this.#listener.wake(parent, cause, echo);
-  }
-
-  #changed(kind: KindState, metadata: ObjectMeta, gone: boolean): void {
+  #changed(kind: RoutedKind, metadata: ObjectMeta, gone: boolean): void {
     const { uid, namespace, name, labels, resourceVersion } = metadata;
-    const change = { kind: kind.key, namespace, name, labels, echo: echoOf(uid, gone ? "gone" : resourceVersion) };
-    // One wake for each parent, because an echo is good for one.
-    const woken = new Map<Parent, Cause>();
-    const note = (parent: Parent, cause: Cause): void => {
+    const echo = echoOf(uid, gone ? "gone" : resourceVersion);
+    const change = { kind: kind.key, namespace, name, uid, labels, echo };
+    // Each parent is woken only once, because the echo of its own write cancels only one wake.
+    const woken = new Map<Parent, WakeCause>();
+    const collect: Collect = (parent, cause) => {
       if (!woken.has(parent)) woken.set(parent, cause);
     };
-    if (gone) {
-      for (const fn of kind.reconciledBy) this.#bury(this.#of(fn).get(uid));
-      // The last state may name a parent that the one before did not.
-      if (!namesOnly(metadata, kind.tied.get(uid)?.ties)) this.#tie(kind, metadata, note);
-      this.#untie(kind, uid, note);
-      if (kind.key === NAMESPACE.kind) this.#terminating.delete(name);
-    } else {
-      this.#record(kind, metadata, note);
-    }
-    for (const parent of this.wakes.wokenBy(change)) note(parent, "related");
-    this.#listener.seen(change);
-    for (const [parent, cause] of woken) this.#wake(parent, cause, change.echo);
+    if (gone) this.#remove(kind, metadata, collect);
+    else this.#update(kind, metadata, collect);
+    for (const parent of this.wakes.wokenBy(change)) collect(parent, "related");
+    this.#listener.changed(change);
+    for (const [parent, cause] of woken) this.#wake(parent, cause, echo);
   }
 
-  /** Takes in an object's present state, and tells whether anything of it is kept. */
-  #record(kind: KindState, metadata: ObjectMeta, note: (parent: Parent, cause: Cause) => void): boolean {
-    for (const fn of kind.reconciledBy) {
-      if (!isTracked(fn, metadata)) {
-        this.#bury(this.#of(fn).get(metadata.uid));
-        continue;
-      }
-      const parent = this.#parent(fn, metadata);
-      const before = parent.live;
-      if (before?.resourceVersion === metadata.resourceVersion) continue;
-      parent.live = snapshotOf(fn, metadata);
-      if (!before) this.#settle(parent, metadata);
-      if (before?.standing !== parent.live.standing) this.#listener.counted(fn);
-      this.#place(parent, metadata);
-      note(parent, causeOf(before, parent.live));
-    }
-    if (kind.key === NAMESPACE.kind) this.#namespace(metadata);
-    this.#tie(kind, metadata, note);
-    return kind.reconciledBy.some((fn) => this.#of(fn).get(metadata.uid)?.live) || kind.tied.has(metadata.uid);
+  #listing(kind: RoutedKind, within: string | undefined): ReturnType<KindObserver["listing"]> {
+    const present = new Set<string>();
+    const namespaces = new Set<string>();
+    // An edit or a deletion that a broken watch missed is urgent. Everything else that a list finds can wait.
+    const collect: Collect = (parent, cause) => {
+      const isRelist = kind.listed && !kind.unlisted.has(within);
+      this.#wake(parent, isRelist && cause === "spec" ? cause : "background");
+    };
+    return {
+      add: (metadata) => {
+        this.#update(kind, metadata, collect);
+        if (this.#remembers(kind, metadata.uid)) present.add(metadata.uid);
+        if (kind.key === NAMESPACE) namespaces.add(metadata.name);
+      },
+      complete: () => {
+        if (kind.key === NAMESPACE) {
+          for (const name of this.#terminating) if (!namespaces.has(name)) this.#terminating.delete(name);
+        }
+        kind.unlisted.delete(within);
+        this.#removeUnlisted(kind, (uid, namespace) => !present.has(uid) && (!within || within === namespace));
+      },
+    };
   }
 
-  #parent(fn: WatchedFunction, { uid, namespace, name }: Pick<Parent, "uid" | "namespace" | "name">): Parent {
-    let parent = this.#of(fn).get(uid);
-    if (!parent) {
-      const counts = { tied: 0, marked: 0, holding: 0, unreported: 0 };
-      parent = { fn, uid, namespace, name, live: undefined, ...counts, leftInOrder: false, released: false };
-      this.#of(fn).set(uid, parent);
-    }
-    return parent;
+  #update(kind: RoutedKind, metadata: ObjectMeta, collect: Collect): void {
+    for (const fn of kind.reconciledBy) this.#parents.update(fn, metadata, collect);
+    if (kind.key === NAMESPACE) this.#updateNamespace(metadata);
+    kind.references.update(metadata, kind.declaredBy, collect);
   }
 
-  /** A mark that came first may have given any name with this uid. */
-  #settle(parent: Parent, { namespace, name }: ObjectMeta): void {
-    Object.assign(parent, { namespace, name, leftInOrder: false });
-    if (namespace)
-      this.#inNamespace.set(namespace, (this.#inNamespace.get(namespace) ?? new Set<Parent>()).add(parent));
+  #remove(kind: RoutedKind, metadata: ObjectMeta, collect: Collect): void {
+    for (const fn of kind.reconciledBy) this.#parents.markGone(this.#parents.get(fn, metadata.uid));
+    // The object's last state may refer to a parent that the state before did not.
+    kind.references.update(metadata, kind.declaredBy, collect);
+    kind.references.remove(metadata.uid, collect);
+    if (kind.key === NAMESPACE) this.#terminating.delete(metadata.name);
   }
 
-  #place(parent: Parent, metadata: ObjectMeta): void {
-    const { deletionTimestamp } = metadata;
-    if (deletionTimestamp) parent.deletingSince ??= Math.min(Date.parse(deletionTimestamp), Date.now());
-    const wasForeign = parent.foreign;
-    parent.foreign = !covers(this.#scope, parent.fn, metadata);
-    if (!parent.foreign || wasForeign) return;
-    this.wakes.set(parent, []);
-    this.#listener.gone(parent);
-  }
-
-  #bury(parent: Parent | undefined): void {
-    if (!parent?.live) return;
-    parent.leftInOrder ||= !parent.live.hasFinalizer;
-    parent.live = undefined;
-    parent.released = false;
-    if (parent.fn.derived) this.#listener.counted(parent.fn);
-    this.wakes.set(parent, []);
-    const neighbours = this.#inNamespace.get(parent.namespace ?? "");
-    if (neighbours?.delete(parent) && neighbours.size === 0) this.#inNamespace.delete(parent.namespace ?? "");
-    this.#listener.gone(parent);
-    if (parent.tied === 0) this.#of(parent.fn).delete(parent.uid);
-    else if (parent.marked > 0) this.#listener.missing(parent);
-  }
-
-  #namespace({ name, deletionTimestamp }: ObjectMeta): void {
+  #updateNamespace({ name, deletionTimestamp }: ObjectMeta): void {
     if (!deletionTimestamp) {
       this.#terminating.delete(name);
     } else if (!this.#terminating.has(name)) {
       this.#terminating.add(name);
-      for (const parent of this.#inNamespace.get(name) ?? []) this.#wake(parent, "spec");
+      this.#wakeAll(this.#parents.inNamespace(name), "spec");
     }
   }
 
-  #tie(kind: KindState, metadata: ObjectMeta, note: (parent: Parent, cause: Cause) => void): void {
-    const before = kind.tied.get(metadata.uid);
-    if (kind.declaredBy.length === 0 || before?.resourceVersion === metadata.resourceVersion) return;
-    const marks = marksOn(metadata);
-    for (const mark of marks) {
-      if (!kind.declaredBy.some((fn) => isMarkOf(fn, mark))) this.#listener.unclaimed(mark, kind.ref);
-    }
-    const ties = kind.declaredBy.flatMap((fn) => tiesOf(fn, metadata, marks, (ref) => this.#parent(fn, ref)));
-    for (const tie of ties) count(tie, 1);
-    this.#untie(kind, metadata.uid, note);
-    const { resourceVersion, namespace } = metadata;
-    // A copy, because `flatMap` leaves room for 16 more.
-    if (ties.length > 0) kind.tied.set(metadata.uid, { resourceVersion, namespace, ties: ties.slice() });
-    for (const { parent, marked, holding } of ties) {
-      note(parent, "related");
-      // Only a mark that is new, or newly in the way, counts: releasing an old one changes its object too.
-      const known = before?.ties.some((tie) => tie.marked && tie.parent === parent && (tie.holding || !holding));
-      if (parent.live || !marked || known) continue;
-      parent.released = false;
-      this.#listener.missing(parent);
-    }
-  }
-
-  #untie(kind: KindState, uid: string, note: (parent: Parent, cause: Cause) => void): void {
-    for (const tie of kind.tied.get(uid)?.ties ?? []) {
-      const { parent } = tie;
-      count(tie, -1);
-      note(parent, "related");
-      if (parent.live || parent.tied > 0) continue;
-      this.#of(parent.fn).delete(parent.uid);
-      this.#listener.gone(parent);
-    }
-    kind.tied.delete(uid);
-  }
-
-  /** After a complete list: what it lacks is gone, and objects that are not remembered may have changed unseen. */
-  #sweep(kind: KindState, present: ReadonlySet<string>, within?: string): void {
-    const lacks = (uid: string, namespace?: string): boolean => !present.has(uid) && (!within || within === namespace);
-    const note = (parent: Parent): void => this.#wake(parent, "background");
-    kind.known = true;
+  /** Only a complete list, or the end of the kind itself, shows that an object went while there was no watch. */
+  #removeUnlisted(kind: RoutedKind, isGone: (uid: string, namespace?: string) => boolean): void {
+    kind.listed = true;
     for (const fn of kind.reconciledBy) {
-      for (const parent of this.#of(fn).values()) {
-        if (!lacks(parent.uid, parent.namespace)) continue;
-        if (parent.live) this.#bury(parent);
+      for (const parent of this.#parents.of(fn)) {
+        if (!isGone(parent.uid, parent.namespace)) continue;
+        if (parent.live) this.#parents.markGone(parent);
         else if (parent.marked > 0) this.#listener.missing(parent);
       }
     }
-    for (const [uid, { namespace }] of kind.tied) if (lacks(uid, namespace)) this.#untie(kind, uid, note);
-    this.#listener.seen(kind.key);
-    for (const parent of this.wakes.naming(kind.key)) note(parent);
+    kind.references.removeWhere(isGone, (parent) => this.#wake(parent, "background"));
+    // The versions of inputs are not remembered, so any of them may have changed.
+    this.#kindChanged(kind, "background");
+  }
+
+  #kindChanged({ key }: RoutedKind, cause: WakeCause): void {
+    this.#listener.changed(key);
+    this.#wakeAll(this.wakes.naming(key), cause);
+  }
+
+  #remembers(kind: RoutedKind, uid: string): boolean {
+    return kind.references.has(uid) || kind.reconciledBy.some((fn) => this.#parents.get(fn, uid)?.live);
+  }
+
+  #wake(parent: Parent, cause: WakeCause, echo?: string): void {
+    if (parent.live) this.#listener.wake(parent, cause, echo);
+  }
+
+  #wakeAll(parents: Iterable<Parent>, cause: WakeCause): void {
+    for (const parent of parents) this.#wake(parent, cause);
+  }
+
+  #kind(ref: KindRef): RoutedKind {
+    const key = kindKey(ref);
+    const kind = this.#kinds.get(key) ?? {
+      ...{ key, ref, listed: false, unlisted: new Set(), ...this.#functionsFor(ref) },
+      references: new References(ref, this.#parents, this.#listener),
+    };
+    this.#kinds.set(key, kind);
+    return kind;
+  }
+
+  #functionsFor(ref: KindRef): Pick<RoutedKind, "reconciledBy" | "declaredBy"> {
+    const functions = this.#parents.functions();
+    return {
+      reconciledBy: functions.filter((fn) => kindKey(fn.resource) === kindKey(ref)),
+      declaredBy: functions.filter((fn) => isAmong(declaredKinds(fn), ref)),
+    };
   }
 }

@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { parseSelector } from "../../../shared/kube/selector-syntax.ts";
 import { CONFIG_MAP, dispatcherRig, marked, QUEUE, queue } from "../../../test/support/dispatcher-rig.ts";
-import { Scheduler } from "../queue/scheduler.ts";
+import { WorkQueue } from "../queue/work-queue.ts";
 import { DEFAULT_TIMING } from "../timing.ts";
 import { shardOf } from "./scope.ts";
 
@@ -78,38 +78,38 @@ test("a namespace's list speaks for that namespace alone", async () => {
 describe("turns", () => {
   function flooded(concurrency, ms) {
     const started = [];
-    const scheduler = new Scheduler({
+    const workQueue = new WorkQueue({
       async run(job) {
         started.push(job[0]);
         await sleep(ms[job[0]]);
         return {};
       },
-      ...{ lockOf: (job) => job, laneOf: (job) => job[0], lanes: Object.keys(ms) },
+      ...{ lockOf: (job) => job, flowOf: (job) => job[0], flows: Object.keys(ms) },
       ...{ concurrency, resyncMs: 3_600_000, timing: DEFAULT_TIMING },
     });
-    const flood = (lane) => {
-      for (let index = 0; index < 100; index++) scheduler.wake(`${lane}${index}`, "spec");
+    const flood = (flow) => {
+      for (let index = 0; index < 100; index++) workQueue.wake(`${flow}${index}`, "spec");
     };
-    scheduler.start();
+    workQueue.start();
     flood("a");
-    return { scheduler, started, flood };
+    return { workQueue, started, flood };
   }
 
   test("a function alone has every place", async () => {
-    const { scheduler } = flooded(16, { a: 1000 });
+    const { workQueue } = flooded(16, { a: 1000 });
     await vi.advanceTimersByTimeAsync(500);
-    expect(scheduler.load("a")).toEqual({ inFlight: 16, urgent: 84, background: 0, oldestQueuedMs: 500 });
+    expect(workQueue.load("a")).toEqual({ inFlight: 16, urgent: 84, background: 0, oldestQueuedMs: 500 });
   });
 
   test.for([2, 16])(
     "of %i places, a function that hangs leaves one for a function that comes later",
     async (places) => {
-      const { scheduler, started, flood } = flooded(places, { a: 120_000, b: 10 });
+      const { workQueue, started, flood } = flooded(places, { a: 120_000, b: 10 });
       await vi.advanceTimersByTimeAsync(1000);
       flood("b");
       await vi.advanceTimersByTimeAsync(1100);
-      expect(started.filter((lane) => lane === "b")).toHaveLength(100);
-      expect(scheduler.load("a").inFlight).toBe(places - 1);
+      expect(started.filter((flow) => flow === "b")).toHaveLength(100);
+      expect(workQueue.load("a").inFlight).toBe(places - 1);
     },
   );
 
@@ -122,10 +122,10 @@ describe("turns", () => {
   });
 
   test("a slow function and a quick one end up with half the places each", async () => {
-    const { scheduler, flood } = flooded(8, { a: 1000, b: 100 });
+    const { workQueue, flood } = flooded(8, { a: 1000, b: 100 });
     await vi.advanceTimersByTimeAsync(10);
     flood("b");
     await vi.advanceTimersByTimeAsync(2050);
-    expect(["a", "b"].map((lane) => scheduler.load(lane).inFlight)).toEqual([4, 4]);
+    expect(["a", "b"].map((flow) => workQueue.load(flow).inFlight)).toEqual([4, 4]);
   });
 });

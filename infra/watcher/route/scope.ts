@@ -1,15 +1,15 @@
 import { createHash } from "node:crypto";
 import type { ObjectMeta } from "../../../shared/kube/objects.ts";
 import type { Selection } from "../../../shared/kube/selector-syntax.ts";
-import type { WatchedFunction } from "./parent.ts";
+import type { WatchedFunction } from "./function.ts";
 
 export interface Shard {
-  /** From 0. */
+  /** It counts from 0. */
   index: number;
   count: number;
 }
 
-/** Which parents a watcher looks after. What is absent limits nothing. */
+/** Which parents a watcher looks after. Each field that is present narrows it. */
 export interface Scope {
   namespaces?: readonly string[];
   selector?: Selection;
@@ -26,14 +26,14 @@ export function shardOf(namespace: string | undefined, name: string, count: numb
   );
 }
 
-export function covers(scope: Scope, fn: WatchedFunction, { namespace, name, labels }: ObjectMeta): boolean {
+export function isInScope(scope: Scope, fn: WatchedFunction, { namespace, name, labels }: ObjectMeta): boolean {
   // Every watcher needs a source's replies, to learn what its derived function watches.
-  if (fn.derive) return true;
-  return coversName(scope, namespace, name) && (scope.selector?.matches(labels) ?? true);
+  if (fn.traits.definesFunctions) return true;
+  return isNameInScope(scope, namespace, name) && (scope.selector?.matches(labels) ?? true);
 }
 
-/** The part of the scope that an object cannot leave, and that can be told of one that is gone. */
-export function coversName({ namespaces, shard }: Scope, namespace: string | undefined, name: string): boolean {
+/** Tests only namespace and shard, which never change for an object and are known even for one that is gone. */
+export function isNameInScope({ namespaces, shard }: Scope, namespace: string | undefined, name: string): boolean {
   if (namespace && namespaces && !namespaces.includes(namespace)) return false;
   return !shard || shardOf(namespace, name, shard.count) === shard.index;
 }

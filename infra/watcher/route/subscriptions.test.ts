@@ -4,6 +4,7 @@ import { silentLogger } from "../../../shared/log.ts";
 import { metadata } from "../../../test/support/dispatcher-rig.ts";
 import { Dispatcher } from "../deliver/dispatcher.ts";
 import { DEFAULT_TIMING } from "../timing.ts";
+import { watchedFunction } from "./function.ts";
 
 const PLAN = { group: "example.dev", kind: "Plan" };
 const SECRET = { group: "", kind: "Secret" };
@@ -19,16 +20,16 @@ afterEach(() => void vi.useRealTimers());
 async function subscribed() {
   const triggers = [];
   const state = { wanted: [], revision: "1", writes: [] };
-  const { router, scheduler } = new Dispatcher({
-    functions: [{ ...deriver, owns: [], manages: [], reads: [] }],
+  const { router, queue } = new Dispatcher({
+    functions: [watchedFunction({ ...deriver, owns: [], manages: [], reads: [] })],
     async send(trigger) {
       triggers.push(trigger);
       const targets = [{ ...SECRET, selector: { matchLabels: labels } }];
       const data = { ...trigger.data, subscription: { revision: state.revision, targets, kinds: [POD] } };
       return { id: "1", source: "/plan", type: EventType.reconcileCompleted, data: { ...data, writes: state.writes } };
     },
-    want: (kinds) => Object.assign(state, { wanted: kinds.map(({ kind }) => kind) }),
-    ...{ apiVersionOf: () => "v1", namespacesAreCurrent: () => true, follow: () => {} },
+    subscribe: (kinds) => Object.assign(state, { wanted: kinds.map(({ kind }) => kind) }),
+    ...{ apiVersionOf: () => "v1", namespacesAreSynced: () => true, follow: () => {} },
     ...{ concurrency: 16, resyncMs: 3_600_000, timing: DEFAULT_TIMING, log: silentLogger },
   });
   const change = (kind, object, gone = false) => router.observe(kind).changed(object, gone);
@@ -37,7 +38,7 @@ async function subscribed() {
     return triggers.splice(0);
   };
   const woken = async () => (await sent()).map((trigger) => `${trigger.function} ${trigger.data.name}`);
-  scheduler.start();
+  queue.start();
   change(PLAN, metadata("p", { generation: 1 }));
   await sent();
   return { state, change, sent, woken };

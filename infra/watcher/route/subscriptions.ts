@@ -1,4 +1,5 @@
 import { derivedFinalizer, derivedName, sourceNameIn, WITNESS_KINDS } from "../../../shared/definition/derive.ts";
+import { traitsOf } from "../../../shared/definition/traits.ts";
 import type { Subscription } from "../../../shared/events/protocol.ts";
 import { canonicalJson } from "../../../shared/json.ts";
 import { type KindRef, kindKey, kindOf } from "../../../shared/kube/objects.ts";
@@ -6,13 +7,14 @@ import type { LabelSelector } from "../../../shared/kube/selector.ts";
 import type { Logger } from "../../../shared/log.ts";
 import type { Mark } from "../../../shared/stored/index.ts";
 import type { Timing } from "../timing.ts";
-import { declaredKinds, type Parent, type WatchedFunction } from "./parent.ts";
+import { declaredKinds, type WatchedFunction, watchedFunction } from "./function.ts";
+import type { Parent } from "./parent.ts";
 import type { Router } from "./router.ts";
 
 export interface SubscriptionsOptions {
   functions: readonly WatchedFunction[];
   router: Router;
-  want(kinds: KindRef[], relist: KindRef[]): void;
+  subscribe(kinds: KindRef[], relist: KindRef[]): void;
   wake(source: Parent): void;
   timing: Timing;
   log: Logger;
@@ -26,7 +28,7 @@ interface Entry {
   revision?: string;
 }
 
-/** Anyone can write a mark, and each subscription costs a watch. */
+/** Subscriptions that come from marks are limited, because anyone can write a mark and each subscription costs a watch. */
 const MAX_SOURCELESS = 100;
 
 /** Starts, changes and stops the watching of derived functions, as their sources' replies ask. */
@@ -40,8 +42,9 @@ export class Subscriptions {
     this.#options = options;
   }
 
+  /** Takes in the subscription in a source's reply. */
   update(source: Parent, { revision, targets, kinds }: Subscription): void {
-    if (!source.fn.derive) return;
+    if (!source.fn.traits.definesFunctions) return;
     const name = derivedName(source.fn, source.name);
     const named = new Set<Entry>();
     for (const { selector, ...kind } of targets) {
@@ -51,31 +54,33 @@ export class Subscriptions {
       const declared = selector ? kinds : [...entry.fn.manages, ...kinds];
       this.#set(entry, { source, revision }, selector, declared);
     }
-    for (const entry of this.#entries.values()) if (entry.fn.name === name && !named.has(entry)) this.#abandon(entry);
+    for (const entry of this.#entries.values())
+      if (entry.fn.name === name && !named.has(entry)) this.#detachSource(entry);
   }
 
-  /** The object is gone. If it was a source, what it covered is still to be released. */
-  end(source: Parent): void {
-    if (!source.fn.derive) return;
-    for (const entry of this.#entries.values()) if (entry.source === source) this.#abandon(entry);
+  /** The parent is gone. If it was a source, its function goes on until the objects that it covered are released. */
+  dropSource(source: Parent): void {
+    if (!source.fn.traits.definesFunctions) return;
+    for (const entry of this.#entries.values()) if (entry.source === source) this.#detachSource(entry);
   }
 
-  /** A mark may be all that is left of a source that was removed by force while nothing watched. */
-  adopt(mark: Mark, on: KindRef): void {
+  /** A source may have been removed by force while no watcher ran. Its function's marks then show what is left to release. */
+  subscribeToRelease(mark: Mark, on: KindRef): void {
     if (!this.#options.functions.some((fn) => sourceNameIn(mark.function, fn))) return;
     const target = { group: kindOf(mark.parent).group, kind: mark.parent.kind };
     const key = keyOf(mark.function, target);
-    // Later, because at start-up the marks are seen before the sources have answered.
-    this.#once(`adopt ${key} ${kindKey(on)}`, this.#options.timing.leftoverGraceMs, () => {
+    // This waits, because at start-up the marks are seen before their sources have replied.
+    this.#once(`release ${key} ${kindKey(on)}`, this.#options.timing.leftoverGraceMs, () => {
       const sourceless = [...this.#entries.values()].filter(({ source }) => !source).length;
       if (this.#entries.has(key) ? this.#entries.get(key)?.source : sourceless >= MAX_SOURCELESS) return;
       const entry = this.#entry(mark.function, target);
       this.#set(entry, {}, undefined, [...entry.fn.manages, { group: on.group, kind: on.kind }]);
-      this.#retire(entry);
+      this.#removeWhenIdle(entry);
     });
   }
 
-  counted(fn: WatchedFunction): void {
+  /** Wakes a derived function's source, so that it counts its objects again. */
+  recount(fn: WatchedFunction): void {
     const key = keyOf(fn.name, fn.resource);
     this.#once(`count ${key}`, this.#options.timing.recountMs, () => {
       const source = this.#entries.get(key)?.source;
@@ -91,7 +96,7 @@ export class Subscriptions {
   #entry(name: string, resource: KindRef): Entry {
     const kinds = { owns: [], manages: [], reads: WITNESS_KINDS };
     const entry = this.#entries.get(keyOf(name, resource)) ?? {
-      fn: { name, resource, versions: [], finalizer: derivedFinalizer(name), ...kinds },
+      fn: watchedFunction({ name, resource, versions: [], finalizer: derivedFinalizer(name), ...kinds }),
     };
     this.#entries.set(keyOf(name, resource), entry);
     return entry;
@@ -101,40 +106,45 @@ export class Subscriptions {
     const { router, log } = this.#options;
     const { fn } = entry;
     const manages = distinct(kinds);
-    const moved = canonicalJson([fn.derived, fn.manages]) !== canonicalJson([{ selector }, manages]);
+    const traits = traitsOf({ derived: { selector } });
+    const changed = canonicalJson([fn.traits, fn.manages]) !== canonicalJson([traits, manages]);
     const revised = entry.revision !== origin.revision;
     Object.assign(entry, { source: undefined, revision: undefined }, origin);
-    if (!moved && !revised) return;
-    Object.assign(fn, { derived: { selector }, manages });
+    if (!changed && !revised) return;
+    Object.assign(fn, { traits, manages });
     log.info("subscribed", { function: fn.name, kind: kindKey(fn.resource), selects: Boolean(selector) });
     router.add(fn);
-    // Nothing is remembered of the objects that did not count before.
-    this.#want([fn.resource, ...declaredKinds(fn)]);
+    // The kinds are listed again, because nothing was remembered of the objects that the function did not cover before.
+    this.#updateWatches([fn.resource, ...declaredKinds(fn)]);
   }
 
-  #abandon(entry: Entry): void {
+  #detachSource(entry: Entry): void {
     if (!entry.source) return;
     this.#set(entry, {}, undefined, entry.fn.manages);
-    this.#retire(entry);
+    this.#removeWhenIdle(entry);
   }
 
-  /** Not at once: its kinds are being listed again, and a pass in flight may yet add a finalizer. */
-  #retire(entry: Entry): void {
+  /** The removal waits, because the function's kinds are being listed again and a pass in flight may still add a finalizer. */
+  #removeWhenIdle(entry: Entry): void {
     const { router, timing, log } = this.#options;
     const key = keyOf(entry.fn.name, entry.fn.resource);
-    this.#once(`retire ${key}`, timing.discoveryPollMs, () => {
+    this.#once(`remove ${key}`, timing.discoveryPollMs, () => {
       if (entry.source) return;
-      if (!router.removeIfIdle(entry.fn)) return this.#retire(entry);
+      if (!router.removeIfIdle(entry.fn)) return this.#removeWhenIdle(entry);
       this.#entries.delete(key);
       log.info("unsubscribed", { function: entry.fn.name, kind: kindKey(entry.fn.resource) });
-      this.#want([]);
+      this.#updateWatches([]);
     });
   }
 
-  #want(relist: KindRef[]): void {
-    this.#options.want(distinct([...this.#entries.values()].flatMap(({ fn }) => [fn.resource, ...fn.manages])), relist);
+  #updateWatches(relist: KindRef[]): void {
+    this.#options.subscribe(
+      distinct([...this.#entries.values()].flatMap(({ fn }) => [fn.resource, ...fn.manages])),
+      relist,
+    );
   }
 
+  /** Runs `work` after a delay, unless work with this key is already waiting. */
   #once(key: string, ms: number, work: () => void): void {
     if (this.#stopped || this.#timers.has(key)) return;
     const run = (): void => {

@@ -4,11 +4,13 @@ import { matchesSelector } from "../../../shared/kube/selector.ts";
 
 /** A watch event, cut down to what a wake can ask about. */
 export interface Change {
-  /** As `kindKey` gives it. */
+  /** The kind's `kindKey`. */
   kind: string;
   namespace?: string;
   name: string;
+  uid: string;
   labels?: Record<string, string>;
+  /** Identifies the event, in the form in which a reply lists those that its writes cause. */
   echo: string;
 }
 
@@ -19,58 +21,58 @@ export function matchesWake(wake: Wake, change: Change): boolean {
   return !!names?.includes(change.name) || (!!selector && matchesSelector(selector, change.labels));
 }
 
-/** Finds who asked to be woken by a change, without looking at those who did not. */
-export class WakeIndex<Owner> {
-  readonly #wakes = new Map<Owner, readonly Wake[]>();
-  /** By kind, then by the terms of `termsOf`. */
-  readonly #buckets = new Map<string, Map<string, Set<Owner>>>();
+/** Finds the items that asked to be woken by a change, without visiting all the others. */
+export class WakeIndex<Item> {
+  readonly #wakes = new Map<Item, readonly Wake[]>();
+  /** The items by kind, and then by each of their wakes' index keys. */
+  readonly #buckets = new Map<string, Map<string, Set<Item>>>();
 
-  of(owner: Owner): readonly Wake[] {
-    return this.#wakes.get(owner) ?? [];
+  of(item: Item): readonly Wake[] {
+    return this.#wakes.get(item) ?? [];
   }
 
-  set(owner: Owner, wakes: readonly Wake[]): void {
-    for (const wake of this.of(owner)) {
+  set(item: Item, wakes: readonly Wake[]): void {
+    for (const wake of this.of(item)) {
       const buckets = this.#buckets.get(kindKey(wake));
-      for (const term of termsOf(wake)) {
-        const bucket = buckets?.get(term);
-        if (bucket?.delete(owner) && bucket.size === 0) buckets?.delete(term);
+      for (const key of indexKeysOf(wake)) {
+        const bucket = buckets?.get(key);
+        if (bucket?.delete(item) && bucket.size === 0) buckets?.delete(key);
       }
     }
-    if (wakes.length > 0) this.#wakes.set(owner, wakes);
-    else this.#wakes.delete(owner);
+    if (wakes.length > 0) this.#wakes.set(item, wakes);
+    else this.#wakes.delete(item);
     for (const wake of wakes) {
-      const buckets = this.#buckets.get(kindKey(wake)) ?? new Map<string, Set<Owner>>();
+      const buckets = this.#buckets.get(kindKey(wake)) ?? new Map<string, Set<Item>>();
       this.#buckets.set(kindKey(wake), buckets);
-      for (const term of termsOf(wake)) buckets.set(term, (buckets.get(term) ?? new Set<Owner>()).add(owner));
+      for (const key of indexKeysOf(wake)) buckets.set(key, (buckets.get(key) ?? new Set<Item>()).add(item));
     }
   }
 
-  wokenBy(change: Change): Owner[] {
+  wokenBy(change: Change): Item[] {
     const buckets = this.#buckets.get(change.kind);
     if (!buckets?.size) return [];
-    const terms = ["*", `:${change.name}`, ...Object.entries(change.labels ?? {}).map((label) => label.join("="))];
-    const candidates = new Set<Owner>();
+    const keys = ["*", `:${change.name}`, ...Object.entries(change.labels ?? {}).map((label) => label.join("="))];
+    const candidates = new Set<Item>();
     for (const namespace of new Set([change.namespace ?? "", ""])) {
-      for (const term of terms) for (const owner of buckets.get(`${namespace} ${term}`) ?? []) candidates.add(owner);
+      for (const key of keys) for (const item of buckets.get(`${namespace} ${key}`) ?? []) candidates.add(item);
     }
-    return [...candidates].filter((owner) => this.of(owner).some((wake) => matchesWake(wake, change)));
+    return [...candidates].filter((item) => this.of(item).some((wake) => matchesWake(wake, change)));
   }
 
-  /** Everybody with a wake on this kind. */
-  naming(kind: string): Owner[] {
-    return [...this.#wakes].flatMap(([owner, wakes]) => (wakes.some((wake) => kindKey(wake) === kind) ? [owner] : []));
+  /** The items that have any wake on this kind. */
+  naming(kind: string): Item[] {
+    return [...this.#wakes].flatMap(([item, wakes]) => (wakes.some((wake) => kindKey(wake) === kind) ? [item] : []));
   }
 }
 
-/** Every object that matches has one of these: a name, a label, or `*`, which all have. */
-function termsOf({ namespace = "", names, selector }: Wake): string[] {
-  const terms = (names ?? []).map((name) => `:${name}`);
+/** The keys under which a wake is indexed. Every object that it matches has one of them: a name, a label, or `*` for any. */
+function indexKeysOf({ namespace = "", names, selector }: Wake): string[] {
+  const keys = (names ?? []).map((name) => `:${name}`);
   if (selector || !names) {
     // Selectors tend to share labels such as `app`, so the one with the longest value is the best guess at a rare one.
     const [label] = Object.entries(selector?.matchLabels ?? {}).sort(([, a], [, b]) => b.length - a.length);
     const oneOf = selector?.matchExpressions?.find(({ operator }) => operator === "In");
-    terms.push(...(label ? [label.join("=")] : (oneOf?.values?.map((value) => `${oneOf.key}=${value}`) ?? ["*"])));
+    keys.push(...(label ? [label.join("=")] : (oneOf?.values?.map((value) => `${oneOf.key}=${value}`) ?? ["*"])));
   }
-  return terms.map((term) => `${namespace} ${term}`);
+  return keys.map((key) => `${namespace} ${key}`);
 }

@@ -21,9 +21,9 @@ function parse(line: string): unknown {
 
 const METADATA_EVENT = /^\{"type":"[A-Z]+","object":\{"kind":"PartialObjectMetadata",/;
 
-/** They are the last and largest part of an event of a metadata watch, and the slowest to parse. */
+/** Cuts the managed fields off a metadata event before it is parsed. They come last, are most of its size, and are not used. */
 function withoutManagedFields(line: string): string {
-  // Inside a string its quotes would be escaped, and no label or annotation has a list for a value.
+  // Users' text cannot match: quotes inside a string are escaped, and no label or annotation has a list for a value.
   const start = line.endsWith("}]}}}") && METADATA_EVENT.test(line) ? line.indexOf(',"managedFields":[') : -1;
   return start < 0 ? line : `${line.slice(0, start)}}}}`;
 }

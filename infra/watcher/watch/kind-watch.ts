@@ -2,7 +2,7 @@ import type { ApiResource } from "../../../shared/kube/discovery.ts";
 import { type KindObserver, Reflector, type ReflectorOptions } from "./reflector.ts";
 
 export interface KindWatchOptions extends Omit<ReflectorOptions, "observer" | "namespace"> {
-  /** All when absent. */
+  /** All namespaces when absent. */
   namespaces?: readonly string[];
   observe(namespace: string | undefined): KindObserver;
 }
@@ -16,15 +16,15 @@ export class KindWatch {
 
   constructor({ namespaces, observe, ...options }: KindWatchOptions) {
     this.resource = options.resource;
-    const places = namespaces && options.resource.namespaced ? namespaces : [undefined];
-    this.#reflectors = places.map(
+    const scopes = namespaces && options.resource.namespaced ? namespaces : [undefined];
+    this.#reflectors = scopes.map(
       (namespace) => new Reflector({ ...options, namespace, observer: observe(namespace) }),
     );
     this.attempted = Promise.all(this.#reflectors.map(({ attempted }) => attempted));
   }
 
-  get current(): boolean {
-    return this.#reflectors.every(({ current }) => current);
+  get synced(): boolean {
+    return this.#reflectors.every(({ synced }) => synced);
   }
 
   get failing(): boolean {

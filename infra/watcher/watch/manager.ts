@@ -1,247 +1,183 @@
-import { isAmong } from "../../../shared/definition/kinds.ts";
+import { isAmong, kinds } from "../../../shared/definition/kinds.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import type { ApiResource } from "../../../shared/kube/discovery.ts";
-import { hasStatus } from "../../../shared/kube/errors.ts";
 import { type KindRef, kindKey } from "../../../shared/kube/objects.ts";
 import { isPathSegment } from "../../../shared/kube/paths.ts";
 import type { Logger } from "../../../shared/log.ts";
 import type { Instrument } from "../../../shared/telemetry/instrument.ts";
-import { NAMESPACE } from "../route/router.ts";
-import { backoff, jitter, type Timing } from "../timing.ts";
+import type { Timing } from "../timing.ts";
+import { DiscoveryPoller, discover, type ServedKinds } from "./discovery.ts";
 import { KindWatch } from "./kind-watch.ts";
 import type { KindObserver } from "./reflector.ts";
 
-export interface CatalogOptions {
+export interface WatchManagerOptions {
   client: KubeClient;
-  /** The kinds to watch. Of several entries for one kind, the first that is served gives the version. */
-  wanted: readonly KindRef[];
-  /** Where namespaced kinds are watched. Everywhere when absent. */
+  /** The kinds that are always watched. Of several entries for one kind, the first that is served gives the version. */
+  fixed: readonly KindRef[];
+  /** The namespaces in which namespaced kinds are watched. All of them when absent. */
   namespaces?: readonly string[];
   instrument?: Instrument;
   observe(kind: KindRef, namespace?: string): KindObserver;
-  /** A kind has come or gone, or one of its wanted versions has. Also called for each kind's first state. */
+  /** Called with each kind's first state, and whenever the kind or one of its wanted versions comes or goes. */
   onServed(kind: KindRef, served: boolean): void;
   timing: Timing;
   log: Logger;
 }
 
-interface Group {
+interface ApiGroup {
   name: string;
-  wanted: KindRef[];
-  /** Wanted for as long as a derived function names them. */
+  fixed: KindRef[];
+  /** These are watched for as long as a derived function names them. */
   subscribed: KindRef[];
-  /** Kinds whose coming and going matters, though their objects are not watched. */
-  followed: Set<string>;
-  /** The wanted versions that are served, by kind. */
-  served: Map<string, ApiResource[]>;
-  timer?: NodeJS.Timeout;
-  refreshing: boolean;
-  intervalMs: number;
-  failures: number;
+  /** These are not watched. They are only reported when they become served or unserved. */
+  followed: KindRef[];
+  served: ServedKinds;
+  poller: DiscoveryPoller;
 }
 
-/** Their names may come from users' specs, and each costs requests at every poll. Resync covers the rest. */
+/** Followed kinds may come from users' specs, and each costs requests at every poll. The resync makes up for the rest. */
 const MAX_FOLLOWED = 100;
 const CRD: KindRef = { group: "apiextensions.k8s.io", version: "v1", kind: "CustomResourceDefinition" };
 
-/** Keeps one reflector running for each wanted kind that the cluster serves at present. */
-export class Catalog {
+/** Keeps a watch running for each wanted kind that the cluster serves at present. */
+export class WatchManager {
   /** Resolves when the API server has answered, and each first list is complete or has failed. */
   readonly ready: Promise<void>;
-  readonly #options: CatalogOptions;
-  readonly #groups = new Map<string, Group>();
-  readonly #reflectors = new Map<string, KindWatch>();
-  #following = 0;
+  readonly #options: WatchManagerOptions;
+  readonly #groups = new Map<string, ApiGroup>();
+  readonly #watches = new Map<string, KindWatch>();
+  #followedCount = 0;
   #stopped = false;
-  #onContact = (): void => {};
+  #onFirstAnswer = (): void => {};
 
-  constructor(options: CatalogOptions) {
+  constructor(options: WatchManagerOptions) {
     this.#options = options;
-    for (const kind of [...options.wanted, CRD]) this.#group(kind.group).wanted.push(kind);
-    const contact = new Promise<void>((resolve) => {
-      this.#onContact = resolve;
-    });
-    this.ready = this.#start(contact);
+    for (const kind of [...options.fixed, CRD]) this.#group(kind.group).fixed.push(kind);
+    this.ready = this.#start();
   }
 
-  /** Reports the kind to `onServed` from now on. */
+  /** Reports the kind to `onServed` from now on, without watching its objects. */
   follow({ group: name, kind }: KindRef): void {
-    if (this.#following >= MAX_FOLLOWED || (name && !isPathSegment(name))) return;
+    if (this.#stopped || this.#followedCount >= MAX_FOLLOWED || (name && !isPathSegment(name))) return;
     const group = this.#group(name);
-    if (group.followed.has(kind) || group.wanted.some((entry) => [kind, "*"].includes(entry.kind))) return;
-    group.followed.add(kind);
-    this.#following++;
-    this.#hurry(name);
+    if (isAmong([...group.followed, ...group.fixed], { group: name, kind })) return;
+    group.followed.push({ group: name, kind });
+    this.#followedCount++;
+    group.poller.expectChange();
   }
 
   /** Replaces the kinds that are watched beside the fixed ones, and lists those in `relist` again. */
-  want(kinds: readonly KindRef[], relist: readonly KindRef[]): void {
+  subscribe(wanted: readonly KindRef[], relist: readonly KindRef[]): void {
     if (this.#stopped) return;
-    for (const { group } of kinds) this.#group(group);
+    for (const { group } of wanted) this.#group(group);
     for (const group of this.#groups.values()) {
-      const subscribed = kinds.filter((kind) => kind.group === group.name);
+      const subscribed = wanted.filter((kind) => kind.group === group.name);
       if (JSON.stringify(subscribed) === JSON.stringify(group.subscribed)) continue;
       group.subscribed = subscribed;
-      this.#hurry(group.name);
+      group.poller.expectChange();
     }
-    for (const [key, reflector] of [...this.#reflectors]) {
-      const { resource } = reflector;
-      if (!isAmong(relist, resource)) continue;
-      void reflector.stop();
-      this.#reflectors.delete(key);
-      this.#watch({ group: resource.group, kind: resource.kind }, resource);
-    }
+    for (const { resource } of [...this.#watches.values()]) if (isAmong(relist, resource)) this.#startWatch(resource);
   }
 
   servedVersions({ group, kind }: KindRef): string[] {
     return (this.#groups.get(group)?.served.get(kind) ?? []).map(({ version }) => version);
   }
 
-  /** Whether the kind's watch is in working order. */
-  isCurrent(kind: KindRef): boolean {
-    return this.#reflectors.get(kindKey(kind))?.current ?? false;
+  /** Whether the kind is being watched, and nothing has failed since its last list or reconnection. */
+  isSynced(kind: KindRef): boolean {
+    return this.#watches.get(kindKey(kind))?.synced ?? false;
   }
 
   failingKinds(): string[] {
-    return [...this.#reflectors].flatMap(([kind, { failing }]) => (failing ? [kind] : []));
+    return [...this.#watches].flatMap(([kind, { failing }]) => (failing ? [kind] : []));
   }
 
   async stop(): Promise<void> {
     this.#stopped = true;
-    this.#onContact();
-    for (const group of this.#groups.values()) clearTimeout(group.timer);
-    await Promise.all([...this.#reflectors.values()].map((reflector) => reflector.stop()));
+    this.#onFirstAnswer();
+    for (const { poller } of this.#groups.values()) poller.stop();
+    await Promise.all([...this.#watches.values()].map((watch) => watch.stop()));
   }
 
-  async #start(contact: Promise<void>): Promise<void> {
-    // One group alone is asked until the server answers, so that an outage is not taken for many failed groups.
+  async #start(): Promise<void> {
+    // Only one group is polled until the server answers, so that an outage is logged once and not for every group.
     const first = this.#group(CRD.group);
-    void this.#refresh(first);
-    await contact;
-    await Promise.all([...this.#groups.values()].map((group) => group !== first && this.#refresh(group)));
-    await Promise.all([...this.#reflectors.values()].map(({ attempted }) => attempted));
+    await new Promise<void>((resolve) => {
+      this.#onFirstAnswer = resolve;
+      void first.poller.poll();
+    });
+    await Promise.all([...this.#groups.values()].map((group) => group !== first && group.poller.poll()));
+    await Promise.all([...this.#watches.values()].map(({ attempted }) => attempted));
   }
 
-  #group(name: string): Group {
-    const group: Group = this.#groups.get(name) ?? {
-      name,
-      wanted: [],
-      subscribed: [],
-      followed: new Set(),
-      served: new Map(),
-      refreshing: false,
-      intervalMs: this.#options.timing.discoveryPollMs,
-      failures: 0,
+  #group(name: string): ApiGroup {
+    const { timing, log } = this.#options;
+    const group: ApiGroup = this.#groups.get(name) ?? {
+      ...{ name, fixed: [], subscribed: [], followed: [], served: new Map() },
+      poller: new DiscoveryPoller(() => this.#refresh(group), timing, log.with({ group: name })),
     };
     this.#groups.set(name, group);
     return group;
   }
 
-  /** Discovery lags behind a definition's change, so it is read again several times, ever more slowly. */
-  #hurry(name: string): void {
-    const group = this.#groups.get(name);
-    const { retryBaseMs } = this.#options.timing;
-    if (!group || group.intervalMs <= retryBaseMs) return;
-    group.intervalMs = retryBaseMs;
-    if (!group.refreshing) this.#schedule(group, retryBaseMs);
+  async #refresh(group: ApiGroup): Promise<void> {
+    const wanted = [...group.fixed, ...group.subscribed, ...group.followed];
+    const served = await discover(this.#options.client, group.name, wanted, group.served);
+    if (this.#stopped) return;
+    for (const [kind, versions] of served) this.#update(group, { group: group.name, kind }, versions);
+    this.#onFirstAnswer();
   }
 
-  #schedule(group: Group, ms: number): void {
-    clearTimeout(group.timer);
-    if (!this.#stopped) group.timer = setTimeout(() => void this.#refresh(group), ms);
-  }
-
-  async #refresh(group: Group): Promise<void> {
-    if (this.#stopped || group.refreshing) return;
-    const { timing, log } = this.#options;
-    group.refreshing = true;
-    group.intervalMs = Math.min(group.intervalMs * 3, timing.discoveryPollMs);
-    try {
-      const found = await this.#discover(group);
-      if (this.#stopped) return;
-      for (const [kind, versions] of found) this.#update(group, kind, versions);
-      group.failures = 0;
-      this.#onContact();
-      this.#schedule(group, jitter(group.intervalMs));
-    } catch (error) {
-      if (this.#stopped) return;
-      log[group.failures++ ? "debug" : "warn"]("discovery failed; retrying", { group: group.name, error });
-      this.#schedule(group, backoff(group.failures, timing.retryBaseMs, timing.reconnectCapMs));
-    } finally {
-      group.refreshing = false;
-    }
-  }
-
-  async #discover(group: Group): Promise<Map<string, ApiResource[]>> {
-    const { client } = this.#options;
-    const found = new Map<string, ApiResource[]>([...group.served.keys()].map((kind) => [kind, []]));
-    const followed = [...group.followed].map((kind) => ({ group: group.name, kind }));
-    client.discovery.forget(group.name);
-    for (const wanted of [...group.wanted, ...group.subscribed, ...followed]) {
-      const whole = wanted.kind === "*";
-      if (!whole && !found.has(wanted.kind)) found.set(wanted.kind, []);
-      for (const resource of whole ? await client.kindsIn(group.name) : [await client.resource(wanted)]) {
-        if (resource) found.set(resource.kind, [...(found.get(resource.kind) ?? []), resource]);
-      }
-    }
-    // A server that is still starting leaves out kinds that it is about to serve.
-    if ([...found].some(([kind, versions]) => versions.length === 0 && group.served.get(kind)?.length)) {
-      await client.ready().catch((error: unknown) => {
-        if (!hasStatus(error, 403, 404)) throw error;
-      });
-    }
-    return found;
-  }
-
-  #update(group: Group, name: string, versions: ApiResource[]): void {
-    const before = group.served.get(name);
-    group.served.set(name, versions);
-    const kind = { group: group.name, kind: name };
+  /** Starts or stops a kind's watch to match discovery, and reports the kind if its served versions have changed. */
+  #update(group: ApiGroup, kind: KindRef, versions: ApiResource[]): void {
+    const before = group.served.get(kind.kind);
+    group.served.set(kind.kind, versions);
     const [resource] = versions;
-    const wanted = isAmong([...group.wanted, ...group.subscribed], kind);
-    this.#watch(kind, wanted ? resource : undefined);
-    if (!wanted && !group.followed.has(name)) {
-      group.served.delete(name);
+    const watched = isAmong([...group.fixed, ...group.subscribed], kind);
+    if (!watched || !resource?.verbs.includes("watch")) this.#stopWatch(kind);
+    else if (this.#watches.get(kindKey(kind))?.resource.version !== resource.version) this.#startWatch(resource);
+
+    if (!watched && !isAmong(group.followed, kind)) {
+      group.served.delete(kind.kind);
       this.#options.onServed(kind, false);
-      return;
+    } else if (!before || versionsOf(before) !== versionsOf(versions)) {
+      if (watched) this.#logServed(kind, resource, !before);
+      this.#options.onServed(kind, resource !== undefined);
     }
-    const spell = (list: ApiResource[]): string => [...new Set(list.map(({ version }) => version))].join();
-    if (before && spell(before) === spell(versions)) return;
-    if (wanted) {
-      const { log } = this.#options;
-      const fields = { kind: kindKey(kind), version: resource?.version };
-      if (resource) log[before ? "info" : "debug"]("kind is served", fields);
-      else log.warn(before ? "kind is no longer served" : "kind is not served; waiting for it", fields);
-      if (resource && !resource.verbs.includes("watch")) {
-        log.warn("kind cannot be watched; its changes are seen only at resync", { kind: kindKey(kind) });
-      }
-    }
-    this.#options.onServed(kind, resource !== undefined);
   }
 
-  #watch(kind: KindRef, resource: ApiResource | undefined): void {
-    const { client, namespaces, instrument, timing, log } = this.#options;
-    const key = kindKey(kind);
-    const running = this.#reflectors.get(key);
-    if (running?.resource.version === resource?.version) return;
-    void running?.stop();
-    this.#reflectors.delete(key);
-    if (!resource?.verbs.includes("watch")) return;
-    const observe = (namespace?: string): KindObserver => {
-      const observer = this.#options.observe(kind, namespace);
-      return key === kindKey(CRD) ? this.#alsoHurrying(observer) : observer;
-    };
-    // No Role can grant these two. Discovery is polled as well, and a function reads its namespace for itself.
-    const optional = namespaces && [CRD, NAMESPACE].some((other) => kindKey(other) === key);
-    const onNotFound = (): void => this.#hurry(kind.group);
-    const { transport } = client;
-    this.#reflectors.set(
-      key,
-      new KindWatch({ transport, resource, namespaces, optional, observe, onNotFound, instrument, timing, log }),
-    );
+  #logServed(kind: KindRef, resource: ApiResource | undefined, isFirstState: boolean): void {
+    const { log } = this.#options;
+    const fields = { kind: kindKey(kind), version: resource?.version };
+    if (resource) log[isFirstState ? "debug" : "info"]("kind is served", fields);
+    else log.warn(isFirstState ? "kind is not served; waiting for it" : "kind is no longer served", fields);
+    if (resource && !resource.verbs.includes("watch")) {
+      log.warn("kind cannot be watched; its changes are seen only at resync", { kind: kindKey(kind) });
+    }
   }
 
-  #alsoHurrying(observer: KindObserver): KindObserver {
+  /** Replaces any running watch of the kind with a new one, which begins with a list. */
+  #startWatch(resource: ApiResource): void {
+    const { client, namespaces, observe, instrument, timing, log } = this.#options;
+    const kind = { group: resource.group, kind: resource.kind };
+    this.#stopWatch(kind);
+    const watch = new KindWatch({
+      ...{ transport: client.transport, resource, namespaces, instrument, timing, log },
+      // No Role can grant these two kinds. Without them, discovery is still polled and a function reads its own namespace.
+      optional: namespaces && isAmong([CRD, kinds.Namespace], kind),
+      observe: (namespace) => (isAmong([CRD], kind) ? this.#crdObserver(observe(kind)) : observe(kind, namespace)),
+      onNotFound: () => this.#group(kind.group).poller.expectChange(),
+    });
+    this.#watches.set(kindKey(kind), watch);
+  }
+
+  #stopWatch(kind: KindRef): void {
+    void this.#watches.get(kindKey(kind))?.stop();
+    this.#watches.delete(kindKey(kind));
+  }
+
+  /** Passes everything on to `observer`, and has discovery read again for the groups whose CRDs may have changed. */
+  #crdObserver(observer: KindObserver): KindObserver {
     return {
       listing: () => {
         const { add, complete } = observer.listing();
@@ -249,15 +185,20 @@ export class Catalog {
           add,
           complete: () => {
             complete();
-            // Definitions may have come or gone since discovery was last read.
-            for (const group of this.#groups.values()) if (group.name.includes(".")) this.#hurry(group.name);
+            // Any CRD may have changed while there was no watch, and only a group with a dot can have one.
+            for (const { name, poller } of this.#groups.values()) if (name.includes(".")) poller.expectChange();
           },
         };
       },
       changed: (metadata, gone) => {
         observer.changed(metadata, gone);
-        this.#hurry(metadata.name.slice(metadata.name.indexOf(".") + 1));
+        // A CRD is named PLURAL.GROUP.
+        this.#groups.get(metadata.name.slice(metadata.name.indexOf(".") + 1))?.poller.expectChange();
       },
     };
   }
+}
+
+function versionsOf(resources: ApiResource[]): string {
+  return [...new Set(resources.map(({ version }) => version))].join();
 }

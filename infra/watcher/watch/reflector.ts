@@ -6,13 +6,13 @@ import { kindKey, type ObjectMeta } from "../../../shared/kube/objects.ts";
 import { collectionPath } from "../../../shared/kube/paths.ts";
 import type { Transport } from "../../../shared/kube/transport.ts";
 import type { Logger } from "../../../shared/log.ts";
-import type { Instrument } from "../../../shared/telemetry/instrument.ts";
+import type { Instrument, RestartReason } from "../../../shared/telemetry/instrument.ts";
 import { backoff, type Timing } from "../timing.ts";
 import { jsonLines } from "./json-lines.ts";
 
 /** Receives what is learnt about one kind. */
 export interface KindObserver {
-  /** Starts a list. One that breaks off is abandoned without `complete`. */
+  /** Called at the start of each list. If the list breaks off, `complete` is never called. */
   listing(): { add(metadata: ObjectMeta): void; complete(): void };
   changed(metadata: ObjectMeta, gone: boolean): void;
 }
@@ -20,13 +20,13 @@ export interface KindObserver {
 export interface ReflectorOptions {
   transport: Transport;
   resource: ApiResource;
-  /** All when absent. */
+  /** All namespaces when absent. */
   namespace?: string;
-  /** A refusal is to be expected, and the watcher can do without. */
+  /** The watcher can do without this kind, so lacking the right to watch it is no error. */
   optional?: boolean;
   instrument?: Instrument;
   observer: KindObserver;
-  /** The path has stopped answering. */
+  /** Called when the server answers 404, which means that the kind is no longer served. */
   onNotFound(): void;
   timing: Timing;
   log: Logger;
@@ -42,7 +42,7 @@ interface WatchEvent {
   object: { metadata: ObjectMeta; code?: number };
 }
 
-/** A watch that ends sooner counts as a failure, so that nothing a server does can make us spin. */
+/** A watch that ends sooner counts as a failure, so that a server which closes every watch causes no busy loop. */
 const SHORT_WATCH_MS = 500;
 
 /** Lists and watches the metadata of one kind, in one namespace or in all, until stopped. */
@@ -51,15 +51,15 @@ export class Reflector {
   /** Resolves when the first list is complete or has failed. */
   readonly attempted: Promise<void>;
   /** False from a failure until the next list or watch succeeds. */
-  current = false;
+  synced = false;
   readonly #options: ReflectorOptions;
   readonly #log: Logger;
   readonly #done: Promise<void>;
-  #step = new AbortController();
+  #request = new AbortController();
   #stopped = false;
   #version?: string;
   #failures = 0;
-  #complaint?: string;
+  #lastProblem?: string;
   #onAttempt = (): void => {};
 
   constructor(options: ReflectorOptions) {
@@ -73,18 +73,18 @@ export class Reflector {
   }
 
   get failing(): boolean {
-    return !this.current && this.#failures > 0 && !this.#options.optional;
+    return !this.synced && this.#failures > 0 && !this.#options.optional;
   }
 
   stop(): Promise<void> {
     this.#stopped = true;
-    this.#step.abort();
+    this.#request.abort();
     return this.#done;
   }
 
   async #run(): Promise<void> {
     while (!this.#stopped) {
-      this.#step = new AbortController();
+      this.#request = new AbortController();
       try {
         await (this.#version === undefined ? this.#list() : this.#watch());
       } catch (error) {
@@ -102,24 +102,24 @@ export class Reflector {
         path: collectionPath(this.resource, this.#options.namespace),
         query: { limit: this.#options.timing.pageSize, continue: page?.metadata.continue },
         accept: acceptMetadata("PartialObjectMetadataList"),
-        signal: this.#step.signal,
+        signal: this.#request.signal,
       });
-      this.#step.signal.throwIfAborted();
+      this.#request.signal.throwIfAborted();
       if (!page?.metadata?.resourceVersion) throw new Error("the answer is not a Kubernetes list");
       for (const item of page.items ?? []) listing.add(item.metadata);
     } while (page.metadata.continue);
     this.#version = page.metadata.resourceVersion;
-    this.current = true;
+    this.synced = true;
     listing.complete();
     this.#onAttempt();
   }
 
   async #watch(): Promise<void> {
     const { transport, timing } = this.#options;
-    const step = this.#step;
-    // Bookmarks come only once a minute, so silence shows sooner as a watch that fails to end on time.
+    const request = this.#request;
+    // Bookmarks come only once a minute, so a dead connection is noticed sooner by asking for a short watch that fails to end.
     const timeoutSeconds = Math.ceil(timing.watchSeconds * (1 - Math.random() / 3));
-    const deadline = setTimeout(() => step.abort(), timeoutSeconds * 1000 + timing.watchGraceMs);
+    const deadline = setTimeout(() => request.abort(), timeoutSeconds * 1000 + timing.watchGraceMs);
     let opened = Number.POSITIVE_INFINITY;
     const lasted = (): boolean => performance.now() - opened >= SHORT_WATCH_MS;
     try {
@@ -127,19 +127,19 @@ export class Reflector {
         path: collectionPath(this.resource, this.#options.namespace),
         query: { watch: true, resourceVersion: this.#version, allowWatchBookmarks: true, timeoutSeconds },
         accept: acceptMetadata("PartialObjectMetadata"),
-        signal: step.signal,
+        signal: request.signal,
       });
       opened = performance.now();
-      this.current = true;
-      if (this.#complaint) this.#log.info("watch resumed");
-      this.#complaint = undefined;
+      this.synced = true;
+      if (this.#lastProblem) this.#log.info("watch resumed");
+      this.#lastProblem = undefined;
       for await (const events of jsonLines(response)) {
-        step.signal.throwIfAborted();
+        request.signal.throwIfAborted();
         for (const event of events) this.#accept(event as WatchEvent);
       }
       if (!lasted()) throw new Error("the watch ended at once");
     } catch (error) {
-      throw step.signal.aborted ? new Error("the connection went silent") : error;
+      throw request.signal.aborted ? new Error("the connection went silent") : error;
     } finally {
       clearTimeout(deadline);
       if (lasted()) this.#failures = 0;
@@ -154,45 +154,46 @@ export class Reflector {
 
   async #recover(error: unknown): Promise<void> {
     const { timing, onNotFound, namespace, optional, instrument } = this.#options;
-    const refused = hasStatus(error, 401, 403);
-    this.current = false;
-    if (isExpired(error)) {
+    const reason = reasonFor(error);
+    const refused = reason === "refused";
+    this.synced = false;
+    if (reason === "expired") {
       this.#version = undefined;
       this.#log.info("resource version expired; listing again");
-    } else if (hasStatus(error, 404)) {
+    } else if (reason === "not_found") {
       this.#version = undefined;
       onNotFound();
     } else if (refused && optional) {
-      this.#complain("info", "not allowed to watch this kind; doing without", error);
+      this.#logProblem("info", "not allowed to watch this kind; doing without", error);
     } else if (refused) {
       const where = namespace ? "this namespace" : "all namespaces";
-      this.#complain("error", `not allowed to list and watch this kind in ${where}; retrying`, error);
+      this.#logProblem("error", `not allowed to list and watch this kind in ${where}; retrying`, error);
     } else {
-      this.#complain("warn", "watch interrupted; retrying", error);
+      this.#logProblem("warn", "watch interrupted; retrying", error);
     }
-    const reason = isExpired(error)
-      ? "expired"
-      : refused
-        ? "refused"
-        : hasStatus(error, 404)
-          ? "not_found"
-          : "interrupted";
     if (!refused || !optional) instrument?.watchRestarted?.(kindKey(this.resource), reason);
     this.#failures++;
-    // A list that expired once is simply started over, and is still worth waiting for.
-    if (!isExpired(error) || this.#failures > 2) this.#onAttempt();
-    this.#step = new AbortController();
+    // A first list that expires is started again, and start-up waits for that unless it keeps happening.
+    if (reason !== "expired" || this.#failures > 2) this.#onAttempt();
+    this.#request = new AbortController();
     const pause = backoff(this.#failures, timing.retryBaseMs, refused ? timing.refusedCapMs : timing.reconnectCapMs);
-    await delay(pause, undefined, { signal: this.#step.signal }).catch(() => {});
+    await delay(pause, undefined, { signal: this.#request.signal }).catch(() => {});
   }
 
-  #complain(level: "info" | "warn" | "error", message: string, error: unknown): void {
-    this.#log[message === this.#complaint ? "debug" : level](message, { error });
-    this.#complaint = message;
+  /** A problem that repeats is logged at its level only the first time. */
+  #logProblem(level: "info" | "warn" | "error", message: string, error: unknown): void {
+    this.#log[message === this.#lastProblem ? "debug" : level](message, { error });
+    this.#lastProblem = message;
   }
 }
 
-/** Too old after a compaction or a restart, or too new after etcd was restored. */
+function reasonFor(error: unknown): RestartReason {
+  if (isExpired(error)) return "expired";
+  if (hasStatus(error, 401, 403)) return "refused";
+  return hasStatus(error, 404) ? "not_found" : "interrupted";
+}
+
+/** A resource version is too old after a compaction or a restart, and too new after etcd has been restored. */
 function isExpired(error: unknown): boolean {
   if (!(error instanceof ApiError)) return false;
   return error.status === 410 || !!error.details.causes?.some(({ reason }) => reason === "ResourceVersionTooLarge");

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { DEFAULT_TIMING } from "../timing.ts";
-import { Scheduler } from "./scheduler.ts";
+import { WorkQueue } from "./work-queue.ts";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
@@ -11,7 +11,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 function schedule(work = () => ({}), options = {}) {
   const runs = [];
-  const scheduler = new Scheduler({
+  const workQueue = new WorkQueue({
     run: async (job) => {
       runs.push({ job, at: performance.now() });
       return (await work(job)) ?? {};
@@ -22,15 +22,15 @@ function schedule(work = () => ({}), options = {}) {
     timing: DEFAULT_TIMING,
     ...options,
   });
-  scheduler.start();
+  workQueue.start();
   const gaps = () => runs.slice(1).map(({ at }, index) => at - runs[index].at);
-  return { scheduler, runs, gaps };
+  return { workQueue, runs, gaps };
 }
 
 test("wakes during a run make one more run", async () => {
-  const { scheduler, runs } = schedule(() => sleep(100));
+  const { workQueue, runs } = schedule(() => sleep(100));
   for (let wake = 0; wake < 9; wake++) {
-    scheduler.wake("a", "related");
+    workQueue.wake("a", "related");
     await advance(10);
   }
   await advance(10_000);
@@ -38,11 +38,11 @@ test("wakes during a run make one more run", async () => {
 });
 
 test("a new change overtakes start-up work", async () => {
-  const { scheduler, runs } = schedule(() => sleep(10), { concurrency: 1 });
-  for (const job of ["a", "b", "c", "d"]) scheduler.wake(job, "background");
+  const { workQueue, runs } = schedule(() => sleep(10), { concurrency: 1 });
+  for (const job of ["a", "b", "c", "d"]) workQueue.wake(job, "background");
   await advance(5);
-  scheduler.wake("new", "spec");
-  scheduler.wake("d", "related");
+  workQueue.wake("new", "spec");
+  workQueue.wake("d", "related");
   await advance(100);
   expect(runs.map(({ job }) => job)).toEqual(["a", "new", "d", "b", "c"]);
 });
@@ -56,29 +56,29 @@ function crowded(outcomeOf) {
     running--;
     return outcomeOf(job);
   };
-  const { scheduler } = schedule(work, { concurrency: 16 });
-  for (let job = 0; job < 1000; job++) scheduler.wake(job, "background");
+  const { workQueue } = schedule(work, { concurrency: 16 });
+  for (let job = 0; job < 1000; job++) workQueue.wake(job, "background");
   const peak = async (ms) => {
     most = running;
     await advance(ms);
     return most;
   };
-  return { scheduler, peak };
+  return { workQueue, peak };
 }
 
 test("checks of settled objects take a quarter of the places, and one beside a new change", async () => {
-  const { scheduler, peak } = crowded(() => ({}));
+  const { workQueue, peak } = crowded(() => ({}));
   expect(await peak(55)).toBe(4);
-  scheduler.wake("slow", "spec");
+  workQueue.wake("slow", "spec");
   await peak(10);
   expect(await peak(80)).toBe(2);
   expect(await peak(50)).toBe(4);
 });
 
 test("runs that hang hold up no start-up work while there are places left", async () => {
-  const { scheduler, runs } = schedule((job) => sleep(job < 9 ? 30_000 : 10), { concurrency: 16 });
-  scheduler.wake(0, "spec");
-  for (let job = 1; job < 100; job++) scheduler.wake(job, "background");
+  const { workQueue, runs } = schedule((job) => sleep(job < 9 ? 30_000 : 10), { concurrency: 16 });
+  workQueue.wake(0, "spec");
+  for (let job = 1; job < 100; job++) workQueue.wake(job, "background");
   await advance(2000);
   expect(runs).toHaveLength(100);
 });
@@ -95,16 +95,16 @@ test.each([
   ["that is braked gives up its place", 5, ["a", "b", "c", "a"]],
 ])("a follow-up %s", async (_what, brakeMs, order) => {
   const outcomes = [{ followUp: true, requeueMs: 0, brakeMs }];
-  const { scheduler, runs } = schedule(() => sleep(10).then(() => outcomes.pop()), { concurrency: 1 });
-  for (const job of ["a", "b", "c"]) scheduler.wake(job, "spec");
+  const { workQueue, runs } = schedule(() => sleep(10).then(() => outcomes.pop()), { concurrency: 1 });
+  for (const job of ["a", "b", "c"]) workQueue.wake(job, "spec");
   await advance(100);
   expect(runs.map(({ job }) => job)).toEqual(order);
 });
 
 test("endless new work does not starve the background", async () => {
-  const { scheduler, runs } = schedule(() => sleep(10).then(() => ({ requeueMs: 0 })), { concurrency: 1 });
-  scheduler.wake("busy", "spec");
-  scheduler.wake("old", "background");
+  const { workQueue, runs } = schedule(() => sleep(10).then(() => ({ requeueMs: 0 })), { concurrency: 1 });
+  workQueue.wake("busy", "spec");
+  workQueue.wake("old", "background");
   await advance(200);
   expect(runs.map(({ job }) => job)).toContain("old");
 });
@@ -113,8 +113,8 @@ test.each([
   ["failed", 60_000],
   ["unreachable", 10_000],
 ])("retries after %s grow to %i ms and never end", async (failure, cap) => {
-  const { scheduler, gaps } = schedule(() => ({ failure }));
-  scheduler.wake("a", "spec");
+  const { workQueue, gaps } = schedule(() => ({ failure }));
+  workQueue.wake("a", "spec");
   await advance(3_600_000);
   const early = gaps().slice(0, 6);
   expect(early).toEqual(early.toSorted((a, b) => a - b));
@@ -131,29 +131,29 @@ test.each([
   ["background", 0],
 ])("deep in a back-off, a %s wake makes %i runs within a second", async (cause, expected) => {
   let failure = "failed";
-  const { scheduler, runs } = schedule(() => ({ failure }));
-  scheduler.wake("a", "spec");
+  const { workQueue, runs } = schedule(() => ({ failure }));
+  workQueue.wake("a", "spec");
   while (runs.length < 10) await vi.advanceTimersToNextTimerAsync();
   failure = undefined;
-  scheduler.wake("a", cause);
+  workQueue.wake("a", cause);
   await advance(1_000);
   expect(runs).toHaveLength(10 + expected);
 });
 
 test("a failing job that stirs its own children still slows down", async () => {
-  const { scheduler, runs } = schedule((job) => {
-    setTimeout(() => scheduler.wake(job, "related"), 5);
+  const { workQueue, runs } = schedule((job) => {
+    setTimeout(() => workQueue.wake(job, "related"), 5);
     return { failure: "failed" };
   });
-  scheduler.wake("a", "spec");
+  workQueue.wake("a", "spec");
   await advance(120_000);
   expect(runs.length).toBeLessThan(16);
 });
 
 test("a requeue comes on time, and resyncs follow with jitter", async () => {
   const outcomes = [{ requeueMs: 5_000 }];
-  const { scheduler, gaps } = schedule(() => outcomes.shift());
-  scheduler.wake("a", "spec");
+  const { workQueue, gaps } = schedule(() => outcomes.shift());
+  workQueue.wake("a", "spec");
   await advance(6_000_000);
   const [requeue, ...resyncs] = gaps();
   expect(requeue).toBe(5_000);
@@ -162,20 +162,20 @@ test("a requeue comes on time, and resyncs follow with jitter", async () => {
 });
 
 test("a requeue beyond the range of timers does not fire at once", async () => {
-  const { scheduler, runs } = schedule(() => ({ requeueMs: 2 ** 40 }), { resyncMs: 2 ** 40 });
-  scheduler.wake("a", "spec");
+  const { workQueue, runs } = schedule(() => ({ requeueMs: 2 ** 40 }), { resyncMs: 2 ** 40 });
+  workQueue.wake("a", "spec");
   await advance(60_000);
   expect(runs).toHaveLength(1);
 });
 
 test("stopping waits for the run in flight and leaves no timer", async () => {
-  const { scheduler, runs } = schedule(() => sleep(100).then(() => ({ requeueMs: 1 })));
-  scheduler.wake("a", "spec");
-  scheduler.wake("b", "spec", 5_000);
+  const { workQueue, runs } = schedule(() => sleep(100).then(() => ({ requeueMs: 1 })));
+  workQueue.wake("a", "spec");
+  workQueue.wake("b", "spec", 5_000);
   await advance(10);
   const stopped = vi.fn();
-  void scheduler.stop().then(stopped);
-  scheduler.wake("c", "spec");
+  void workQueue.stop().then(stopped);
+  workQueue.wake("c", "spec");
   await advance(50);
   expect(stopped).not.toHaveBeenCalled();
   await advance(50);
@@ -203,20 +203,20 @@ test("whatever happens, locks and the concurrency hold, and every wake is follow
         active.splice(active.indexOf(job[0]), 1);
         return outcomes.pop();
       };
-      const { scheduler } = schedule(work, { lockOf: (job) => job[0] });
+      const { workQueue } = schedule(work, { lockOf: (job) => job[0] });
       for (const { job, action, pause } of steps) {
         owed[action === "forget" ? "delete" : "add"](job);
-        if (action === "forget") scheduler.forget(job);
-        else scheduler.wake(job, action);
+        if (action === "forget") workQueue.forget(job);
+        else workQueue.wake(job, action);
         await advance(pause);
       }
       await advance(300_000);
-      expect({ violated, owed: [...owed], idle: scheduler.isIdle() }).toEqual({
+      expect({ violated, owed: [...owed], idle: workQueue.isIdle() }).toEqual({
         violated: false,
         owed: [],
         idle: true,
       });
-      await scheduler.stop();
+      await workQueue.stop();
     }),
     { seed: 2 },
   );

@@ -1,0 +1,46 @@
+import { backoff } from "../timing.ts";
+
+/**
+ * Why an item is woken, which decides what can delay it.
+ * - `spec`: it is new, has a new generation, or is being deleted. This ends any back-off.
+ * - `related`: a child, an input or a label has changed. This may shorten a back-off.
+ * - `status`: only its status has changed. This waits for the back-off.
+ * - `background`: it was found by a list. This waits for the back-off, and then behind all the others.
+ */
+export type WakeCause = "spec" | "related" | "status" | "background";
+
+/** How soon one item may run again. The times are readings of `performance.now()`. */
+export interface RateLimit {
+  failures: number;
+  /** How often it has run before the end of its back-off, and failed again. */
+  earlyRuns: number;
+  /** The earliest run for a `related` wake. */
+  relatedFrom: number;
+  /** The earliest run for any other wake. */
+  othersFrom: number;
+}
+
+/** Forgets all failures. The item may run again from the given time. */
+export function resetLimit(limit: RateLimit, from = 0): void {
+  Object.assign(limit, { failures: 0, earlyRuns: 0, relatedFrom: from, othersFrom: from });
+}
+
+export function delayFor(limit: RateLimit, cause: WakeCause): number {
+  return (cause === "related" ? limit.relatedFrom : limit.othersFrom) - performance.now();
+}
+
+export function recordRun(limit: RateLimit): void {
+  // A timer may fire a millisecond early, which must not count.
+  if (performance.now() + 1 < limit.othersFrom) limit.earlyRuns++;
+}
+
+/** Returns the delay until the retry, which is at least `minMs`. */
+export function recordFailure(limit: RateLimit, baseMs: number, capMs: number, minMs: number): number {
+  const now = performance.now();
+  const retryMs = Math.max(backoff(++limit.failures, baseMs, capMs), minMs);
+  // A failing pass may itself be what changes its children, so early runs that do not help back off as well.
+  const earlyMs = Math.min(backoff(limit.earlyRuns + 1, baseMs, capMs), retryMs);
+  limit.relatedFrom = now + Math.max(earlyMs, minMs);
+  limit.othersFrom = now + retryMs;
+  return retryMs;
+}

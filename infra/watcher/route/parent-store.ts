@@ -1,0 +1,119 @@
+import type { ObjectMeta } from "../../../shared/kube/objects.ts";
+import type { WakeCause } from "../queue/index.ts";
+import type { WatchedFunction } from "./function.ts";
+import type { RouterListener } from "./listener.ts";
+import { causeOf, isTracked, type Parent, stateOf } from "./parent.ts";
+import { isInScope, type Scope } from "./scope.ts";
+import { WakeIndex } from "./wake-index.ts";
+
+/** Collects the parents that one change or one list concerns. */
+export type Collect = (parent: Parent, cause: WakeCause) => void;
+
+export type ParentRef = Pick<Parent, "uid" | "namespace" | "name">;
+
+/** Remembers the parents of each function: those that exist, and those that other objects still refer to. */
+export class ParentStore {
+  /** The inputs that each existing parent has asked to be woken by. */
+  readonly wakes = new WakeIndex<Parent>();
+  readonly #byFunction = new Map<WatchedFunction, Map<string, Parent>>();
+  readonly #byNamespace = new Map<string, Set<Parent>>();
+  readonly #listener: RouterListener;
+  readonly #scope: Scope;
+
+  constructor(listener: RouterListener, scope: Scope) {
+    this.#listener = listener;
+    this.#scope = scope;
+  }
+
+  functions(): WatchedFunction[] {
+    return [...this.#byFunction.keys()];
+  }
+
+  addFunction(fn: WatchedFunction): void {
+    if (!this.#byFunction.has(fn)) this.#byFunction.set(fn, new Map());
+  }
+
+  /** Returns false, and does nothing, while the function has any parent. */
+  removeFunction(fn: WatchedFunction): boolean {
+    if (this.#byFunction.get(fn)?.size) return false;
+    this.#byFunction.delete(fn);
+    return true;
+  }
+
+  of(fn: WatchedFunction): Iterable<Parent> {
+    return this.#byFunction.get(fn)?.values() ?? [];
+  }
+
+  /** The parents that exist in a namespace. */
+  inNamespace(namespace: string): Iterable<Parent> {
+    return this.#byNamespace.get(namespace) ?? [];
+  }
+
+  get(fn: WatchedFunction, uid: string): Parent | undefined {
+    return this.#byFunction.get(fn)?.get(uid);
+  }
+
+  getOrAdd(fn: WatchedFunction, { uid, namespace, name }: ParentRef): Parent {
+    let parent = this.get(fn, uid);
+    if (!parent) {
+      const counts = { references: 0, marked: 0, mustRelease: 0, unreported: 0 };
+      parent = { fn, uid, namespace, name, live: undefined, ...counts, leftInOrder: false, released: false };
+      this.#byFunction.get(fn)?.set(uid, parent);
+    }
+    return parent;
+  }
+
+  /** Takes in the present state of an object of the function's own kind. */
+  update(fn: WatchedFunction, metadata: ObjectMeta, collect: Collect): void {
+    if (!isTracked(fn, metadata)) {
+      this.markGone(this.get(fn, metadata.uid));
+      return;
+    }
+    const parent = this.getOrAdd(fn, metadata);
+    const before = parent.live;
+    if (before?.resourceVersion === metadata.resourceVersion) return;
+    parent.live = stateOf(fn, metadata);
+    if (!before) this.#markPresent(parent, metadata);
+    if (before?.coverageDigest !== parent.live.coverageDigest) this.#listener.coverageChanged(fn);
+    const { deletionTimestamp } = metadata;
+    if (deletionTimestamp) parent.deletingSince ??= Math.min(Date.parse(deletionTimestamp), Date.now());
+    const wasOutOfScope = parent.outOfScope;
+    parent.outOfScope = !isInScope(this.#scope, fn, metadata);
+    if (parent.outOfScope && !wasOutOfScope) this.#drop(parent);
+    collect(parent, causeOf(before, parent.live));
+  }
+
+  /** The object has been deleted, or its function no longer tracks it. */
+  markGone(parent: Parent | undefined): void {
+    if (!parent?.live) return;
+    const { fn, namespace = "" } = parent;
+    parent.leftInOrder ||= !parent.live.hasFinalizer;
+    parent.live = undefined;
+    parent.released = false;
+    if (fn.traits.coverage) this.#listener.coverageChanged(fn);
+    const neighbours = this.#byNamespace.get(namespace);
+    if (neighbours?.delete(parent) && neighbours.size === 0) this.#byNamespace.delete(namespace);
+    this.#drop(parent);
+    if (parent.references === 0) this.#byFunction.get(fn)?.delete(parent.uid);
+    else if (parent.marked > 0) this.#listener.missing(parent);
+  }
+
+  /** Forgets a parent that does not exist, once nothing refers to it. */
+  forgetIfUnused(parent: Parent): void {
+    if (parent.live || parent.references > 0) return;
+    this.#byFunction.get(parent.fn)?.delete(parent.uid);
+    this.#listener.dropped(parent);
+  }
+
+  #markPresent(parent: Parent, { namespace, name }: ObjectMeta): void {
+    // If a mark was seen first, the name came from that mark, and anyone can write one.
+    Object.assign(parent, { namespace, name, leftInOrder: false });
+    if (!namespace) return;
+    this.#byNamespace.set(namespace, (this.#byNamespace.get(namespace) ?? new Set<Parent>()).add(parent));
+  }
+
+  #drop(parent: Parent): void {
+    this.wakes.set(parent, []);
+    this.#listener.dropped(parent);
+  }
+}

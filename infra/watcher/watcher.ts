@@ -1,0 +1,106 @@
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { kinds } from "../../shared/definition/kinds.ts";
+import type { Reply, Trigger } from "../../shared/events/protocol.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { apiVersionOf, type KindRef } from "../../shared/kube/objects.ts";
+import type { Logger } from "../../shared/log.ts";
+import type { Instrument, WatcherState } from "../../shared/telemetry/instrument.ts";
+import { type Deliver, Dispatcher, Sender } from "./deliver/index.ts";
+import { loadsOf } from "./load.ts";
+import { declaredKinds, type Scope, type WatchedFunction, watchedFunction } from "./route/index.ts";
+import { DEFAULT_TIMING, type Timing } from "./timing.ts";
+import { WatchManager } from "./watch/index.ts";
+
+export interface WatcherOptions {
+  /** The watcher does not close it. */
+  client: KubeClient;
+  functions: readonly FunctionDefinition[];
+  deliver: Deliver;
+  log: Logger;
+  /** The most invocations in flight. 16 by default. */
+  concurrency?: number;
+  /** How long an object goes without a pass when nothing changes. 600 by default. */
+  resyncSeconds?: number;
+  scope?: Scope;
+  instrument?: Instrument;
+  timing?: Partial<Timing>;
+  /** Called with each event as it is sent, and with each reply that answers one. */
+  onEvent?(event: Trigger | Reply): void;
+}
+
+export interface Watcher {
+  /** Resolves when the first lists are complete or have failed, or at `stop`. It never rejects. */
+  ready: Promise<void>;
+  isReady(): boolean;
+  /** Whether no invocation is in flight or waiting for a worker. */
+  isIdle(): boolean;
+  /** Takes a reply that came through a broker. False when it answers nothing in flight. */
+  receive(reply: Reply): boolean;
+  state(): Pick<WatcherState, "loads" | "failingKinds">;
+  /** Gives up on the events in flight, so that `stop` does not wait for their replies. */
+  abandon(): void;
+  stop(): Promise<void>;
+}
+
+/** Watches the functions' kinds and sends an event whenever one of their objects needs a pass. */
+export function startWatcher(options: WatcherOptions): Watcher {
+  const { client, log, onEvent, scope, instrument, concurrency = 16, resyncSeconds = 600 } = options;
+  if (!Number.isInteger(concurrency) || concurrency < 1) throw new Error("concurrency must be a whole number above 0");
+  if (!(resyncSeconds > 0)) throw new Error("the resync interval must be above 0 seconds");
+  const timing = { ...DEFAULT_TIMING, ...options.timing };
+  const functions = options.functions.map(watchedFunction);
+  const names = functions.map(({ name }) => name);
+  let state: "starting" | "ready" | "stopped" = "starting";
+
+  const sender = new Sender(options.deliver, timing);
+  const dispatcher = new Dispatcher({
+    ...{ functions, onEvent, concurrency, resyncMs: resyncSeconds * 1000, scope, instrument, timing, log },
+    send: (trigger) => sender.send(trigger),
+    follow: (kind) => watches.follow(kind),
+    subscribe: (wanted, relist) => watches.subscribe(wanted, relist),
+    namespacesAreSynced: () => watches.isSynced(kinds.Namespace),
+    apiVersionOf: ({ resource, versions }) => {
+      const served = watches.servedVersions(resource);
+      const version = versions.find((candidate) => served.includes(candidate)) ?? versions[0] ?? served[0] ?? "v1";
+      return apiVersionOf({ group: resource.group, version });
+    },
+  });
+  const { router, queue, subscriptions } = dispatcher;
+  const watches: WatchManager = new WatchManager({
+    ...{ client, namespaces: scope?.namespaces, instrument, timing, log },
+    fixed: [...functions.flatMap(parentKinds), ...functions.flatMap(declaredKinds), kinds.Namespace],
+    observe: (kind, namespace) => router.observe(kind, namespace),
+    onServed: (kind, served) => router.served(kind, served, state === "ready" ? "related" : "background"),
+  });
+
+  const ready = watches.ready.then(() => {
+    if (state === "stopped") return;
+    state = "ready";
+    log.info("watching", { functions: names });
+    queue.start();
+  });
+
+  return {
+    ready,
+    isReady: () => state === "ready",
+    isIdle: () => state === "ready" && queue.isIdle(),
+    state: () => ({ loads: loadsOf(dispatcher, names), failingKinds: watches.failingKinds() }),
+    abandon: () => sender.abandon(),
+    receive(reply) {
+      const counted = sender.receive(reply);
+      if (!counted) log.debug("reply answers no event in flight", { type: reply.type, id: reply.id });
+      return counted;
+    },
+    async stop() {
+      state = "stopped";
+      subscriptions.stop();
+      const grace = setTimeout(() => sender.abandon(), timing.stopGraceMs);
+      await Promise.all([watches.stop(), queue.stop()]);
+      clearTimeout(grace);
+    },
+  };
+}
+
+function parentKinds({ resource: { group, kind }, versions }: WatchedFunction): KindRef[] {
+  return versions.map((version) => ({ group, version, kind }));
+}

@@ -219,4 +219,30 @@ table([
     reply: "reconcile.failed, ReconcileError",
     data: { message: expect.not.stringContaining(key.data.token) },
   },
+  {
+    name: "an object in another namespace cannot be linked",
+    fn: shop({
+      reconcile: async (_shop, { read }) => ({
+        actions: [link(await read(kinds.Service, "door", { namespace: "city" }))],
+      }),
+    }),
+    given: [added({ ...door, metadata: { namespace: "city", name: "door" } }), settled({ fn: shop() })],
+    steps: `
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+    data: { message: "Service city/door is outside the parent's namespace, so it cannot be linked" },
+  },
+  {
+    name: "a link that may have made a member asks for another pass",
+    fn: guarding({
+      reconcile: async (_shop, { read }) => ({
+        actions: [link(await read(kinds.PersistentVolumeClaim, "disk"), LABELS)],
+      }),
+    }),
+    given: [added({ ...disk, metadata: { namespace: "town", name: "disk" } }), settled({ fn: guarding() })],
+    steps: `
+      patch PersistentVolumeClaim disk (link): labels.shop=corner; +owner corner-1`,
+    reply: "reconcile.completed, again in 0 s",
+  },
 ]);

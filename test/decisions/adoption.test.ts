@@ -7,9 +7,11 @@ import {
   collected,
   configMap,
   deleted,
+  forced,
   menu,
   ownerReference,
   passed,
+  role,
   settled,
   shop,
   shopWith,
@@ -19,6 +21,11 @@ import {
 } from "./rig/index.ts";
 
 const sharing = shopWith([child(menu, { shared: true })]);
+
+function copyingMenu(cluster) {
+  const { labels, annotations } = cluster.find("ConfigMap menu").metadata;
+  cluster.create(configMap("copy", menu.data, { labels, annotations }));
+}
 
 table([
   {
@@ -203,6 +210,35 @@ table([
       delete ConfigMap old (no longer wanted): Background
       patch Shop corner (inventory): -children
       status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a copy of a child, with all its marks, is not pruned",
+    fn: shopWith([menu]),
+    given: [settled(), copyingMenu],
+    hints: { marked: 2 },
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a stray that its parent could not own is adopted by a namesake",
+    fn: shopWith([role]),
+    given: [
+      settled(),
+      forced("Shop corner"),
+      passed({ uid: "corner-1" }),
+      added(aShop("corner")),
+      passed({ fn: shop() }),
+    ],
+    steps: `
+      create ConfigMap witness fails with 409
+      patch ConfigMap witness (adopt): -controller corner-1; +controller corner-2; -mark shop.corner-1;
+        mark shop.corner-2=[child]
+      update ConfigMap witness (adopted)
+      patch Shop corner (inventory): children=[ClusterRole buyer in remaining-children, ConfigMap witness];
+        +finalizer shop; stages=[remaining-children]
+      create ClusterRole buyer fails with 409
+      patch ClusterRole buyer (adopt): -mark shop.corner-1; mark shop.corner-2=[child, in remaining-children]
+      update ClusterRole buyer (adopted)`,
     reply: "reconcile.completed",
   },
 ]);

@@ -2,6 +2,8 @@ import { child, kind, kinds } from "unmoor";
 import { expect } from "vitest";
 import {
   answer,
+  app,
+  config,
   configMap,
   deleted,
   deployment,
@@ -30,6 +32,12 @@ const asPlainUpdate = ({ metadata }) => ({
 function restless() {
   let count = 0;
   return shop({ reconcile: () => ({ children: [configMap("menu", { count: String(++count) })] }) });
+}
+
+/** Gives the same list in another order on every pass. */
+function shuffling() {
+  const args = ["--fast", "--quiet"];
+  return shop({ reconcile: () => ({ children: [{ ...web, spec: { args: [...args.reverse()] } }] }) });
 }
 
 table([
@@ -284,6 +292,47 @@ table([
     steps: `
       update ConfigMap menu (manifest changed): data.count=6; mark shop.corner-1=[child, rewrite 1]
       status Shop corner (report): Ready=True/Reconciled; -Stalled`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a list that only changes its order is braked however far apart the rewrites are",
+    fn: shuffling(),
+    given: [passed(), later(60), passed(), later(60), passed(), later(60), passed(), later(60)],
+    steps: `
+      status Shop corner (report): Ready=False/UnstableChild; Stalled=True/UnstableChild
+      event Warning UnstableChild on Shop corner`,
+    reply: "reconcile.failed, UnstableChild",
+  },
+  {
+    name: "a Secret's stringData is applied as data",
+    fn: shopWith([object("v1", "Secret", "key", {}, { stringData: { word: "sesame" } })], { owns: [kinds.Secret] }),
+    given: [settled({ fn: shop() })],
+    steps: `
+      patch Shop corner (inventory): children=[Secret key]
+      create Secret key (child): +controller corner-1; data.word=c2VzYW1l; mark shop.corner-1=[child]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a create that a terminating namespace forbids is an error to retry, and no refusal",
+    fn: shopWith([menu]),
+    given: [settled({ fn: shop() })],
+    refuse: { "create ConfigMap menu": answer(403, "it is being terminated", { reason: "NamespaceTerminating" }) },
+    steps: `
+      patch Shop corner (inventory): children=[ConfigMap menu]
+      create ConfigMap menu fails with 403
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+  },
+  {
+    name: "a child in another namespace gets no owner and no hold",
+    fn: shopWith([configMap("menu", menu.data, { namespace: "city" })], { teardown: () => [app, config] }),
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap city/menu in config, ConfigMap witness]; +finalizer shop;
+        +inventory; stages=[app, config]
+      create ConfigMap city/menu (child): data.soup=leek; mark shop.corner-1=[child, in config]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
     reply: "reconcile.completed",
   },
 ]);

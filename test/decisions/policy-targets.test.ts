@@ -301,4 +301,89 @@ table([
       patch Shop corner (teardown progress): via=[PersistentVolumeClaim disk]; waiting=storage`,
     reply: "teardown.waiting, WaitingForStorageDeletion, stage storage, again in 30 s",
   },
+  {
+    name: "a Namespace's members are inside it",
+    fn,
+    of: "Namespace town",
+    given: [
+      added({ apiVersion: "v1", kind: "Namespace", metadata: { name: "town" } }, door, disk),
+      installed(policy("ordered", [TRAFFIC, STORAGE], { apiVersion: "v1", kind: "Namespace" })),
+    ],
+    steps: `
+      create ClusterRole witness (child): +controller town-1; mark teardown-policy.ordered.town-1=[child]
+      patch Namespace town (inventory): children=[ClusterRole witness]; +finalizer teardown-policy.ordered;
+        guarded=[PersistentVolumeClaim disk in storage]; +inventory; stages=[traffic, storage]
+      patch PersistentVolumeClaim disk (held for stage storage): hold=persistentvolumeclaims;
+        mark teardown-policy.ordered.town-1=[held, in storage]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a target whose version is no longer served stays protected, and fails",
+    fn,
+    given: [
+      installed(ordered),
+      added(disk),
+      settled(),
+      edited(POLICY, { spec: { target: { apiVersion: "example.dev/v2" } } }),
+    ],
+    steps: `
+      patch Shop corner (report): annotated Ready=False/KindNotServed; annotated Stalled=True/KindNotServed
+      event Warning KindNotServed on Shop corner`,
+    reply: "reconcile.failed, KindNotServed",
+  },
+  {
+    name: "a member in a version that is not served is not taken for absent",
+    fn,
+    given: [
+      installed(ordered),
+      settled(),
+      edited(POLICY, {
+        spec: {
+          stages: [{ name: "app", delete: [{ apiVersion: "apps/v9", kind: "Deployment", all: true, where: "true" }] }],
+        },
+      }),
+      deleted("Shop corner"),
+    ],
+    steps: `
+      patch Shop corner (report): annotated Deleting=True/InternalError; annotated Ready=False/KindNotServed;
+        annotated Stalled=True/KindNotServed
+      event Warning KindNotServed on Shop corner`,
+    reply: "reconcile.failed, KindNotServed",
+  },
+  {
+    name: "a target that has lost its records is still released when the watcher has seen its marks",
+    fn,
+    given: [
+      installed(ordered),
+      added(disk),
+      settled(),
+      narrowed,
+      withMetadata("Shop corner", { finalizers: null, annotations: null }),
+    ],
+    hints: { marked: 2 },
+    steps: `
+      patch PersistentVolumeClaim disk (no longer covered): -hold; -mark teardown-policy.ordered.corner-1
+      delete ConfigMap witness (no longer covered): Background`,
+    reply: "reconcile.completed, Released",
+  },
+  {
+    name: "two targets that each remove the other report their cycle",
+    fn,
+    given: [
+      installed(
+        policy("ordered", [{ name: "shops", delete: [{ apiVersion: "example.dev/v1", kind: "Shop", all: true }] }]),
+      ),
+      added(aShop("market")),
+      settled({ of: "Shop market" }),
+      settled(),
+      deleted("Shop market"),
+      passed({ of: "Shop market" }),
+    ],
+    steps: `
+      patch Shop corner (report): annotated Deleting=True/WaitingForShopsDeletion;
+        annotated Ready=False/TeardownCycle; annotated Stalled=True/TeardownCycle
+      event Warning TeardownCycle on Shop corner
+      patch Shop corner (teardown progress): via=[Shop market]; waiting=shops`,
+    reply: "teardown.waiting, WaitingForShopsDeletion, stage shops, again in 30 s",
+  },
 ]);

@@ -1,4 +1,5 @@
 import { kinds, matching, named, need, stage } from "unmoor";
+import { expect } from "vitest";
 import {
   added,
   answer,
@@ -24,6 +25,7 @@ import {
   shopWith,
   staged,
   table,
+  terminating,
   traffic,
   web,
   withMetadata,
@@ -379,5 +381,26 @@ table([
       event Warning ReconcileError on Shop corner`,
     reply: "reconcile.failed, ReconcileError",
     data: { message: 'Pod is not among the kinds that function shop declares in "manages"' },
+  },
+  {
+    name: "a needed child that is deleted in a terminating namespace keeps its finalizer, whatever the hint says",
+    fn: needingMenu,
+    given: [settled(), terminating("town"), deleted("ConfigMap menu")],
+    hints: { namespaceActive: true },
+    steps: `
+      status Shop corner (report): Ready=False/ChildTerminating
+      event Warning ChildTerminating on Shop corner`,
+    reply: "reconcile.completed, ChildTerminating",
+  },
+  {
+    name: "a witness's name that is taken stops the pass",
+    fn: shop({ teardown: () => [deregister] }),
+    given: [added(configMap("corner-unmoor-66e607", {}))],
+    steps: `
+      create ConfigMap witness fails with 409
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+    data: { message: expect.stringContaining("without its witness") },
   },
 ]);

@@ -483,4 +483,76 @@ table([
       patch Shop corner (teardown progress): waiting=app`,
     reply: "teardown.waiting, WaitingForAppDeletion, stage app, again in 30 s",
   },
+  {
+    name: "a cleanup that outlasts its timeout has failed",
+    fn: shop({
+      teardown: () => [
+        stage("deregister", () => outside("deregister", new Promise(() => {})), { timeoutSeconds: 0.01 }),
+      ],
+    }),
+    given: [settled(), deleted("Shop corner")],
+    steps: `
+      call deregister
+      status Shop corner (report): Deleting=True/InternalError; Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner
+      patch Shop corner (teardown progress): waiting=deregister`,
+    reply: "reconcile.failed, ReconcileError, stage deregister",
+    data: { message: expect.stringContaining("the cleanup did not finish within 0.01 s") },
+  },
+  {
+    name: "a stage deletes the members that its test picks, and waits for the others",
+    fn: shop({
+      teardown: () => [
+        stage(
+          "traffic",
+          matching(kinds.Service, { matchLabels: LABELS }, { delete: ({ metadata }) => metadata.name === "door" }),
+        ),
+      ],
+    }),
+    given: [added(door, { ...door, metadata: { ...door.metadata, name: "gate" } }), settled(), deleted("Shop corner")],
+    steps: `
+      delete Service door (stage traffic): Background
+      status Shop corner (report): Deleting=True/WaitingForTrafficDeletion; Ready=False/Deleting
+      event Normal WaitingForTrafficDeletion on Shop corner
+      patch Shop corner (teardown progress): waiting=traffic`,
+    reply: "teardown.waiting, WaitingForTrafficDeletion, stage traffic, again in 30 s",
+    data: { blockers: [{ name: "gate" }] },
+  },
+  {
+    name: "one refused delete does not keep a stage from its other members",
+    fn: shop({ teardown: () => [stage("all", [...traffic.members, ...storage.members])] }),
+    given: [added(door, disk), settled(), deleted("Shop corner")],
+    refuse: { "delete Service door": answer(403, "a webhook says no") },
+    steps: `
+      delete Service door fails with 403
+      delete PersistentVolumeClaim disk (stage all): Background
+      status Shop corner (report): Deleting=True/InternalError; Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner
+      patch Shop corner (teardown progress): waiting=all`,
+    reply: "reconcile.failed, ReconcileError, stage all",
+  },
+  {
+    name: "a follow-up that finds an earlier stage's child put back deletes nothing of the next stage",
+    fn: staged({ teardown: () => [config, app] }),
+    given: [
+      settled(),
+      deleted("Shop corner"),
+      passed(),
+      added({ ...menu, metadata: { ...menu.metadata, ownerReferences: [ownerReference("Shop", "corner", true)] } }),
+    ],
+    hints: { marked: 1, namespaceActive: true },
+    steps: `
+      delete ConfigMap menu (stage config): Background`,
+    reply: "teardown.stage.completed, stage config",
+  },
+  {
+    name: "a held member of a kind that is no longer declared is let go before the stages run",
+    fn: shop({ manages: [kinds.Service], teardown: () => [traffic] }),
+    given: [added(door, disk), settled({ fn: guarding() }), deleted("Shop corner")],
+    steps: `
+      patch PersistentVolumeClaim disk (its kind is no longer declared): -hold; -mark shop.corner-1
+      delete Service door (stage traffic): Background
+      patch Shop corner (teardown is over): -finalizer shop`,
+    reply: "teardown.completed",
+  },
 ]);

@@ -1,7 +1,7 @@
 // The flags of serve, watch, run and dev, and how they become the options of infra/runtime.
 import { InvalidArgumentError, Option } from "commander";
 import { connect } from "../../shared/kube/client.ts";
-import { parseSelector, type Selection } from "../../shared/kube/selector-syntax.ts";
+import { type ParsedSelector, parseSelector } from "../../shared/kube/selector-syntax.ts";
 import { messageOf } from "../../shared/text.ts";
 import { loadFunctions } from "../loader/index.ts";
 import {
@@ -45,7 +45,7 @@ export interface RuntimeFlags extends ClusterFlags, LogFlags, SettingFlags {
   resyncSeconds?: number;
   replyTimeoutSeconds?: number;
   namespace?: string[];
-  selector?: Selection;
+  selector?: ParsedSelector;
   shard?: Shard;
   leaderElect?: boolean;
   lease?: LeaseName;
@@ -170,7 +170,7 @@ function namespace(value: string): string {
   throw new InvalidArgumentError("That cannot be a namespace's name. For several, repeat the flag.");
 }
 
-function selector(value: string, earlier: Selection | undefined): Selection {
+function selector(value: string, earlier: ParsedSelector | undefined): ParsedSelector {
   if (earlier) throw new InvalidArgumentError("Give one selector, with commas between its terms.");
   const text = afterEquals(nonEmpty)(value);
   try {

@@ -154,6 +154,11 @@ export interface Envelope<Type extends string, Data> {
 export type Trigger = Envelope<TriggerType, TriggerData>;
 export type Reply = Envelope<ReplyType, ReplyData>;
 
+/** A derived function is named `FUNCTION.OBJECT`. This gives FUNCTION, which serves it and under which it is counted. */
+export function baseFunctionOf(functionName: string): string {
+  return functionName.replace(/\..*/s, "");
+}
+
 export function echoOf(uid: string, resourceVersion: string | "gone"): string {
   return `${uid}:${resourceVersion}`;
 }

@@ -208,8 +208,7 @@ function stillExists(answer: KubeObject): boolean {
 }
 
 function writeQuery({ fieldManager = FIELD_MANAGER, dryRun, strict }: WriteOptions = {}): ApiRequest["query"] {
-  // The default parses the body once more, only for warnings that nobody reads.
-  return { fieldManager, fieldValidation: strict ? "Strict" : "Ignore", dryRun: dryRun ? "All" : undefined };
+  return { fieldManager, fieldValidation: strict ? "Strict" : undefined, dryRun: dryRun ? "All" : undefined };
 }
 
 function ignoreNotFound(error: unknown): undefined {

@@ -3,7 +3,7 @@ import { isLabelKey, isLabelValue, type LabelRequirement, matchesSelector } from
 type Labels = Record<string, string>;
 
 /** A selector as kubectl takes it. That syntax also has `<` and `>`, which a LabelSelector cannot hold. */
-export interface Selection {
+export interface ParsedSelector {
   /** The same for two selectors that differ only in spaces and order. */
   text: string;
   matches(labels?: Labels): boolean;
@@ -14,7 +14,7 @@ const PRESENCE = new RegExp(String.raw`^(!?)\s*${KEY}$`);
 const COMPARISON = new RegExp(String.raw`^${KEY}\s*(==|=|!=|<|>)\s*(.*)$`, "s");
 const SET = new RegExp(String.raw`^${KEY}\s+(in|notin)\s*\(([^()]*)\)$`);
 
-export function parseSelector(text: string): Selection {
+export function parseSelector(text: string): ParsedSelector {
   const terms = text.split(/,(?![^()]*\))/).map((term) => parseTerm(term.trim()));
   return {
     text: [...new Set(terms.map((term) => term.text))].sort().join(","),
@@ -22,7 +22,7 @@ export function parseSelector(text: string): Selection {
   };
 }
 
-function parseTerm(term: string): Selection {
+function parseTerm(term: string): ParsedSelector {
   const [, not, bare] = PRESENCE.exec(term) ?? [];
   if (bare) return requirement({ key: bare, operator: not ? "DoesNotExist" : "Exists" });
   const [, key, operator, value = ""] = SET.exec(term) ?? COMPARISON.exec(term) ?? [];
@@ -35,7 +35,7 @@ function parseTerm(term: string): Selection {
   return requirement({ key, operator: operator === "!=" || operator === "notin" ? "NotIn" : "In", values });
 }
 
-function requirement(term: LabelRequirement): Selection {
+function requirement(term: LabelRequirement): ParsedSelector {
   const { key, operator, values = [] } = term;
   if (!isLabelKey(key)) throw new Error(`${JSON.stringify(key)} cannot be a label key`);
   const odd = values.find((value) => !isLabelValue(value));
@@ -44,7 +44,7 @@ function requirement(term: LabelRequirement): Selection {
   return { text: `${key} ${operator} (${values})`, matches: (labels) => matchesSelector(selector, labels) };
 }
 
-function inequality(key: string, operator: "<" | ">", bound: string): Selection {
+function inequality(key: string, operator: "<" | ">", bound: string): ParsedSelector {
   const present = requirement({ key, operator: "Exists" });
   if (!/^\d+$/.test(bound)) throw new Error(`${operator} compares label ${key} with a whole number only`);
   return {

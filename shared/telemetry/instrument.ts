@@ -2,7 +2,7 @@ import type { Reply, Trigger } from "../events/protocol.ts";
 import type { ApiExchange } from "../kube/transport.ts";
 
 /** An event's object as the watcher knows it. It is the same value for as long as that watcher follows the object. */
-export interface Subject {
+export interface WatchedObject {
   /** When its deletion began, in milliseconds since 1970. A pass may learn of it before the watcher does. */
   deletingSince?: number;
 }
@@ -10,7 +10,7 @@ export interface Subject {
 export type Send = (trigger: Trigger) => Promise<Reply>;
 
 /** One function's part of a watcher's work, at one moment. */
-export interface Load {
+export interface FunctionLoad {
   function: string;
   objects: number;
   inFlight: number;
@@ -27,7 +27,7 @@ export interface WatcherState {
   leads: boolean;
   /** The shard's index and the number of shards, as `I/N`. */
   shard: string;
-  loads: Load[];
+  loads: FunctionLoad[];
   /** The kinds whose watch is failing. */
   failingKinds: string[];
 }
@@ -39,7 +39,7 @@ export interface Instrument {
   /** Wraps a function's pass. */
   pass?(trigger: Trigger, run: Send): Promise<Reply>;
   /** Wraps a watcher's delivery of an event, until its reply has come. */
-  delivery?(trigger: Trigger, send: Send, subject: Subject): Promise<Reply>;
+  delivery?(trigger: Trigger, send: Send, object: WatchedObject): Promise<Reply>;
   exchanged?(exchange: ApiExchange): void;
   watchRestarted?(kind: string, reason: RestartReason): void;
   /** Is called when a watcher starts, with a function that reads its state. */
@@ -51,23 +51,18 @@ export interface Instrument {
 export function combine(outer: Instrument, inner: Instrument): Instrument {
   const pass = (one: Instrument, trigger: Trigger, run: Send): Promise<Reply> =>
     one.pass?.(trigger, run) ?? run(trigger);
-  const delivery = (one: Instrument, trigger: Trigger, send: Send, subject: Subject): Promise<Reply> =>
-    one.delivery?.(trigger, send, subject) ?? send(trigger);
+  const delivery = (one: Instrument, trigger: Trigger, send: Send, object: WatchedObject): Promise<Reply> =>
+    one.delivery?.(trigger, send, object) ?? send(trigger);
   const both = (tell: (one: Instrument) => void): void => [outer, inner].forEach(tell);
   return {
     pass: (trigger, run) => pass(outer, trigger, (next) => pass(inner, next, run)),
-    delivery: (trigger, send, subject) =>
-      delivery(outer, trigger, (next) => delivery(inner, next, send, subject), subject),
+    delivery: (trigger, send, object) =>
+      delivery(outer, trigger, (next) => delivery(inner, next, send, object), object),
     exchanged: (exchange) => both((one) => one.exchanged?.(exchange)),
     watchRestarted: (kind, reason) => both((one) => one.watchRestarted?.(kind, reason)),
     watching: (state) => both((one) => one.watching?.(state)),
     close: async () => void (await Promise.all([outer.close(), inner.close()])),
   };
-}
-
-/** A derived function, `FUNCTION.OBJECT`, counts as the function that it derives from. */
-export function familyOf(functionName: string): string {
-  return functionName.replace(/\..*/s, "");
 }
 
 export function isOfTeardown({ type, data }: Reply): boolean {

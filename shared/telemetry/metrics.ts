@@ -1,10 +1,9 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { REPLY_TYPES, type Reply, type Trigger } from "../events/protocol.ts";
+import { baseFunctionOf, REPLY_TYPES, type Reply, type Trigger } from "../events/protocol.ts";
 import {
-  familyOf,
+  type FunctionLoad,
   type Instrument,
   isOfTeardown,
-  type Load,
   type Send,
   shortType,
   type WatcherState,
@@ -27,7 +26,7 @@ const STAGE_BUCKETS = [0.1, 1, 5, 15, 60, 300, 900, 3600, 21_600];
 const MAX_VALUES = 100;
 const OTHER = "other";
 
-const LOAD_GAUGES: [name: string, help: string, read: (load: Load) => number][] = [
+const LOAD_GAUGES: [name: string, help: string, read: (load: FunctionLoad) => number][] = [
   ["objects", "Objects that this watcher looks after.", (load) => load.objects],
   ["events_in_flight", "Events that await their reply.", (load) => load.inFlight],
   ["queue_oldest_seconds", "How long the longest wait for a turn has lasted.", (load) => load.oldestQueuedMs / 1000],
@@ -45,7 +44,7 @@ export function createMetrics({ functions, serves }: MetricsOptions): Metrics {
   });
   collectDefaultMetrics({ register: registry });
   const functionOf = ({ function: name = "" }: Trigger | Reply): string =>
-    functions.includes(familyOf(name)) ? familyOf(name) : OTHER;
+    functions.includes(baseFunctionOf(name)) ? baseFunctionOf(name) : OTHER;
 
   /** Counts triggers by outcome, and times each until its reply. */
   function meter(plural: string, singular: string, help: string) {
@@ -96,11 +95,11 @@ export function createMetrics({ functions, serves }: MetricsOptions): Metrics {
       );
       const [stageOf, kindOf] = [capped(), capped()];
       const clock = new StageClock();
-      metrics.delivery = async (trigger, send, subject) => {
+      metrics.delivery = async (trigger, send, object) => {
         const sentAt = performance.now();
         const reply = await deliver(trigger, send);
         if (!isOfTeardown(reply)) return reply;
-        for (const { stage, ms } of clock.note(subject, reply, sentAt)) {
+        for (const { stage, ms } of clock.note(object, reply, sentAt)) {
           stageTime.observe({ function: functionOf(trigger), stage: stageOf(stage) }, ms / 1000);
         }
         return reply;

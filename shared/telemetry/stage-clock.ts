@@ -1,5 +1,5 @@
 import { EventType, type Reply } from "../events/protocol.ts";
-import type { Subject } from "./instrument.ts";
+import type { WatchedObject } from "./instrument.ts";
 
 interface Progress {
   /** The stage that is being waited for. */
@@ -9,13 +9,13 @@ interface Progress {
 
 /** Tells from a teardown's replies when each stage began and ended. */
 export class StageClock {
-  readonly #progress = new WeakMap<Subject, Progress>();
+  readonly #progress = new WeakMap<WatchedObject, Progress>();
 
   /** The stages that this reply shows to be over. */
-  note(subject: Subject, { type, data: { stage } }: Reply, sentAt: number): { stage: string; ms: number }[] {
+  note(object: WatchedObject, { type, data: { stage } }: Reply, sentAt: number): { stage: string; ms: number }[] {
     const now = performance.now();
-    const progress = this.#progress.get(subject) ?? { since: sentAt };
-    this.#progress.set(subject, progress);
+    const progress = this.#progress.get(object) ?? { since: sentAt };
+    this.#progress.set(object, progress);
     const ended = [];
     // A stage can end without a reply of its own. A failure outside any stage says nothing about that.
     if (progress.stage && progress.stage !== stage && (stage || type === EventType.teardownCompleted)) {

@@ -16,7 +16,7 @@ import { BasicTracerProvider, BatchSpanProcessor, RandomIdGenerator } from "@ope
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { digest } from "../json.ts";
 import type { Logger } from "../log.ts";
-import { type Instrument, isOfTeardown, type Send, type Subject, shortType } from "./instrument.ts";
+import { type Instrument, isOfTeardown, type Send, shortType, type WatchedObject } from "./instrument.ts";
 import type { OtlpProtocol } from "./otlp.ts";
 
 const FLUSH_MS = 2_000;
@@ -39,7 +39,7 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
   });
   const tracer = provider.getTracer("unmoor");
   const currentPass = new AsyncLocalStorage<Context>();
-  const roots = new WeakMap<Subject, Span>();
+  const roots = new WeakMap<WatchedObject, Span>();
   let quietUntil = 0;
   const logExportError = (error: unknown): void => {
     const repeated = performance.now() < quietUntil;
@@ -49,16 +49,16 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
   setGlobalErrorHandler(logExportError);
 
   /** The root span of a teardown. Its ids follow from the object, so the next watcher continues the same trace. */
-  function rootOf(subject: Subject, trigger: Trigger): Span {
-    const known = roots.get(subject);
+  function rootOf(object: WatchedObject, trigger: Trigger): Span {
+    const known = roots.get(object);
     if (known) return known;
     const { uid = "", kind } = trigger.data;
     const hex = uid.replaceAll("-", "");
     fixedIds = { traceId: /^[0-9a-f]{32}$/.test(hex) ? hex : digest(uid, 32), spanId: digest([uid, trigger.function]) };
-    const options = { startTime: new Date(subject.deletingSince ?? Date.now()), attributes: attributesOf(trigger) };
+    const options = { startTime: new Date(object.deletingSince ?? Date.now()), attributes: attributesOf(trigger) };
     const root = tracer.startSpan(`teardown ${kind}`, options, ROOT_CONTEXT);
     fixedIds = undefined;
-    roots.set(subject, root);
+    roots.set(object, root);
     return root;
   }
 
@@ -72,8 +72,8 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
   }
 
   return {
-    async delivery(trigger, send, subject) {
-      let root = subject.deletingSince ? rootOf(subject, trigger) : roots.get(subject);
+    async delivery(trigger, send, object) {
+      let root = object.deletingSince ? rootOf(object, trigger) : roots.get(object);
       const span = start(
         "send",
         SpanKind.CLIENT,
@@ -82,7 +82,7 @@ export function startTracing(protocol: OtlpProtocol, service: string, log: Logge
       );
       const reply = await record(span, { ...trigger, traceparent: traceparentOf(span) }, send);
       // The deletion began after this event was sent. Its spans are in another trace, so the teardown links to them.
-      if (!root && isOfTeardown(reply)) root = rootOf(subject, trigger).addLink({ context: span.spanContext() });
+      if (!root && isOfTeardown(reply)) root = rootOf(object, trigger).addLink({ context: span.spanContext() });
       if (reply.type === EventType.teardownCompleted && root?.isRecording()) root.end();
       return reply;
     },

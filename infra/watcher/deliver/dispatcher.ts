@@ -1,7 +1,7 @@
-import { EventType, type Reply, type Trigger, type Wake } from "../../../shared/events/protocol.ts";
+import { baseFunctionOf, EventType, type Reply, type Trigger, type Wake } from "../../../shared/events/protocol.ts";
 import { describeRef, type KindRef } from "../../../shared/kube/objects.ts";
 import type { Logger } from "../../../shared/log.ts";
-import { familyOf, type Instrument } from "../../../shared/telemetry/instrument.ts";
+import type { Instrument } from "../../../shared/telemetry/index.ts";
 import { Brakes, type RunResult, type WakeCause, WorkQueue } from "../queue/index.ts";
 import {
   needsRelease,
@@ -59,7 +59,7 @@ export class Dispatcher {
       run: (parent) => (parent.live ? this.#reconcile(parent) : this.#release(parent)),
       lockOf: ({ fn, namespace = "", name }) => `${fn.name}/${namespace}/${name}`,
       flows: functions.map(({ name }) => name),
-      flowOf: ({ fn }) => familyOf(fn.name),
+      flowOf: ({ fn }) => baseFunctionOf(fn.name),
       ...{ concurrency, resyncMs, timing },
     });
     const listener: RouterListener = {

@@ -2,7 +2,7 @@ import { Agent, type IncomingHttpHeaders, type IncomingMessage } from "node:http
 import { Agent as TlsAgent } from "node:https";
 import { createSecureContext } from "node:tls";
 import { decodeReply, encodeEvent } from "../../../shared/events/index.ts";
-import type { Reply, Trigger } from "../../../shared/events/protocol.ts";
+import { baseFunctionOf, type Reply, type Trigger } from "../../../shared/events/protocol.ts";
 import { readToken } from "../../../shared/host/token-file.ts";
 import { ConnectionLimit, closeAll, sendRequest } from "../../../shared/http/index.ts";
 import { messageOf, truncate } from "../../../shared/text.ts";
@@ -25,7 +25,7 @@ interface Destination {
   url: URL;
   agent: Agent;
   limit: ConnectionLimit;
-  /** Until when it has asked for a pause. An overloaded function holds up no other. */
+  /** When its Retry-After ends. Each destination has its own, so that an overloaded function holds up no other. */
   pausedUntil: number;
 }
 
@@ -54,8 +54,7 @@ export function httpSink(sink: URL | string, options: HttpSinkOptions = {}): Htt
   const destinations = new Map<string, Destination>();
 
   function destinationFor({ function: name = "" }: Trigger): Destination {
-    // A derived function, `FUNCTION.OBJECT`, is served by the function that it derives from.
-    const href = sinkFor(sink, name.replace(/\..*/s, ""));
+    const href = sinkFor(sink, baseFunctionOf(name));
     let destination = destinations.get(href);
     if (!destination) {
       const url = new URL(href);
@@ -82,8 +81,9 @@ export function httpSink(sink: URL | string, options: HttpSinkOptions = {}): Htt
     // Failing frees the delivery's place for other work, which waiting here would not.
     if (performance.now() < destination.pausedUntil) throw new Error(`${destination.url.origin} asked for a pause`);
     const { status, headers, body } = await post(destination, trigger, signal);
-    if (status === 429 || status === 503)
+    if (status === 429 || status === 503) {
       destination.pausedUntil = performance.now() + pauseMs(headers["retry-after"] ?? "");
+    }
     if (status >= 300) {
       const said = truncate(body.toString().trim(), 300);
       const message = `the sink answered ${status}${said && `: ${said}`}`;

@@ -1,4 +1,4 @@
-import type { Load } from "../../../shared/telemetry/instrument.ts";
+import type { FunctionLoad } from "../../../shared/telemetry/index.ts";
 import { jitter, type Timing } from "../timing.ts";
 import { FairQueue, type Flow, type Priority } from "./fair-queue.ts";
 import { delayFor, type RateLimit, recordFailure, recordRun, resetLimit, type WakeCause } from "./rate-limit.ts";
@@ -85,7 +85,7 @@ export class WorkQueue<Item> {
     return this.#entries.keys();
   }
 
-  load(flow: string): Pick<Load, "inFlight" | "urgent" | "background" | "oldestQueuedMs"> {
+  load(flow: string): Pick<FunctionLoad, "inFlight" | "urgent" | "background" | "oldestQueuedMs"> {
     const { running, urgent, background } = this.#due.flow(flow);
     const now = performance.now();
     let since = now;

@@ -1,12 +1,12 @@
 import { digest } from "../../../shared/json.ts";
 import type { ObjectMeta } from "../../../shared/kube/objects.ts";
 import { carries, isSelected, isUnmoorKey, recordKey } from "../../../shared/stored/index.ts";
-import type { Subject } from "../../../shared/telemetry/instrument.ts";
+import type { WatchedObject } from "../../../shared/telemetry/index.ts";
 import type { WakeCause } from "../queue/index.ts";
 import type { WatchedFunction } from "./function.ts";
 
 /** One object of one function. It is remembered while it exists, and after that while other objects refer to it. */
-export interface Parent extends Subject {
+export interface Parent extends WatchedObject {
   readonly fn: WatchedFunction;
   readonly uid: string;
   namespace?: string;

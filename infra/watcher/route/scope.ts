@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { ObjectMeta } from "../../../shared/kube/objects.ts";
-import type { Selection } from "../../../shared/kube/selector-syntax.ts";
+import type { ParsedSelector } from "../../../shared/kube/selector-syntax.ts";
 import type { WatchedFunction } from "./function.ts";
 
 export interface Shard {
@@ -12,7 +12,7 @@ export interface Shard {
 /** Which parents a watcher looks after. Each field that is present narrows it. */
 export interface Scope {
   namespaces?: readonly string[];
-  selector?: Selection;
+  selector?: ParsedSelector;
   shard?: Shard;
 }
 

@@ -4,7 +4,7 @@ import type { ApiResource } from "../../../shared/kube/discovery.ts";
 import { type KindRef, kindKey } from "../../../shared/kube/objects.ts";
 import { isPathSegment } from "../../../shared/kube/paths.ts";
 import type { Logger } from "../../../shared/log.ts";
-import type { Instrument } from "../../../shared/telemetry/instrument.ts";
+import type { Instrument } from "../../../shared/telemetry/index.ts";
 import type { Timing } from "../timing.ts";
 import { DiscoveryPoller, discover, type ServedKinds } from "./discovery.ts";
 import { KindWatch } from "./kind-watch.ts";

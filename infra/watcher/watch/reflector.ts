@@ -6,7 +6,7 @@ import { kindKey, type ObjectMeta } from "../../../shared/kube/objects.ts";
 import { collectionPath } from "../../../shared/kube/paths.ts";
 import type { Transport } from "../../../shared/kube/transport.ts";
 import type { Logger } from "../../../shared/log.ts";
-import type { Instrument, RestartReason } from "../../../shared/telemetry/instrument.ts";
+import type { Instrument, RestartReason } from "../../../shared/telemetry/index.ts";
 import { backoff, type Timing } from "../timing.ts";
 import { jsonLines } from "./json-lines.ts";
 

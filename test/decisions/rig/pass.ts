@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { runPass } from "../../../shared/engine/engine.ts";
+import { runPass } from "../../../shared/engine/index.ts";
 import { describeRef, refTo } from "../../../shared/kube/objects.ts";
 import { silentLogger } from "../../../shared/log.ts";
 import { changesBetween, HOME, labelOf } from "./describe.ts";

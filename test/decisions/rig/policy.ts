@@ -1,6 +1,6 @@
 import teardownPolicy from "../../../functions/teardown-policy/index.ts";
 import { generateCrd } from "../../../shared/crd/generate.ts";
-import { resolveDerived } from "../../../shared/engine/derive.ts";
+import { resolveDerived } from "../../../shared/engine/index.ts";
 import { added, edited } from "./given.ts";
 import { LABELS } from "./shop.ts";
 

@@ -9,7 +9,7 @@ test("a name that is valid already gets only its suffix", () => {
   expect([nameFor("shop"), nameFor("shop", "web")]).toEqual(["shop", "shop-web"]);
 });
 
-test("H22 parents whose names differ slightly get different children", () => {
+test("parents whose names differ slightly get different children", () => {
   const long = "a".repeat(252);
   const parents = [`${long}b`, `${long}c`, "a.b", "a-b", "1a", "x1a", "A", "a"];
   expect(new Set(parents.map((name) => nameFor(name, "web"))).size).toBe(parents.length);

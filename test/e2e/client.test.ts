@@ -89,7 +89,7 @@ describe("discovery", () => {
 });
 
 describe("lists", () => {
-  test("H15 all pages are read, and a list that expires between pages starts over", async () => {
+  test("all pages are read, and a list that expires between pages starts over", async () => {
     const namespace = await cluster.namespace();
     const all = Array.from({ length: 520 }, (_, index) => `map-${1000 + index}`);
     for (let start = 0; start < all.length; start += 20) {

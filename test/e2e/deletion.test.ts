@@ -24,7 +24,7 @@ const secret = (name) => ({ apiVersion: "v1", kind: "Secret", metadata: { name }
 const isMarked = async (target) => Boolean((await cluster.get(target)).metadata.deletionTimestamp);
 
 describe.concurrent("deleting a namespace", () => {
-  it("H4: reports a cleanup that the namespace refuses, and does not hurry it", async ({ expect, ...test }) => {
+  it("reports a cleanup that the namespace refuses, and does not hurry it", async ({ expect, ...test }) => {
     const calls = [];
     let insists = true;
     const app = await setUpApp(cluster, test, {
@@ -42,7 +42,7 @@ describe.concurrent("deleting a namespace", () => {
   });
 
   it.for(["parent", "namespace"])(
-    "H21: cluster-scoped children go before the parent when the %s is deleted",
+    "cluster-scoped children go before the parent when the %s is deleted",
     async (what, { expect, ...test }) => {
       const name = `reader-of-${what}`;
       const role = { apiVersion: RBAC, kind: "ClusterRole", metadata: { name } };
@@ -105,7 +105,7 @@ describe.concurrent("deleting a namespace", () => {
 });
 
 describe.concurrent("a cascade", () => {
-  it("H5: leaves a needed input until the cleanup is over", async ({ expect, ...test }) => {
+  it("leaves a needed input until the cleanup is over", async ({ expect, ...test }) => {
     const readable = new Map();
     const app = await setUpApp(cluster, test, {
       needs: ({ metadata }) => ({ config: need(ConfigMap, metadata.name) }),
@@ -152,7 +152,7 @@ describe.concurrent("a cascade", () => {
   });
 
   it.for(["Background", "Foreground"])(
-    "H7: under %s deletion, waits for somebody else's load balancer",
+    "under %s deletion, waits for somebody else's load balancer",
     async (mode, { expect, ...test }) => {
       const app = await setUpApp(cluster, test, {
         manages: [Service],
@@ -294,7 +294,7 @@ describe.concurrent("orphan deletion", () => {
     ["with stages, during an outage", staged, false],
     ["without a finalizer, while running", undefined, true],
     ["without a finalizer, during an outage", undefined, false],
-  ])("H6: %s leaves every child, free of marks", async ([, teardown, running], { expect, ...test }) => {
+  ])("%s leaves every child, free of marks", async ([, teardown, running], { expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       reconcile: () => ({ children: names.map((name) => configMap(name)), requeueAfterSeconds: 0.01 }),
       teardown,
@@ -366,7 +366,7 @@ describe.concurrent("a teardown", () => {
     await cluster.waitFor(app.ref(), ({ metadata }) => !metadata.finalizers?.length);
   });
 
-  it("H10: quotes a refused update, and ends by itself once that is lifted", async ({ expect, ...test }) => {
+  it("quotes a refused update, and ends by itself once that is lifted", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       reconcile: () => ({ children: [configMap("c")] }),
       teardown: () => [stage("all", children(ConfigMap))],
@@ -393,7 +393,7 @@ describe.concurrent("a teardown", () => {
     await cluster.waitUntilGone(app.ref());
   });
 
-  it("H11: is over before a new object of the same name starts", async ({ expect, ...test }) => {
+  it("is over before a new object of the same name starts", async ({ expect, ...test }) => {
     const records = new Map();
     const overlaps = [];
     let cleaning = false;
@@ -427,7 +427,7 @@ describe.concurrent("a teardown", () => {
 
 // Removing a CRD makes the garbage collector pause, so these come last.
 describe("a CRD", () => {
-  it("H8: goes after its operator, and that after its instances", async ({ expect, ...test }) => {
+  it("goes after its operator, and that after its instances", async ({ expect, ...test }) => {
     const Gadget = kind("test.unmoor.dev/v1", "Gadget");
     const crd = crdFor("Gadget");
     const app = await setUpApp(cluster, test, {
@@ -461,7 +461,7 @@ describe("a CRD", () => {
     ]);
   });
 
-  it("H9: that is deleted during an outage goes once its objects are cleaned up", async ({ expect, ...test }) => {
+  it("that is deleted during an outage goes once its objects are cleaned up", async ({ expect, ...test }) => {
     const records = new Set(["a", "b", "c"]);
     const app = await setUpApp(cluster, test, {
       resource: { ...appResource, kind: "Doomed" },

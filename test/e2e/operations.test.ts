@@ -77,7 +77,7 @@ async function collector() {
   return { bodies, spans, env };
 }
 
-test("H27: only the leader acts, and one that thaws after its Lease has gone sends nothing more", {
+test("only the leader acts, and one that thaws after its Lease has gone sends nothing more", {
   timeout: 240_000,
 }, async () => {
   const namespace = await cluster.namespace();

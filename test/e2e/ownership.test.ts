@@ -27,7 +27,7 @@ const twoStages = {
 };
 
 describe.concurrent("names", () => {
-  it("H22: two long names that differ at the end get children of their own", async ({ expect, ...test }) => {
+  it("two long names that differ at the end get children of their own", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       owns: [Service],
       reconcile: (parent) => ({ children: [service(childName(parent, "web"))] }),
@@ -45,7 +45,7 @@ describe.concurrent("names", () => {
     expect(await list()).toEqual(before);
   });
 
-  it("H24: a name that is taken is reported, and its holder never touched", async ({ expect, ...test }) => {
+  it("a name that is taken is reported, and its holder never touched", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       owns: [Secret, ConfigMap],
       reconcile: ({ metadata, spec }) => ({ children: [secret(spec.value, metadata.name), configMap(metadata.name)] }),
@@ -77,7 +77,7 @@ describe.concurrent("names", () => {
   });
 });
 
-describe.concurrent("H23: an immutable field", () => {
+describe.concurrent("an immutable field", () => {
   async function change(test, options) {
     const app = await setUpApp(cluster, test, {
       owns: [StatefulSet],

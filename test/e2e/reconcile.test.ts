@@ -24,7 +24,7 @@ const repeat = (times, action) => async () => {
 };
 
 describe.concurrent("quiet at rest", () => {
-  it("H16: server defaults cause no write, and a manual change is put right", async ({ expect, ...test }) => {
+  it("server defaults cause no write, and a manual change is put right", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       owns: [Deployment, Service, Secret],
       reconcile: () => ({
@@ -56,7 +56,7 @@ describe.concurrent("quiet at rest", () => {
     expect(JSON.stringify(app.events)).not.toMatch(new RegExp(`hunter2|${btoa("hunter2")}`));
   });
 
-  it("H17: a quantity in another spelling causes no write, and a real change one", async ({ expect, ...test }) => {
+  it("a quantity in another spelling causes no write, and a real change one", async ({ expect, ...test }) => {
     let requests = { cpu: "1000m", memory: "1024Mi" };
     const app = await setUpApp(cluster, test, {
       owns: [Deployment],
@@ -136,7 +136,7 @@ describe.concurrent("quiet at rest", () => {
   });
 
   it.for(["reconcile", "cleanup"])(
-    "H18: a %s that fails with a new id each time is retried ever more slowly",
+    "a %s that fails with a new id each time is retried ever more slowly",
     async (where, { expect, ...test }) => {
       const calls = [];
       const fail = () => {
@@ -170,7 +170,7 @@ describe.concurrent("quiet at rest", () => {
     },
   );
 
-  it("H19: a list in a new order each time stops being written, and status names it", async ({ expect, ...test }) => {
+  it("a list in a new order each time stops being written, and status names it", async ({ expect, ...test }) => {
     const env = ["A", "B", "C", "D", "E", "F", "G"].map((name) => ({ name, value: name }));
     let stable = false;
     const app = await setUpApp(cluster, test, {
@@ -203,7 +203,7 @@ describe.concurrent("quiet at rest", () => {
     expect((await cluster.get(app.object("Deployment", "web"))).spec.template.spec.containers[0].env).toEqual(env);
   });
 
-  it("H20: replicas that an autoscaler set survive a change of image", async ({ expect, ...test }) => {
+  it("replicas that an autoscaler set survive a change of image", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       owns: [Deployment],
       reconcile: ({ spec }) => ({ children: [workload("Deployment", "web", { image: `example:${spec.value}` })] }),
@@ -408,7 +408,7 @@ describe.concurrent("a pass", () => {
     }
   });
 
-  it("H25: replayed events neither roll an edit back nor bring anything back", async ({ expect, ...test }) => {
+  it("replayed events neither roll an edit back nor bring anything back", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       reconcile: ({ spec }) => ({ children: [configMap("a", { value: spec.value }), configMap("b")] }),
       teardown: () => [stage("a", children(ConfigMap, ["a"])), stage("b", children(ConfigMap))],

@@ -119,7 +119,7 @@ describe("uninstall", () => {
     await running.kill("SIGTERM");
   });
 
-  test("H3: a restart or a reconfiguration releases nothing", async () => {
+  test("a restart or a reconfiguration releases nothing", async () => {
     const written = await writesOf(async () => {
       const running = await startUnmoor("--concurrency", "2");
       const { url } = await running.waitForLog("listening");
@@ -178,7 +178,7 @@ describe("uninstall", () => {
     expect(await policyCount()).toBe(2);
   });
 
-  test("H3: retiring a function strands nothing and deletes no live parent, so a later delete completes", async () => {
+  test("retiring a function strands nothing and deletes no live parent, so a later delete completes", async () => {
     await cluster.removeFinalizer(stray.parent, "unmoor.dev/shop");
     await cluster.delete(stray.parent);
     await eraseInventory(doomed);

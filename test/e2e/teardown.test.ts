@@ -23,7 +23,7 @@ async function through(test, hook) {
 }
 
 describe.concurrent("teardown", () => {
-  it("H1: waits for a slow child, names it, and never needs the input that is gone", async ({ expect, ...test }) => {
+  it("waits for a slow child, names it, and never needs the input that is gone", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       async reconcile(_app, { read }) {
         return { children: [configMap("derived", (await read(ConfigMap, "input")).data)] };
@@ -51,7 +51,7 @@ describe.concurrent("teardown", () => {
     await cluster.waitUntilGone(app.ref());
   });
 
-  it("H2: shares the finalizer list with another controller", async ({ expect, ...test }) => {
+  it("shares the finalizer list with another controller", async ({ expect, ...test }) => {
     const app = await setUpApp(cluster, test, {
       reconcile: ({ metadata }) => ({ children: [configMap(metadata.name)] }),
       teardown: () => [stage("all", children(ConfigMap))],
@@ -87,7 +87,7 @@ describe.concurrent("teardown", () => {
     expect(raced.size).toBe(60);
   });
 
-  it("H12: finishes a deletion that began during an outage", async ({ expect, ...test }) => {
+  it("finishes a deletion that began during an outage", async ({ expect, ...test }) => {
     const records = new Set();
     const finalizersAtCall = [];
     const app = await setUpApp(cluster, test, {

@@ -69,7 +69,7 @@ describe.concurrent("with the API server up", () => {
     context.expect(reads.every(({ headers }) => headers.accept.includes("as=PartialObjectMetadata"))).toBe(true);
   });
 
-  test("H13: after its watches go silent it reconnects, and handles a create and a delete", async (context) => {
+  test("after its watches go silent the watcher reconnects, and handles a create and a delete", async (context) => {
     const scene = await sceneFor("silent", context);
     await scene.start({ timing: { watchSeconds: 3, watchGraceMs: 1_000 } });
     await scene.create("old");
@@ -81,7 +81,7 @@ describe.concurrent("with the API server up", () => {
     context.expect(report).toMatchObject({ level: "warn", error: "the connection went silent" });
   });
 
-  test("H14: after a 410 status it lists afresh, applies the edit and restores the child", async (context) => {
+  test("after a 410 status the watcher lists afresh, applies the edit and restores the child", async (context) => {
     const scene = await sceneFor("gone", context);
     await missChanges(scene, () => {
       const listed = new Set();
@@ -93,7 +93,7 @@ describe.concurrent("with the API server up", () => {
     context.expect(listsOf(scene.proxy, "/notes")).toHaveLength(2);
   });
 
-  test("H15: a list that expires between pages starts over, and nothing is taken for deleted", async (context) => {
+  test("a list that expires between pages starts over, and nothing is taken for deleted", async (context) => {
     const scene = await sceneFor("paged", context);
     const names = [..."abcdefg"];
     const first = await scene.start();
@@ -113,7 +113,7 @@ describe.concurrent("with the API server up", () => {
     context.expect(names.flatMap(scene.triggers)).toHaveLength(names.length);
   });
 
-  test("H26: work outlasts a function that refuses, then answers 503, and a restart of the watcher", async (context) => {
+  test("work outlasts a function that refuses, then answers 503, and a restart of the watcher", async (context) => {
     const scene = await sceneFor("cold", context);
     const host = getRequestListener(createFunctionApp([functions.cold], scene.runtime).fetch, {
       overrideGlobalObjects: false,
@@ -275,7 +275,7 @@ describe.concurrent("with the API server up", () => {
 });
 
 describe("with the API server restarting", () => {
-  test("H14: after a 410 in the stream it lists afresh, applies the edit and restores the child", async (context) => {
+  test("after a 410 in the stream the watcher lists afresh, applies the edit and restores the child", async (context) => {
     const scene = await sceneFor("expired", context);
     await missChanges(scene, async () => {
       await cluster.plane.compact();

@@ -61,7 +61,7 @@ async function pair() {
   return { world, a, b };
 }
 
-test("H27: a standby writes nothing while the leader renews, nor on its way out", async () => {
+test("a standby writes nothing while the leader renews, nor on its way out", async () => {
   const { world, a, b } = await pair();
   b.stop();
   await advance(100);
@@ -161,7 +161,7 @@ test("however slow or cut off the replicas are, two never work at once", async (
 test.for([
   ["frozen", () => vi.spyOn(performance, "now").mockReturnValue(performance.now() + termMs)],
   ["suspended", () => vi.setSystemTime(Date.now() + termMs)],
-])("H27: a leader that was %s may send nothing, even before its timers have run", ([, lose]) => {
+])("a leader that was %s may send nothing, even before its timers have run", ([, lose]) => {
   const term = new Term(now(), termMs);
   term.check();
   lose();

@@ -19,10 +19,6 @@ export class Recent<Key, Value> {
     }
   }
 
-  has(key: Key): boolean {
-    return this.#entries.has(key);
-  }
-
   /** Removes the entry and gives its value. */
   take(key: Key): Value | undefined {
     const entry = this.#entries.get(key);

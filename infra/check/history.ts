@@ -14,18 +14,22 @@ export interface ObjectHistory extends DeletionTimes {
   approximate?: boolean;
 }
 
+type OnChange = (change: "created" | "deleting" | "gone", ref: ObjectRef) => void;
+
 /**
  * What the API server's watches say has happened. The audit log cannot stand in for it: a delete by collection names no
  * object, and the patch that ends one looks like any other.
  */
 export class History {
   readonly #client: KubeClient;
+  readonly #onChange?: OnChange;
   readonly #objects = new Map<string, ObjectHistory>();
   readonly #changes = new Map<string | undefined, number>();
   readonly #reflectors = new Map<string, Reflector>();
 
-  constructor(client: KubeClient) {
+  constructor(client: KubeClient, onChange?: OnChange) {
     this.#client = client;
+    this.#onChange = onChange;
   }
 
   async follow(resources: readonly ApiResource[]): Promise<void> {
@@ -67,7 +71,12 @@ export class History {
       ref.kind === resource.kind && ref.apiVersion === resource.apiVersion;
     const unseen = new Set(this.present().filter(isOfKind));
     return {
-      add: (metadata) => unseen.delete(this.#record(resource, metadata, false)),
+      add: (metadata) => {
+        const hadBegun = this.of(metadata.uid)?.began !== undefined;
+        const object = this.#record(resource, metadata, false);
+        if (!hadBegun && object.began !== undefined) object.approximate = true;
+        unseen.delete(object);
+      },
       complete() {
         for (const object of unseen) {
           object.approximate = true;
@@ -81,6 +90,8 @@ export class History {
   #record({ apiVersion, kind }: ApiResource, metadata: ObjectMeta, gone: boolean): ObjectHistory {
     const { namespace, name, uid, resourceVersion, deletionTimestamp } = metadata;
     const object = this.#objects.get(uid) ?? { ref: { apiVersion, kind, namespace, name, uid }, metadata };
+    if (!this.#objects.has(uid)) this.#onChange?.("created", object.ref);
+    if (gone || (deletionTimestamp && !object.began)) this.#onChange?.(gone ? "gone" : "deleting", object.ref);
     object.metadata = { ...metadata, managedFields: undefined };
     if (gone || deletionTimestamp) object.began ??= Number(resourceVersion);
     if (gone) object.gone = Number(resourceVersion);

@@ -30,13 +30,16 @@ async function expectedStages({ client, namespace }: Demo): Promise<Record<strin
 
 /** Checks from the API server's own records that the stages, and then the Cluster, went one after another. */
 async function verify(demo: Demo, stages: Record<string, ObjectRef[]>, cluster: ObjectRef): Promise<number> {
-  const { client, recorder, screen } = demo;
+  const { client, history, screen } = demo;
   const members = [...Object.values(stages).flat(), cluster];
-  await demo.waitFor("the watches to catch up", () => members.every((member) => recorder.timesOf(member).gone));
+  await demo.waitFor("the watches to catch up", () => members.every(({ uid }) => history.of(uid)?.gone));
   for (const member of members) if (await client.get(member)) throw new Error(`${member.name} is still there`);
 
   const entries = await demo.audit?.();
-  const timesOf = entries ? await timesInAudit(entries, client, members) : recorder.timesOf;
+  // Times that were estimated after a broken watch prove nothing.
+  const inHistory = ({ uid }: ObjectRef): DeletionTimes | undefined =>
+    history.of(uid)?.approximate ? undefined : history.of(uid);
+  const timesOf = entries ? await timesInAudit(entries, client, members) : inHistory;
   screen.heading(`The order, by ${entries ? "request number in the API server's audit log" : "resource version"}`);
   // The Cluster's deletion began first of all. What has to come last is its end.
   const spans = requireOrder({ ...stages, "the Cluster": [cluster] }, (member): DeletionTimes | undefined => {

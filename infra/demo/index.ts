@@ -1,10 +1,11 @@
 // This folder is `unmoor demo`, the guided run behind `npm start`. Start with `runDemo` at the end of this file, which
 // plays the scenes in cluster-scenes.ts and failure-scenes.ts. cluster.ts prepares the cluster, processes.ts starts
-// `serve` and `watch`, and event-proxy.ts and recorder.ts observe what they do, for screen.ts to print.
+// `serve` and `watch`, and event-proxy.ts observes the events between them, for screen.ts to print.
 import cluster from "../../functions/cluster/index.ts";
 import clusterServiceVersion from "../../functions/cluster-service-version/index.ts";
 import collector from "../../functions/opentelemetry-collector/index.ts";
 import solrcloud from "../../functions/solrcloud/index.ts";
+import { History } from "../check/history.ts";
 import { standInCrds, startStandInProvider } from "../local/index.ts";
 import {
   type DemoClusterOptions,
@@ -18,7 +19,6 @@ import { EventProxy } from "./event-proxy.ts";
 import { noHotLoop, noMissingInput, noRecreation, noRefusedDelete } from "./failure-scenes.ts";
 import { narrateEvents } from "./narration.ts";
 import { Processes, type StartedCommand } from "./processes.ts";
-import { startRecorder } from "./recorder.ts";
 import type { AvoidedFailure, Demo, Scene } from "./scene.ts";
 import { Screen } from "./screen.ts";
 import { waitFor } from "./wait.ts";
@@ -60,10 +60,11 @@ async function setUp(
   const shown = standInCrds.map(kindDefinedBy).filter(({ kind }) => SHOWN_KINDS.includes(kind));
   const kinds = [...shown, { group: cluster.resource.group, kind: cluster.resource.kind }];
   const resources = await Promise.all(kinds.map((kind) => waitFor(kind.kind, () => client.resource(kind), signal)));
-  const recorder = await startRecorder(client, resources, namespace, (change, kind, name) =>
-    screen.line("object", `${change.padEnd(8)} ${kind} ${name}`),
-  );
-  defer(() => recorder.stop());
+  const history = new History(client, (change, ref) => {
+    if (ref.namespace === namespace) screen.line("object", `${change.padEnd(8)} ${ref.kind} ${ref.name}`);
+  });
+  defer(() => history.stop());
+  await history.follow(resources);
 
   const proxy = new EventProxy();
   const sink = await proxy.listen(narrateEvents(screen));
@@ -82,7 +83,7 @@ async function setUp(
   };
   await Promise.all([host.start(), processes.start("watch", [...names, ...demoCluster.flags, "--sink", sink.url])]);
   screen.line("note", `two processes talk CloudEvents over HTTP: unmoor watch and unmoor serve`);
-  return { ...demoCluster, screen, proxy, recorder, host, waitFor: (what, probe) => waitFor(what, probe, signal) };
+  return { ...demoCluster, screen, proxy, history, host, waitFor: (what, probe) => waitFor(what, probe, signal) };
 }
 
 /** Plays every scene, and undoes everything however it ends. */

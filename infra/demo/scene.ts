@@ -1,16 +1,16 @@
 import { hasStatus } from "../../shared/kube/errors.ts";
 import type { ObjectRef } from "../../shared/kube/objects.ts";
+import type { History } from "../check/history.ts";
 import type { Truthy } from "../poll.ts";
 import type { DemoCluster } from "./cluster.ts";
 import type { EventProxy } from "./event-proxy.ts";
-import type { Recorder } from "./recorder.ts";
 import type { Screen } from "./screen.ts";
 
 /** What a scene has to work with. */
 export interface Demo extends DemoCluster {
   screen: Screen;
   proxy: EventProxy;
-  recorder: Recorder;
+  history: History;
   /** The process that serves the functions. */
   host: { url(): string; kill(): Promise<void>; start(): Promise<void> };
   /** Waits for something, unless the demo is interrupted. */

@@ -11,7 +11,7 @@ import { type ProcessOptions, runCli, startCli } from "./support/process.ts";
 
 // Outside the checkout, where nothing on disk provides "unmoor".
 const cwd = mkdtempSync(join(tmpdir(), "unmoor cli "));
-const env = { XDG_CACHE_HOME: cwd, PORT: "" };
+const env = { PORT: "" };
 const event = eventFor("shop");
 const source = readFileSync(NOTE_MODULE, "utf8");
 const windows = (text: string) => `\ufeff${text.replaceAll("\n", "\r\n")}`;

@@ -56,7 +56,7 @@ export class WatcherReplica {
     return this.#election?.run() ?? this.#watch({ client, deliver: this.#deliverWith(client) }, stopping);
   }
 
-  /** Throws unless the replica is ready. A standby counts as ready, or a rolling update could never replace the leader. */
+  /** Throws unless it is ready. A standby counts as ready, or a rolling update could never replace the leader. */
   async ready(): Promise<void> {
     await this.#options.client.ready();
     if (this.standsBy && this.#election?.trouble) throw new Error(this.#election.trouble);

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Target } from "../../shared/engine/index.ts";
+import type { PassRequest } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ApiError, UnreachableError } from "../../shared/kube/errors.ts";
 import { describeRef, type KubeObject, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
@@ -20,7 +20,7 @@ export type Interceptor = (call: ApiCall, send: () => Promise<unknown>) => Promi
 export interface Fault {
   intercept?: Interceptor;
   /** Turns one event into the invocations that it causes. */
-  deliver?(event: Target, invoke: (event: Target) => Promise<void>): Promise<void>;
+  deliver?(event: PassRequest, invoke: (event: PassRequest) => Promise<void>): Promise<void>;
 }
 
 /** Makes a fault for each phase. It says what it did through `recordFault`. */
@@ -105,7 +105,7 @@ export const repeatedEvents: FaultMaker = ({ recordFault }) => ({
 });
 
 /** `past` lasts through the phases, so that an event from the creation can arrive during the deletion. */
-export function reorderedEvents(past: Target[] = []): FaultMaker {
+export function reorderedEvents(past: PassRequest[] = []): FaultMaker {
   return ({ random, recordFault }) => ({
     async deliver(event, invoke) {
       // The oldest event is about an earlier object of the same name.

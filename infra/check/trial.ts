@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { type PassResult, runPass, type Target } from "../../shared/engine/index.ts";
+import { type PassRequest, type PassResult, runPass } from "../../shared/engine/index.ts";
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey } from "../../shared/kube/objects.ts";
 import { type Logger, silentLogger } from "../../shared/log.ts";
@@ -78,7 +78,7 @@ export class Trial {
     const marked = sandbox.history.present().filter(({ metadata }) => metadata.labels?.[key] !== undefined).length;
     const event = { namespace, name, uid, hints: { marked, namespaceActive: !this.fixture.terminating } };
     let last: PassResult | undefined;
-    const invoke = async (target: Target): Promise<void> => {
+    const invoke = async (target: PassRequest): Promise<void> => {
       const instance = this.#idle.pop() ?? new FunctionProcess(sandbox.client);
       instance.intercept = this.#interceptor();
       const { client } = instance;

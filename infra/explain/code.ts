@@ -1,56 +1,33 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { viewOf } from "../../shared/engine/index.ts";
-import { Pass } from "../../shared/engine/pass.ts";
-import { Secrets } from "../../shared/engine/secrets.ts";
-import { describeTeardown, foreignMembers, type Member, stageOfChild } from "../../shared/engine/stages.ts";
+import { type DescribedTeardown, describeTeardown } from "../../shared/engine/index.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
-import { type KubeObject, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
-import { silentLogger } from "../../shared/log.ts";
+import { type KubeObject, kindOf, refTo } from "../../shared/kube/objects.ts";
 import { inventoryOf } from "../../shared/stored/index.ts";
 import { isSecret } from "./reader.ts";
 
-/** A teardown as the function's own code describes it. */
-export interface Described {
-  stages: { name: string; cleanup: boolean; members: Member[] }[];
-  stageOfChild(child: ObjectRef): string | undefined;
-  needed: KubeObject[];
-  paused?: string;
-}
-
-/** Asks the engine what it would ask itself. The pass has no writer, and no cleanup is called. */
+/** A teardown as the function's own code describes it. It throws where that would take the content of a Secret. */
 export async function describeWithCode(
   fn: FunctionDefinition,
   parent: KubeObject,
   reader: ClusterReader,
-): Promise<Described> {
+): Promise<DescribedTeardown> {
   const { group, kind } = fn.resource;
-  if (fn.derived && isSecret({ group, kind })) throw new Error("they may depend on its content, which is never read");
+  if (isSecret({ group, kind })) throw new Error("they may depend on its content, which is never read");
   const served = await Promise.all(fn.versions.map((version) => reader.resource({ group, version, kind })));
   const resource = served.find(Boolean);
   if (!resource) throw new Error(`it does not know version ${kindOf(parent).version}`);
   const observed = (await reader.get({ ...refTo(parent), apiVersion: resource.apiVersion })) ?? parent;
-  const journal = { writes: [], created: [], cleanedUp: new Set<string>(), secrets: new Secrets({ name: "" }) };
-  const pass = new Pass({ fn, resource, runtime: { reader, log: silentLogger }, hints: {}, journal, observed });
-  const view = viewOf(fn, observed);
-  const inventory = inventoryOf(observed, fn.name);
-  const { stages, needed } = await describeTeardown(pass, view, inventory?.guarded ?? []);
+  const described = await describeTeardown(fn, resource, observed, reader);
+  const { stages, needed } = described;
   const picksSecrets = stages
-    .flatMap(({ members }) => members)
+    .flatMap(({ definition }) => definition.members)
     .some((members) => isSecret(members.kind) && (members.where || typeof members.delete === "function"));
-  const lacksStage = inventory?.stages.some((recorded) => !stages.some(({ name }) => name === recorded.name));
-  if (picksSecrets || (lacksStage && needed.some(({ object }) => isSecret(kindOf(object))))) {
+  const recorded = inventoryOf(observed, fn.name)?.stages ?? [];
+  const lacksStage = recorded.some((record) => !stages.some(({ name }) => name === record.name));
+  if (picksSecrets || (lacksStage && needed.some((input) => isSecret(kindOf(input))))) {
     throw new Error("they depend on the content of a Secret, which is never read");
   }
-  return {
-    stages: await Promise.all(
-      stages.map(async (stage) => {
-        // A missing kind fails the stage when its turn comes, and the parent's condition then says so.
-        const lenient = { ...stage, members: stage.members.map((members) => ({ ...members, kindRequired: false })) };
-        return { name: stage.name, cleanup: Boolean(stage.cleanup), members: await foreignMembers(pass, lenient) };
-      }),
-    ),
-    stageOfChild: (child) => stageOfChild(pass, stages, child)?.name,
-    needed: needed.map(({ object }) => object),
-    paused: fn.paused?.(view.stored) || undefined,
-  };
+  const unread = stages.find(({ complete }) => !complete);
+  if (unread) throw unread.error;
+  return described;
 }

@@ -1,3 +1,4 @@
+import type { DescribedTeardown } from "../../shared/engine/index.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import {
   describeRef,
@@ -11,7 +12,6 @@ import {
   refTo,
 } from "../../shared/kube/objects.ts";
 import type { Served } from "../../shared/kube/resolve.ts";
-import type { Described } from "./code.ts";
 import type { Unknown } from "./model.ts";
 import { grouped } from "./objects.ts";
 import { isBodiless } from "./reader.ts";
@@ -129,7 +129,7 @@ export class Facts {
   }
 
   /** What the function's own code says of a parent. */
-  code(parent: KubeObject, name: string): Maybe<Described> {
+  code(parent: KubeObject, name: string): Maybe<DescribedTeardown> {
     const what = `the stages that function ${name} gives ${describeRef(refTo(parent))}`;
     return this.#ask({ type: "code", parent, function: name }, what);
   }

@@ -1,5 +1,6 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { REMAINING } from "../../shared/engine/stages.ts";
+import type { DescribedTeardown } from "../../shared/engine/index.ts";
+import { REMAINING } from "../../shared/engine/index.ts";
 import { valueAt } from "../../shared/json.ts";
 import { FIELD_MANAGER } from "../../shared/kube/client.ts";
 import { isDeleting, type KubeObject, kindKey, kindOf, refTo } from "../../shared/kube/objects.ts";
@@ -24,7 +25,6 @@ import {
   type StoredCondition,
   wasOrphaned,
 } from "../../shared/stored/index.ts";
-import type { Described } from "./code.ts";
 import { isKind, known, UNKNOWN } from "./facts.ts";
 import { hasFinalizer, nameOf, settersOf } from "./objects.ts";
 import type { Walk } from "./walk.ts";
@@ -112,7 +112,7 @@ function draftTeardown(walk: Walk, object: KubeObject, fn: FunctionDefinition): 
   return {
     parent,
     marker: { function: fn.name, parent: { ...refTo(parent), uid: parent.metadata.uid } },
-    finalizer: code?.stages.length === 0 ? undefined : fn.finalizer,
+    finalizer: code?.stages.length === 1 ? undefined : fn.finalizer,
     stages: code ? stagesIn(code) : [],
     needed: code?.needed ?? [],
     paused: code?.paused,
@@ -120,12 +120,10 @@ function draftTeardown(walk: Walk, object: KubeObject, fn: FunctionDefinition): 
   };
 }
 
-function stagesIn({ stages }: Described): StageView[] {
-  return stages.map(({ members, ...stage }) => ({
-    ...stage,
-    members: members.map(({ object, deletes }) => ({ object, role: deletes ? "deleted" : "awaited" })),
-    complete: true,
-  }));
+function stagesIn({ stages }: DescribedTeardown): StageView[] {
+  return stages
+    .filter(({ name }) => name !== REMAINING.name)
+    .map((stage) => ({ ...stage, cleanup: stage.work === "cleanup" }));
 }
 
 /** With the inventory gone, the marks still name the function. */
@@ -153,7 +151,7 @@ function readTeardown(
   const children = tied.filter((object) => isChildOf(object, marker));
   const labelOf = (object: KubeObject): string | undefined => object.metadata.labels?.[markKey(marker)] || undefined;
   const stageOf = (child: KubeObject): string | undefined => {
-    if (code) return code.stageOfChild(refTo(child));
+    if (code) return code.placeOf(child)?.stage;
     if (isWitness(refTo(child), marker)) return undefined;
     return labelOf(child) ?? (canOwn(marker.parent, refTo(child)) ? undefined : REMAINING.name);
   };

@@ -1,7 +1,7 @@
 import { derivedName } from "../../shared/definition/derive.ts";
-import { bare, statusOfSource } from "../../shared/engine/index.ts";
+import { statusOfSource } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { type KindRef, kindKey, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { type KindRef, kindKey, kindOf, type ObjectRef, refTo, withoutVersion } from "../../shared/kube/objects.ts";
 import { marksOn } from "../../shared/stored/index.ts";
 import { claimsOn, type KnownFunction } from "./claims.ts";
 import type { Survey } from "./survey.ts";
@@ -34,7 +34,7 @@ export async function derivedKinds(
   survey: Survey,
   functions: readonly KnownFunction[],
 ): Promise<KindRef[]> {
-  const kinds = functions.flatMap(({ derive, resource }) => (derive ? bare(resource) : []));
+  const kinds = functions.flatMap(({ derive, resource }) => (derive ? withoutVersion(resource) : []));
   const sources = await Promise.all(kinds.flatMap((kind) => (survey.within(kind).length > 0 ? client.list(kind) : [])));
   return sources
     .flat()

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { send } from "../../shared/engine/writes.ts";
+import { send } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { hasStatus, KindNotServedError } from "../../shared/kube/errors.ts";
 import { describeRef, type KubeObject, refTo } from "../../shared/kube/objects.ts";

@@ -1,6 +1,5 @@
-import { planUnguard } from "../../shared/engine/marking.ts";
-import { patchBetween } from "../../shared/engine/meaning.ts";
-import type { Write } from "../../shared/engine/writes.ts";
+import type { Write } from "../../shared/engine/index.ts";
+import { patchBetween, planUnguard } from "../../shared/engine/index.ts";
 import type { JsonObject } from "../../shared/json.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey, refTo } from "../../shared/kube/objects.ts";
 import { inventoryOf, isWitness, type Mark, marksOn, recordKey, seal } from "../../shared/stored/index.ts";
@@ -65,7 +64,7 @@ export function planParent({ ref, parent, claims, grips }: Mooring, survey: Surv
 
 export function gripStep({ object, marker, hold, finalizer }: Grip): Step {
   const finalizers = finalizer ? [finalizer] : [];
-  return { object, finalizers, hold, write: (current) => planUnguard(current, marker, WHY) };
+  return { object, finalizers, hold, write: (current) => planUnguard(current, marker, WHY)[0] };
 }
 
 /** To follow the finalizer: without its witness, a parent that still had one would take orphaning for a teardown. */

@@ -1,5 +1,5 @@
 import { kinds } from "../../shared/definition/kinds.ts";
-import type { Write } from "../../shared/engine/writes.ts";
+import type { Write } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { hasStatus } from "../../shared/kube/errors.ts";

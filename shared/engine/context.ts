@@ -1,66 +1,77 @@
-import type { ReadContext, ReadOptions } from "../definition/function.ts";
-import { isAmong, type Kind } from "../definition/kinds.ts";
-import { type KindRef, type KubeObject, kindKey } from "../kube/objects.ts";
-import type { LabelSelector } from "../kube/selector.ts";
-import type { Pass } from "./pass.ts";
+// What the phases of one attempt are given. Planners get the least, so they can neither read nor write.
+import type { FunctionDefinition } from "../definition/function.ts";
+import { type Traits, traitsOf } from "../definition/traits.ts";
+import type { Hints, ReplyData, ReplyType } from "../events/protocol.ts";
+import type { ApiResource } from "../kube/discovery.ts";
+import type { KubeObject, ObjectRef } from "../kube/objects.ts";
+import { type Marker, markerFor } from "../stored/index.ts";
+import { Actor } from "./act.ts";
+import { type View, viewOf } from "./hooks/view.ts";
+import type { Invocation } from "./invocation.ts";
+import type { Reads } from "./reads.ts";
 
-type Role = "owns" | "manages" | "reads";
-
-/** Rights and watches follow from what a function declares, so it may touch nothing else. */
-export function requireDeclared({ fn }: Pass, kind: KindRef, roles: readonly [Role, ...Role[]]): void {
-  const itself = roles.includes("reads") && kind.group === fn.resource.group && kind.kind === fn.resource.kind;
-  if (!itself && !roles.some((role) => isAmong(fn[role], kind))) {
-    throw new Error(`${kindKey(kind)} is not among the kinds that function ${fn.name} declares in "${roles[0]}"`);
-  }
+export interface PlanContext {
+  readonly fn: FunctionDefinition;
+  readonly traits: Traits;
+  /** How the cluster serves the parent's kind. */
+  readonly resource: ApiResource;
+  readonly marker: Marker;
+  readonly hints: Hints;
+  readonly now: Date;
+  /** The parent as it was read. */
+  readonly observed: KubeObject;
+  /** The parent as the function's hooks see it. */
+  readonly view: View;
+  /** The parent with this attempt's writes. */
+  readonly parent: KubeObject;
+  /** Whether `parent` has the function's finalizer. */
+  readonly hasFinalizer: boolean;
+  /** An object that was read, with this attempt's writes. */
+  latest(object: KubeObject): KubeObject;
+  /** The same for several objects, leaving out those that this attempt has seen go. */
+  remaining(objects: KubeObject[]): KubeObject[];
 }
 
-export const READABLE = ["reads", "manages", "owns"] as const;
+export interface ObserveContext extends PlanContext {
+  readonly reads: Reads;
+}
 
-/** `seen` collects every object that the function is given. */
-export function readContext(pass: Pass, seen: KubeObject[] = []): ReadContext {
-  const { observer, runtime } = pass;
-  const within = (kind: KindRef, options: ReadOptions = {}): ReadOptions => {
-    requireDeclared(pass, kind, READABLE);
-    return { ...options, namespace: options.namespace ?? pass.observed.metadata.namespace };
-  };
-  const handOut = <T>(objects: KubeObject[]): T[] => {
-    for (const object of objects) seen.push(object);
-    return structuredClone(objects) as T[];
-  };
+export interface Pass extends ObserveContext {
+  readonly actor: Actor;
+  readonly invocation: Invocation;
+}
+
+/** What a pass concludes. It becomes the reply. */
+export interface Verdict extends Omit<ReplyData, keyof ObjectRef | "writes" | "wakeOn"> {
+  type: ReplyType;
+}
+
+export function createPass(
+  invocation: Invocation,
+  reads: Reads,
+  { fn, resource, observed, hints = {} }: Pick<Pass, "fn" | "resource" | "observed"> & { hints?: Hints },
+): Pass {
+  const actor = new Actor(invocation, reads, observed);
+  invocation.secrets.note(observed);
   return {
-    now: pass.now,
-    settings: pass.fn.configured,
-    serverVersion: () => runtime.reader.version(),
-    log: runtime.log,
-    async read<T>(kind: Kind<T>, name: string, options?: ReadOptions) {
-      const object = await observer.read(kind, name, within(kind, options));
-      return object && handOut<T>([object])[0];
+    fn,
+    traits: traitsOf(fn),
+    resource,
+    marker: markerFor(fn.name, observed),
+    hints,
+    now: new Date(),
+    observed,
+    view: viewOf(fn, observed),
+    get parent() {
+      return actor.latest(observed);
     },
-    async list<T>(kind: Kind<T>, selector?: LabelSelector, options?: ReadOptions) {
-      return handOut<T>(await observer.list(kind, { ...within(kind, options), selector }));
+    get hasFinalizer() {
+      return actor.latest(observed).metadata.finalizers?.includes(fn.finalizer) ?? false;
     },
-    discover: (kind) => runtime.reader.resource(kind),
+    latest: (object) => actor.latest(object),
+    remaining: (objects) => objects.filter((object) => !actor.sawGo(object)).map((object) => actor.latest(object)),
+    reads,
+    actor,
+    invocation,
   };
-}
-
-/** Runs a function's code, and gives up on it after `seconds` even if it ignores the signal. */
-export async function withTimeout<T>(
-  what: string,
-  seconds: number,
-  work: (signal: AbortSignal) => T | Promise<T>,
-): Promise<T> {
-  const controller = new AbortController();
-  let timer: NodeJS.Timeout | undefined;
-  const expiry = new Promise<never>((_resolve, reject) => {
-    timer = setTimeout(() => {
-      const error = new Error(`${what} did not finish within ${seconds} s`);
-      reject(error);
-      controller.abort(error);
-    }, seconds * 1000);
-  });
-  try {
-    return await Promise.race([(async () => work(controller.signal))(), expiry]);
-  } finally {
-    clearTimeout(timer);
-  }
 }

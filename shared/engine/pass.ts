@@ -1,174 +1,145 @@
+// One pass: read the parent, do what its situation calls for, and start again if something changed meanwhile.
 import type { FunctionDefinition } from "../definition/function.ts";
-import { kinds } from "../definition/kinds.ts";
-import type { Hints, ReplyData, ReplyType, WriteRecord } from "../events/protocol.ts";
-import type { JsonObject } from "../json.ts";
-import type { ClusterReader, KubeClient } from "../kube/client.ts";
+import { EventType, type Hints, type ReplyData, type ReplyType, type Wake } from "../events/protocol.ts";
 import type { ApiResource } from "../kube/discovery.ts";
-import { hasStatus } from "../kube/errors.ts";
-import { isDeleting, type KubeObject, type ObjectRef, refTo } from "../kube/objects.ts";
-import type { Logger } from "../log.ts";
-import type { Marker } from "../stored/index.ts";
-import type { Instrument } from "../telemetry/instrument.ts";
-import { patchBetween } from "./meaning.ts";
-import { Observer } from "./observer.ts";
-import type { Secrets } from "./secrets.ts";
-import { predict, recordOf, send, type Write } from "./writes.ts";
+import { hasStatus, isUnavailable, KindNotServedError } from "../kube/errors.ts";
+import { apiVersionOf, isDeleting, type KubeObject, type ObjectRef } from "../kube/objects.ts";
+import { Actor } from "./act.ts";
+import { createPass, type Pass, type Verdict } from "./context.ts";
+import { converge, convergePaused, reportInvalid } from "./converge/index.ts";
+import { reconcileSource } from "./derived/index.ts";
+import { type Invocation, type Runtime, startInvocation } from "./invocation.ts";
+import { problemFrom, StaleError } from "./problem.ts";
+import { protectAfterFailure } from "./protect/index.ts";
+import { Reads } from "./reads.ts";
+import { releaseSkipped, releaseStrays, releaseUncovered, undoLateCreates } from "./release/index.ts";
+import { isCovered, observeSituation } from "./situation.ts";
+import { reportFailure } from "./status/index.ts";
+import { deleteWithNamespace, reportPausedTeardown, tearDown } from "./teardown/index.ts";
 
-export interface Runtime {
-  reader: ClusterReader;
-  /** Without it nothing is written or called, and the result lists what would be. */
-  writer?: KubeClient;
-  log: Logger;
-  instrument?: Pick<Instrument, "pass">;
+export interface PassRequest {
+  namespace?: string;
+  name: string;
+  /** If the object of this name has another uid or is gone, what this uid left behind is released. */
+  uid?: string;
+  hints?: Hints;
 }
 
-/** What a pass concludes. */
-export interface Verdict extends Omit<ReplyData, keyof ObjectRef | "writes" | "wakeOn"> {
+export interface PassResult {
   type: ReplyType;
+  data: ReplyData;
+  /** False when the object, or its kind, does not exist. */
+  found: boolean;
 }
 
-/** What an invocation remembers when a conflict makes it start its pass again. */
-export interface Journal {
-  writes: WriteRecord[];
-  /** Children made since the parent was last seen alive. */
-  created: KubeObject[];
-  /** `UID/STAGE` of each cleanup that has succeeded. */
-  cleanedUp: Set<string>;
-  secrets: Secrets;
-}
+const MAX_ATTEMPTS = 6;
 
-/** Something changed between a read and the write planned from it. The pass starts again. */
-export class StaleError extends Error {
-  override readonly name = "StaleError";
-}
+/** Throws only when the API server is unavailable. Every other failure is a result. */
+export async function runPass(fn: FunctionDefinition, request: PassRequest, runtime: Runtime): Promise<PassResult> {
+  const invocation = startInvocation(runtime, request);
+  const { group, kind, scope } = fn.resource;
+  const apiVersion = apiVersionOf({ group, version: String(fn.versions[0]) });
+  const namespace = scope === "Cluster" ? undefined : request.namespace;
+  const ref: ObjectRef = { apiVersion, kind, namespace, name: request.name };
 
-/** One look at one parent, and the only way from a plan to the cluster. */
-export class Pass {
-  readonly fn: FunctionDefinition;
-  readonly resource: ApiResource;
-  readonly runtime: Runtime;
-  readonly hints: Hints;
-  readonly journal: Journal;
-  readonly observer: Observer;
-  readonly marker: Marker;
-  /** The parent as it was read. */
-  readonly observed: KubeObject;
-  /** When it was asked for, by `performance.now()`. */
-  readonly readAt: number;
-  readonly now = new Date();
-  /** From an object's uid and version to what this pass's write made of it. */
-  readonly #successors = new Map<string, KubeObject>();
-  #confirmedAt = 0;
+  for (let attempt = 1; ; attempt++) {
+    try {
+      const reads = new Reads(invocation);
+      const resource = await servedResource(fn, reads);
+      ref.apiVersion = resource?.apiVersion ?? apiVersion;
+      const observed = resource && (await readParent(ref, reads));
+      ref.uid = observed?.metadata.uid ?? request.uid;
+      const vanished = request.uid !== observed?.metadata.uid && request.uid;
+      // What the watcher saw of a parent that has vanished says nothing about a new one of the same name.
+      const hints = vanished ? { namespaceActive: request.hints?.namespaceActive } : request.hints;
+      const pass = resource && observed && createPass(invocation, reads, { fn, resource, observed, hints });
 
-  constructor(
-    parts: Pick<Pass, "fn" | "resource" | "runtime" | "hints" | "journal" | "observed">,
-    readAt = performance.now(),
-  ) {
-    this.fn = parts.fn;
-    this.resource = parts.resource;
-    this.runtime = parts.runtime;
-    this.hints = parts.hints;
-    this.journal = parts.journal;
-    this.observed = parts.observed;
-    this.readAt = readAt;
-    this.observer = new Observer(parts.runtime.reader, parts.journal.secrets);
-    parts.journal.secrets.note(parts.observed);
-    this.marker = { function: this.fn.name, parent: { ...refTo(this.observed), uid: this.observed.metadata.uid } };
-  }
-
-  /** The parent with this pass's writes. */
-  get parent(): KubeObject {
-    return this.latest(this.observed);
-  }
-
-  get hasFinalizer(): boolean {
-    return this.parent.metadata.finalizers?.includes(this.fn.finalizer) ?? false;
-  }
-
-  /** An object that was read in this pass, with this pass's writes. */
-  latest(object: KubeObject): KubeObject {
-    const next = this.#successors.get(versionKey(object));
-    if (!next) return object;
-    return versionKey(next) === versionKey(object) ? next : this.latest(next);
-  }
-
-  async write(write: Write): Promise<KubeObject | undefined> {
-    const { writer } = this.runtime;
-    const ofParent = write.verb !== "create" && write.object.metadata.uid === this.marker.parent.uid;
-    // A child that was read as missing or changed may be the work of a deletion that began after the parent was read.
-    if (!ofParent && !isDeleting(this.parent) && this.#confirmedAt !== this.observer.requests) await this.confirm();
-    const { secrets } = this.journal;
-    if (write.verb !== "delete")
-      secrets.note("manifest" in write ? write.manifest : { ...write.object, ...write.patch });
-    // The API server quotes what it refuses.
-    const refused = (error: unknown): never => rethrowStale(secrets.censor(error));
-    const after = writer ? await send(writer, write).catch(refused) : predict(write, this.now);
-    const record = recordOf(write, after, secrets);
-    this.journal.writes.push(writer ? record : { ...record, echo: undefined, digest: undefined });
-    if (write.verb === "create") {
-      if (writer && after) this.journal.created.push(after);
-    } else if (after) {
-      this.#successors.set(versionKey(write.object), after);
+      await undoLateCreates(invocation, pass?.actor ?? new Actor(invocation, reads), pass);
+      const verdict = pass ? await handle(pass) : gone(resource);
+      // This comes last, so that a new parent of the same name adopts before the garbage collector is let in.
+      if (vanished) await releaseStrays(fn, { ...ref, uid: vanished }, reads, new Actor(invocation, reads));
+      return { ...reply(invocation, ref, verdict, pass?.reads.wakes), found: Boolean(pass) };
+    } catch (error) {
+      if (isUnavailable(error)) throw invocation.secrets.censor(error);
+      const stale = error instanceof StaleError || hasStatus(error, 404, 409);
+      if (stale && attempt < MAX_ATTEMPTS) continue;
+      return { ...reply(invocation, ref, { type: EventType.reconcileFailed, ...problemFrom(error) }), found: true };
     }
-    if (ofParent && !isDeleting(write.object)) this.#confirmed();
-    return after;
-  }
-
-  /** Brings the parent's finalizer and annotations to this state. Undefined removes an annotation. */
-  async writeMetadata(
-    wanted: { finalizer?: boolean; annotations?: Record<string, string | undefined> },
-    why: string,
-  ): Promise<void> {
-    const { parent, fn } = this;
-    const { annotations = {}, finalizers = [] } = parent.metadata;
-    const metadata: JsonObject = {};
-    const changes = patchBetween(annotations, { ...annotations, ...wanted.annotations }, ["annotations"]);
-    if (changes) metadata.annotations = changes;
-    if (wanted.finalizer === !this.hasFinalizer) {
-      const others = finalizers.filter((name) => name !== fn.finalizer);
-      metadata.finalizers = wanted.finalizer ? [...others, fn.finalizer] : others;
-    }
-    if (Object.keys(metadata).length > 0) await this.write({ verb: "patch", object: parent, patch: { metadata }, why });
-  }
-
-  /** Makes sure that the parent is still alive and its spec still the one that this pass works from. */
-  async confirm(): Promise<void> {
-    if (!this.runtime.writer) return;
-    const { uid, generation } = this.parent.metadata;
-    const live = await this.runtime.reader.get(this.marker.parent, { metadataOnly: true });
-    if (live?.metadata.uid !== uid || isDeleting(live) || live.metadata.generation !== generation) {
-      throw new StaleError("the object changed during the pass");
-    }
-    this.#confirmed();
-  }
-
-  /** The parent's own namespace by default. */
-  async isTerminating(namespace = this.observed.metadata.namespace, { trustHint = true } = {}): Promise<boolean> {
-    if (!namespace) return false;
-    const own = namespace === this.observed.metadata.namespace;
-    if (own && trustHint && this.hints.namespaceActive) return false;
-    const ref = { apiVersion: "v1", kind: kinds.Namespace.kind, name: namespace };
-    if (!own) this.observer.wakeOn(ref);
-    const found = await this.observer.find(ref, { metadataOnly: true }).catch((error: unknown) => {
-      // With rights in one namespace only, the namespace controller's own deletes are all there is to go by.
-      if (!hasStatus(error, 403)) throw error;
-    });
-    return Boolean(found && isDeleting(found));
-  }
-
-  #confirmed(): void {
-    this.#confirmedAt = this.observer.requests;
-    this.journal.created.length = 0;
   }
 }
 
-function versionKey({ metadata }: KubeObject): string {
-  return `${metadata.uid}:${metadata.resourceVersion}`;
+async function handle(pass: Pass): Promise<Verdict> {
+  const verdict = await handleSituation(pass).catch(async (error: unknown) => {
+    const protects = pass.traits.protectsOnFailure && isCovered(pass) && !isDeleting(pass.parent);
+    const lasting = !(error instanceof StaleError) && !isUnavailable(error);
+    const unprotected = protects && lasting ? await protectAfterFailure(pass).catch((cause) => cause) : undefined;
+    return reportFailure(pass, unprotected ?? error);
+  });
+  await pass.actor.confirmCreates();
+  return verdict;
 }
 
-function rethrowStale(error: unknown): never {
-  if (hasStatus(error, 409) || (hasStatus(error, 404) && error.details.kind !== "namespaces")) {
-    throw new StaleError(error.message, { cause: error });
+/** No path leads from a deletion timestamp to `converge`, which is the only place where children are made. */
+async function handleSituation(pass: Pass): Promise<Verdict> {
+  const situation = await observeSituation(pass);
+  switch (situation.is) {
+    case "source":
+      return reconcileSource(pass);
+    case "not-covered":
+      return releaseUncovered(pass);
+    case "skipped":
+      return releaseSkipped(pass, situation.unsupported);
+    case "deleting":
+      return tearDown(pass);
+    case "deleting-paused":
+      return reportPausedTeardown(pass, situation.paused);
+    case "namespace-terminating":
+      return deleteWithNamespace(pass);
+    case "invalid":
+      return reportInvalid(pass, situation);
+    case "paused":
+      return convergePaused(pass, situation.paused);
+    case "live":
+      return converge(pass, situation.warnings);
   }
-  throw error;
+}
+
+function gone(resource: ApiResource | undefined): Verdict {
+  return resource
+    ? { type: EventType.reconcileCompleted, reason: "NotFound", message: "the object does not exist" }
+    : { type: EventType.reconcileCompleted, reason: "KindNotServed", message: "the cluster does not serve its kind" };
+}
+
+async function servedResource(fn: FunctionDefinition, reads: Reads): Promise<ApiResource | undefined> {
+  const { group, kind } = fn.resource;
+  for (const version of fn.versions) {
+    const served = await reads.cluster.resource({ group, version, kind });
+    if (served) return served;
+  }
+  // The objects may live on in a version that the function does not know, so they must not be taken for gone.
+  if (await reads.cluster.resource({ group, kind })) {
+    throw new KindNotServedError({ group, kind, version: fn.versions.join(" or ") });
+  }
+  await reads.confirmNotServed();
+  return undefined;
+}
+
+function readParent(ref: ObjectRef, reads: Reads): Promise<KubeObject | undefined> {
+  return reads.cluster.get(ref).catch((error: unknown) => {
+    // Discovery has just forgotten this version, and the next attempt asks it again.
+    throw error instanceof KindNotServedError ? new StaleError(error.message) : error;
+  });
+}
+
+function reply(
+  { secrets, writes }: Invocation,
+  ref: ObjectRef,
+  { type, ...verdict }: Verdict,
+  wakeOn?: Wake[],
+): Omit<PassResult, "found"> {
+  const reason = secrets.scrub(verdict.reason);
+  const message = secrets.scrub(verdict.message, true);
+  // The description of a call is the function's own text, so it too may quote a Secret.
+  const scrubbed = writes.map((write) => (write.verb === "call" ? secrets.scrub(write, true) : write));
+  return { type, data: { ...ref, ...verdict, reason, message, wakeOn, writes: scrubbed } };
 }

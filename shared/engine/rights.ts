@@ -1,78 +1,71 @@
+// What the engine asks of the API server on one function's behalf. `unmoor manifests` grants this, and the source of a
+// derived function checks it.
+import { pluralOf } from "../crd/generate.ts";
 import type { FunctionDefinition } from "../definition/function.ts";
-import { kinds } from "../definition/kinds.ts";
-import type { ClusterReader, KubeClient } from "../kube/client.ts";
-import type { ApiResource } from "../kube/discovery.ts";
-import { type KindRef, kindKey } from "../kube/objects.ts";
+import { isAmong, type Kind, kinds } from "../definition/kinds.ts";
+import { traitsOf } from "../definition/traits.ts";
 
 export interface Right {
+  kind: Kind;
+  verbs: string[];
+  subresource?: "status" | "finalizers";
+  /** Limits it to one object. */
+  name?: string;
+  /** The engine does without it, or may turn out not to need it. */
+  optional?: boolean;
+}
+
+/** One verb on one resource, as an access review takes it. */
+export interface Permission {
   verb: string;
   group: string;
   resource: string;
   subresource?: string;
 }
 
-export interface Requirements {
-  rights: Right[];
-  unknownKinds: string[];
-  /** Member kinds that are namespaced where the target has no namespace, or the other way round. */
-  outOfScope: string[];
+const READ = ["get", "list"];
+
+/** `served` is what is known of the parent's kind. The engine never uses `update` or `watch` on an object. */
+export function rightsOf(fn: FunctionDefinition, served: { namespaced?: boolean; plural?: string }): Right[] {
+  const { writesStatus, definesFunctions, coverage, inputKinds } = traitsOf(fn);
+  const { namespaced, plural = pluralOf(fn.resource) } = served;
+  const parent = { group: fn.resource.group, kind: fn.resource.kind, plural: fn.resource.plural };
+  const statusOf = (kind: Kind): Right[] => (writesStatus ? [{ kind, verbs: ["patch"], subresource: "status" }] : []);
+  const crd = { kind: kinds.CustomResourceDefinition, verbs: ["get"], name: `${plural}.${parent.group}` };
+  const mayHaveDependents = fn.owns.length > 0 || Boolean(fn.teardown);
+  const witnesses = [...(namespaced === false ? [] : [kinds.ConfigMap]), ...(namespaced ? [] : [kinds.ClusterRole])];
+  const witnessVerbs = fn.teardown ? ["get", "create", "patch", "delete"] : ["get"];
+  // It deletes its own object in a terminating namespace, or when the author's `reconcile` asks for that.
+  const deletesParent = namespaced !== false || !(coverage || definesFunctions);
+
+  return [
+    { kind: parent, verbs: [...READ, "patch", ...(deletesParent ? ["delete"] : [])] },
+    // The status schema is read from the CRD. A kind without one has its conditions in an annotation.
+    ...(writesStatus && parent.group.includes(".") ? [...statusOf(parent), crd] : []),
+    // OwnerReferencesPermissionEnforcement asks this of whoever sets blockOwnerDeletion.
+    ...(mayHaveDependents ? [{ kind: parent, verbs: ["update"], subresource: "finalizers" as const }] : []),
+    ...fn.owns.map((kind) => ({ kind, verbs: verbsOnChildren(fn, kind) })),
+    // Changing an object's owner references takes `delete` too.
+    ...fn.manages.flatMap((kind) => [{ kind, verbs: [...READ, "patch", "delete"] }, ...statusOf(kind)]),
+    // A needed input gets a finalizer.
+    ...fn.reads.map((kind) => ({ kind, verbs: isAmong(inputKinds, kind) ? [...READ, "patch"] : READ })),
+    ...(mayHaveDependents
+      ? witnesses.map((kind) => ({ kind, verbs: witnessVerbs, optional: witnesses.length > 1 }))
+      : []),
+    { kind: kinds.Namespace, verbs: ["get"], optional: true },
+    { kind: { group: "", kind: "Event" }, verbs: ["create"], optional: true },
+  ];
 }
 
-const REVIEWS_AT_ONCE = 8;
-
-/** What a derived function asks of the cluster. */
-export async function requirementsOf(fn: FunctionDefinition, reader: ClusterReader): Promise<Requirements> {
-  const rights = new Map<string, Right>();
-  const unknownKinds = new Set<string>();
-  const outOfScope = new Set<string>();
-  const require = async (kind: KindRef, verbs: string[], subresource?: string): Promise<ApiResource[]> => {
-    const found = kind.kind === "*" ? await reader.kindsIn(kind.group) : [await reader.resource(kind)];
-    const served = found.filter((resource) => resource !== undefined);
-    if (served.length === 0) unknownKinds.add(`${kindKey(kind)}${kind.version ? ` (${kind.version})` : ""}`);
-    for (const { group, plural } of served) {
-      for (const right of verbs.map((verb) => ({ verb, group, resource: plural, subresource }))) {
-        rights.set(describeRight(right), right);
-      }
-    }
-    return served;
-  };
-
-  const kind = { group: fn.resource.group, version: fn.versions[0] || undefined, kind: fn.resource.kind };
-  const [target] = await require(kind, ["get", "list", "patch"]);
-  if (target) {
-    // It deletes its own object in a terminating namespace, and the witness blocks its owner's deletion.
-    if (target.namespaced) await require(kind, ["delete"]);
-    await require(kind, ["update"], "finalizers");
-    await require(target.namespaced ? kinds.ConfigMap : kinds.ClusterRole, ["get", "create", "patch", "delete"]);
-  }
-  const inNamespace = target?.namespaced || kindKey(kind) === kindKey(kinds.Namespace);
-  for (const member of [...fn.manages, ...fn.reads]) {
-    const writes = fn.manages.includes(member) ? ["patch", "delete"] : fn.derived?.keeps?.includes(member) && ["patch"];
-    const [served] = await require(member, ["get", "list", ...(writes || [])]);
-    if (target && served && member.kind !== "*" && served.namespaced !== inNamespace) outOfScope.add(kindKey(member));
-  }
-  return { rights: [...rights.values()], unknownKinds: [...unknownKinds], outOfScope: [...outOfScope] };
+/** An apply that creates takes both `patch` and `create`. */
+function verbsOnChildren(fn: FunctionDefinition, { group, kind }: Kind): string[] {
+  const verbs = [...READ, "patch", "delete"];
+  const grantsRights = group === kinds.Role.group ? fn.grantsRights?.(fn.configured) : undefined;
+  if (grantsRights === false) return verbs;
+  return [...verbs, "create", ...(grantsRights && !kind.endsWith("Binding") ? ["escalate", "bind"] : [])];
 }
 
 /** `delete deployments.apps`, as `kubectl auth can-i` takes it. */
-export function describeRight({ verb, group, resource, subresource }: Right): string {
+export function describePermission({ verb, group, resource, subresource }: Permission): string {
   return `${verb} ${resource}${group && `.${group}`}${subresource ? ` --subresource=${subresource}` : ""}`;
-}
-
-/** Those of `rights` that the client lacks in all namespaces. Each question is a POST, though it stores nothing. */
-export async function missingAmong(rights: Right[], client: KubeClient): Promise<string[]> {
-  const ask = async (right: Right): Promise<string[]> => {
-    const review = {
-      apiVersion: "authorization.k8s.io/v1",
-      kind: "SelfSubjectAccessReview",
-      spec: { resourceAttributes: right },
-    };
-    const { status } = await client.create<{ status?: { allowed?: boolean } }>(review);
-    return status?.allowed ? [] : [describeRight(right)];
-  };
-  const missing: string[] = [];
-  for (let start = 0; start < rights.length; start += REVIEWS_AT_ONCE) {
-    missing.push(...(await Promise.all(rights.slice(start, start + REVIEWS_AT_ONCE).map(ask))).flat());
-  }
-  return missing;
 }

@@ -80,6 +80,10 @@ export function kindKey({ group, kind }: KindRef): string {
   return group ? `${kind}.${group}` : kind;
 }
 
+export function withoutVersion({ group, kind }: Pick<KindRef, "group" | "kind">): KindRef {
+  return { group, kind };
+}
+
 export function refTo({ apiVersion, kind, metadata }: KubeObject | Manifest): ObjectRef {
   const { namespace, name, uid } = metadata as Partial<ObjectMeta> & { name: string };
   return { apiVersion, kind, ...(namespace ? { namespace } : {}), name, ...(uid ? { uid } : {}) };

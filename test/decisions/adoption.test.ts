@@ -230,7 +230,6 @@ table([
       passed({ fn: shop() }),
     ],
     steps: `
-      create ConfigMap witness fails with 409
       patch ConfigMap witness (adopt): -controller corner-1; +controller corner-2; -mark shop.corner-1;
         mark shop.corner-2=[child]
       update ConfigMap witness (adopted)

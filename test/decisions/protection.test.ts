@@ -397,7 +397,6 @@ table([
     fn: shop({ teardown: () => [deregister] }),
     given: [added(configMap("corner-unmoor-66e607", {}))],
     steps: `
-      create ConfigMap witness fails with 409
       status Shop corner (report): Ready=False/ReconcileError
       event Warning ReconcileError on Shop corner`,
     reply: "reconcile.failed, ReconcileError",

@@ -2,70 +2,66 @@ import { afterAll, beforeAll, describe, inject, test, vi } from "vitest";
 import { check } from "../../infra/check/check.ts";
 import { subjectOf } from "../../infra/check/sample.ts";
 import { type Sandbox, startSandbox } from "../../infra/check/sandbox.ts";
+import * as child from "../../shared/engine/converge/plan-child.ts";
+import { planRecords } from "../../shared/engine/plan-common.ts";
+import * as guards from "../../shared/engine/protect/plan-guards.ts";
+import * as inventory from "../../shared/engine/protect/plan-inventory.ts";
+import * as status from "../../shared/engine/status/plan.ts";
+import * as model from "../../shared/engine/teardown/model.ts";
+import * as teardown from "../../shared/engine/teardown/plan.ts";
+import * as witness from "../../shared/stored/witness.ts";
 import { broken, MANIFESTS, parcel } from "../fixtures/check/functions.ts";
 import { runCli } from "../support/process.ts";
 
-// A safeguard is taken out for the function that is named after it, so that all can run at once.
-vi.mock("../../shared/engine/wanted.ts", async (original) => {
-  const real = await original();
-  const resolveChildren = async (pass, ...rest) => {
-    const { wanted, problems } = await real.resolveChildren(pass, ...rest);
-    return {
-      problems,
-      wanted: wanted.map((child) => (pass.fn.name === "no-holds" ? { ...child, hold: undefined } : child)),
-    };
-  };
-  return { ...real, resolveChildren };
-});
-vi.mock("../../shared/engine/lifecycle.ts", async (original) => {
-  const real = await original();
-  const decide = async (pass) => {
-    const { fn, parent, runtime } = pass;
-    if (fn.name === "no-deletion-test" && parent.metadata.deletionTimestamp) {
-      const metadata = { namespace: parent.metadata.namespace, name: "front" };
-      await runtime.writer.apply({ apiVersion: "v1", kind: "ConfigMap", metadata });
-    }
-    return real.decide(pass);
-  };
-  return { ...real, decide };
-});
-vi.mock("../../shared/engine/release.ts", async (original) => {
-  const real = await original();
-  return {
-    ...real,
-    // A delete that was accepted passes for one that has finished.
-    readEntries: async (pass, entries) =>
-      (await real.readEntries(pass, entries)).filter(
-        ({ metadata }) => pass.fn.name !== "no-waiting" || !metadata.deletionTimestamp,
-      ),
-    isOrphanDeletion: (pass, children) => pass.fn.name !== "no-orphan-test" && real.isOrphanDeletion(pass, children),
-  };
-});
-vi.mock("../../shared/engine/guards.ts", async (original) => {
-  const real = await original();
-  return {
-    ...real,
-    findGuards: async (pass, plan) => (pass.fn.name === "no-guards" ? [] : real.findGuards(pass, plan)),
-  };
-});
-vi.mock("../../shared/engine/waiting.ts", async (original) => {
-  const real = await original();
-  const describeWait = (pass, ...rest) => ({
-    ...real.describeWait(pass, ...rest),
-    ...(pass.fn.name === "no-explaining" && { report: {} }),
-  });
-  return { ...real, describeWait };
-});
-vi.mock("../../shared/engine/stages.ts", async (original) => {
-  const real = await original();
-  return { ...real, hasStandingWork: (stages) => stages[0]?.name === "always-busy" || real.hasStandingWork(stages) };
-});
-vi.mock("../../shared/engine/plan-child.ts", async (original) => {
-  const real = await original();
-  const planChild = (wanted, live, at) =>
-    real.planChild(at.marker.function === "no-ownership-test" ? { ...wanted, adopt: () => true } : wanted, live, at);
-  return { ...real, planChild };
-});
+/**
+ * Each mutant wraps one planner, and is given the real one and its arguments. It acts only for the function that is
+ * named after it, so that all can run at once.
+ */
+const MUTANTS = [
+  ["no-holds", child, "planChild", (real, at, wanted, ...rest) => real(at, { ...wanted, hold: undefined }, ...rest)],
+  [
+    "no-ownership-test",
+    child,
+    "planChild",
+    (real, at, wanted, ...rest) => real(at, { ...wanted, adopt: () => true }, ...rest),
+  ],
+  ["no-guards", guards, "planGuard", () => []],
+  ["no-work-test", inventory, "planInventory", (_real, at) => planRecords(at, { finalizer: true }, "mutant")],
+  [
+    "no-explaining",
+    status,
+    "planStatus",
+    (real, at, schema, findings) => real(at, schema, { ...findings, deleting: undefined }),
+  ],
+  ["no-orphan-test", witness, "isOrphanDeletion", () => false],
+  // A delete that was accepted passes for one that has finished.
+  [
+    "no-waiting",
+    model,
+    "teardownOf",
+    (real, parts) => real({ ...parts, related: parts.related.filter(({ metadata }) => !metadata.deletionTimestamp) }),
+  ],
+  [
+    "no-deletion-test",
+    teardown,
+    "planProgress",
+    (real, at, progress) => {
+      const manifest = {
+        apiVersion: "v1",
+        kind: "ConfigMap",
+        metadata: { namespace: at.marker.parent.namespace, name: "front" },
+      };
+      return [...real(at, progress), { verb: "create", manifest, manager: "mutant", why: "mutant" }];
+    },
+  ],
+];
+
+for (const [name, module, planner, mutant] of MUTANTS) {
+  const real = vi.isMockFunction(module[planner]) ? module[planner].getMockImplementation() : module[planner];
+  vi.spyOn(module, planner).mockImplementation((first, ...rest) =>
+    (first.marker ?? first).function === name ? mutant(real, first, ...rest) : real(first, ...rest),
+  );
+}
 
 vi.setConfig({ testTimeout: 300_000, maxConcurrency: 20 });
 

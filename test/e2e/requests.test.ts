@@ -31,48 +31,49 @@ async function setUp(behaviour = twoStages) {
 }
 
 describe("a follow-up", () => {
-  /** The clock stands still, so that no test depends on how soon the follow-up comes. */
+  /** The follow-up has the hints that were true when the first stage ended, however much has changed since. */
   async function afterFirstStage() {
-    const clock = vi.spyOn(performance, "now").mockReturnValue(0);
-    onTestFinished(() => clock.mockRestore());
     const { app, send } = await setUp();
     await app.create();
     const created = await send({ marked: 0 });
+    const worker = await cluster.get(app.object("ConfigMap", "a"));
     await cluster.delete(app.ref());
     const first = await send({ marked: 3 });
-    const followUp = (resourceVersion) => send({ marked: 1, resourceVersion }, EventType.stageCompleted);
     const { resourceVersion } = (await cluster.get(app.ref())).metadata;
-    return { app, clock, followUp, resourceVersion, before: [...created.requests, ...first.requests] };
+    const followUp = () => send({ marked: 1, resourceVersion }, EventType.stageCompleted);
+    return { app, worker, followUp, before: [...created.requests, ...first.requests] };
   }
 
-  test("that comes at once reads nothing, so that a whole life takes nine writes and two reads", async () => {
-    const { app, followUp, resourceVersion, before } = await afterFirstStage();
-    expect([...before, ...(await followUp(resourceVersion)).requests]).toEqual([
-      ...["get apps", "patch apps", "create configmaps", "create configmaps", "create configmaps", "patch apps"],
-      ...["get apps", "delete configmaps", "delete configmaps"],
+  test("ends a life that has taken nine writes", async () => {
+    const { app, followUp, before } = await afterFirstStage();
+    expect([...before, ...(await followUp()).requests].filter((request) => !request.startsWith("get"))).toEqual([
+      ...["patch apps", "patch configmaps", "patch configmaps", "patch configmaps", "patch apps"],
+      ...["delete configmaps", "delete configmaps"],
       ...["delete configmaps", "patch apps"],
     ]);
     expect(await cluster.get(app.ref())).toBeUndefined();
   });
 
-  test.for(["names the new version", "names none", "comes late with the old version"])(
-    "G7: that %s sees that the object was paused meanwhile",
-    async (how) => {
-      const { app, clock, followUp, resourceVersion } = await afterFirstStage();
-      const paused = await cluster.plane.client.patch(app.ref(), { metadata: { annotations: { paused: "yes" } } });
-      const late = how.includes("late");
-      if (late) clock.mockReturnValue(251);
-      const version = late ? resourceVersion : how.includes("new") ? paused.metadata.resourceVersion : undefined;
-      expect((await followUp(version)).reply.data.reason).toBe("Paused");
-      expect(await cluster.get(app.object("ConfigMap", "control"))).toBeDefined();
-    },
-  );
+  test("G3: that comes after a child of the first stage was put back deletes nothing of the second", async () => {
+    const { app, worker, followUp } = await afterFirstStage();
+    const { uid: _uid, resourceVersion: _version, managedFields: _fields, ...metadata } = worker.metadata;
+    await cluster.create({ ...worker, metadata: { ...metadata, finalizers: ["test.unmoor.dev/draining"] } });
+    expect((await followUp()).reply).toMatchObject({ type: EventType.teardownWaiting, data: { stage: "workers" } });
+    expect(await cluster.get(app.object("ConfigMap", "control"))).toBeDefined();
+  });
 
-  test("G6: that reads nothing still deletes nothing that was orphaned meanwhile", async () => {
-    const { app, followUp, resourceVersion } = await afterFirstStage();
+  test("G7: sees that the object was paused meanwhile", async () => {
+    const { app, followUp } = await afterFirstStage();
+    await cluster.plane.client.patch(app.ref(), { metadata: { annotations: { paused: "yes" } } });
+    expect((await followUp()).reply.data.reason).toBe("Paused");
+    expect(await cluster.get(app.object("ConfigMap", "control"))).toBeDefined();
+  });
+
+  test("G6: deletes nothing that was orphaned meanwhile", async () => {
+    const { app, followUp } = await afterFirstStage();
     await cluster.delete(app.ref(), "Orphan");
     await cluster.waitFor(app.object("ConfigMap", "control"), ({ metadata }) => !metadata.ownerReferences?.length);
-    expect((await followUp(resourceVersion)).reply.data.reason).toBe("Orphaned");
+    expect((await followUp()).reply.data.reason).toBe("Orphaned");
     expect(await cluster.get(app.object("ConfigMap", "control"))).toBeDefined();
   });
 });
@@ -98,7 +99,7 @@ describe("an object without an inventory", () => {
   });
 });
 
-describe("a ConfigMap that was made by POST", () => {
+describe("a ConfigMap that version 0.1.0 made by POST", () => {
   const CHILD = "patch configmaps/child 200";
 
   async function made() {
@@ -116,15 +117,21 @@ describe("a ConfigMap that was made by POST", () => {
       return written;
     };
     const edit = (patch, fieldManager = "person") => cluster.plane.client.patch(ref, patch, { fieldManager });
+    // This is the request by which that version made it.
+    const { client } = cluster.unmoor;
+    vi.spyOn(client, "apply").mockImplementationOnce(
+      ({ metadata: { resourceVersion: _, ...metadata }, ...body }, options) =>
+        client.create({ ...body, metadata }, options),
+    );
     expect(await become({ data: { a: "1", b: "1", empty: "" } })).toEqual(["create configmaps/child 201"]);
     return { app, become, edit, childWrites, live: () => cluster.get(ref) };
   }
 
-  test("takes one write for each change, until one of its first keys goes", async () => {
+  test("has its fields handed over before its first change, and then loses whichever are dropped", async () => {
     const { become, live } = await made();
-    expect(await become({ data: { a: "2", b: "1", c: "1", empty: "" } })).toEqual([CHILD]);
+    expect(await become({ data: { a: "2", b: "1", c: "1", empty: "" } })).toEqual([CHILD, CHILD]);
     expect(await become({ data: { a: "3", b: "1", empty: "" } })).toEqual([CHILD]);
-    expect(await become({ data: { a: "3" } })).toEqual([CHILD, CHILD]);
+    expect(await become({ data: { a: "3" } })).toEqual([CHILD]);
     expect((await live()).data).toEqual({ a: "3" });
     expect(await become({ data: { b: "2" } })).toEqual([CHILD]);
     expect((await live()).data).toEqual({ b: "2" });
@@ -167,12 +174,14 @@ describe("a ConfigMap that was made by POST", () => {
     expect(await live()).toMatchObject({ metadata: { uid, ownerReferences: [{ kind: "App" }] } });
     expect((await live()).data).toEqual({ a: "2" });
   });
+});
 
+describe("a new ConfigMap", () => {
   test("is refused if it has a field that ConfigMaps lack", async () => {
     const { app } = await setUp({ reconcile: () => ({ children: [{ ...configMap("child", { a: "1" }), date: {} }] }) });
     await app.create();
     const { reason, message } = (await app.pass()).data;
-    expect(`${reason}: ${message}`).toMatch(/^ChildRefused: .*unknown field "date"/);
+    expect(`${reason}: ${message}`).toMatch(/^ChildRefused: .*\.date: field not declared/);
     expect(await cluster.get(app.object("ConfigMap", "child"))).toBeUndefined();
   });
 });

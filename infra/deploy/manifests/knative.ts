@@ -1,4 +1,5 @@
 import { derivedName } from "../../../shared/definition/derive.ts";
+import { traitsOf } from "../../../shared/definition/traits.ts";
 import { EventType, REPLY_TYPES } from "../../../shared/events/protocol.ts";
 import type { JsonObject } from "../../../shared/json.ts";
 import type { Manifest } from "../../../shared/kube/objects.ts";
@@ -61,7 +62,7 @@ function functionParts(plan: DeploymentPlan, deployed: DeployedFunction): Manife
   const serving = objectOf(plan, SERVICE, { part }, { spec: { template } });
   serving.metadata.labels = { ...labelsOf(part), "networking.knative.dev/visibility": "cluster-local" };
   const byName = { exact: { function: part } };
-  const isAddressed = deployed.fn.derive
+  const isAddressed = traitsOf(deployed.fn).definesFunctions
     ? { any: [byName, { prefix: { function: derivedName(deployed.fn, "") } }] }
     : byName;
   const isWork = { any: [{ exact: STAMP }, { exact: { type: EventType.reconcileRequested } }] };

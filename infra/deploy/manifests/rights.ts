@@ -1,15 +1,12 @@
 import { hasAdmissionHook } from "../../../shared/admission/index.ts";
 import type { FunctionDefinition } from "../../../shared/definition/function.ts";
-import { isAmong, type Kind, kinds } from "../../../shared/definition/kinds.ts";
+import { type Kind, kinds } from "../../../shared/definition/kinds.ts";
+import { type Right, rightsOf } from "../../../shared/engine/index.ts";
 import { kindOf } from "../../../shared/kube/objects.ts";
 import { holdPolicy } from "../hold-policy.ts";
 import { webhookRef } from "../webhook.ts";
 import type { Namer } from "./plurals.ts";
 import type { Grant } from "./rules.ts";
-
-const READ = ["get", "list"];
-const EVENT: Kind = { group: "", kind: "Event" };
-const RBAC = kinds.Role.group;
 
 export const TOKEN_REVIEWS: Grant = { group: "authentication.k8s.io", resource: "tokenreviews", verbs: ["create"] };
 export const ACCESS_REVIEWS: Grant = {
@@ -18,53 +15,16 @@ export const ACCESS_REVIEWS: Grant = {
   verbs: ["create"],
 };
 
-/** What the engine asks of the API server on one function's behalf. It never uses `update` or `watch` on an object. */
-export function functionGrants(fn: FunctionDefinition, name: Namer): Grant[] {
-  const on = (kind: Kind, verbs: string[], subresource?: string): Grant => ({
-    group: kind.group,
-    resource: [name(kind).plural, subresource].filter(Boolean).join("/"),
-    verbs,
-  });
-  const statusOf = (kind: Kind): Grant[] =>
-    name(kind).hasStatus && !fn.derived ? [on(kind, ["patch"], "status")] : [];
-  const parent = parentOf(fn);
-  const { plural, namespaced } = name(parent);
-  const grantsRights = fn.grantsRights?.(fn.configured);
-  const roles = fn.owns.filter(({ group, kind }) => group === RBAC && !kind.endsWith("Binding"));
-  const witnesses = [namespaced !== false && kinds.ConfigMap, !namespaced && kinds.ClusterRole];
-
-  const { derived } = fn;
-  const deletesOwn = namespaced !== false || !(derived || fn.derive);
-  const isKept = (kind: Kind): boolean => (derived ? isAmong(derived.keeps ?? [], kind) : Boolean(fn.needs));
-
-  return [
-    // It deletes its own object in a terminating namespace, or when the function asks for that.
-    on(parent, [...READ, "patch", ...(deletesOwn ? ["delete"] : [])]),
-    // The status schema is read from the CRD. A kind without one has its conditions in an annotation.
-    ...(parent.group.includes(".") && !derived
-      ? [...statusOf(parent), { ...on(kinds.CustomResourceDefinition, ["get"]), name: `${plural}.${parent.group}` }]
-      : []),
-    // OwnerReferencesPermissionEnforcement asks this of whoever sets blockOwnerDeletion.
-    ...(fn.owns.length > 0 || fn.teardown ? [on(parent, ["update"], "finalizers")] : []),
-    // An apply that creates takes both `patch` and `create`.
-    ...fn.owns.map((kind) => {
-      const creates = kind.group !== RBAC || grantsRights !== false;
-      return on(kind, [...READ, ...(creates ? ["create"] : []), "patch", "delete"]);
-    }),
-    ...(grantsRights ? roles.map((kind) => on(kind, ["escalate", "bind"])) : []),
-    // Changing an object's owner references takes `delete` too.
-    ...fn.manages.flatMap((kind) => [on(kind, [...READ, "patch", "delete"]), ...statusOf(kind)]),
-    // A needed input gets a finalizer.
-    ...fn.reads.map((kind) => on(kind, isKept(kind) ? [...READ, "patch"] : READ)),
-    ...witnesses.flatMap((kind) => {
-      if (!kind || !(fn.teardown || fn.owns.length > 0)) return [];
-      return on(kind, fn.teardown ? ["get", "create", "patch", "delete"] : ["get"]);
-    }),
-    on(kinds.Namespace, ["get"]),
-    on(EVENT, ["create"]),
-    // `serve` looks whether a webhook of its own is registered.
-    ...(hasAdmissionHook(fn) ? [{ ...on(kindOf(webhookRef(fn)), ["get"]), name: webhookRef(fn).name }] : []),
-  ];
+/** The engine's rights for one function, and the one that `serve` needs to look whether its webhook is registered. */
+export function functionGrants(fn: FunctionDefinition, nameOf: Namer): Grant[] {
+  const webhook = { kind: kindOf(webhookRef(fn)), verbs: ["get"], name: webhookRef(fn).name };
+  const rights: Right[] = [...rightsOf(fn, nameOf(parentOf(fn))), ...(hasAdmissionHook(fn) ? [webhook] : [])];
+  return rights
+    .filter(({ kind, subresource }) => subresource !== "status" || nameOf(kind).hasStatus)
+    .map(({ kind, verbs, subresource, name }) => {
+      const resource = [nameOf(kind).plural, subresource].filter(Boolean).join("/");
+      return { group: kind.group, resource, verbs, name };
+    });
 }
 
 /** It asks for metadata alone, but RBAC cannot say so. The hold policy is looked up to warn when it is missing. */

@@ -1,0 +1,90 @@
+import type { Child } from "../../definition/outcome.ts";
+import type { Stage } from "../../definition/stages.ts";
+import { isRecord } from "../../json.ts";
+import type { ApiResource } from "../../kube/discovery.ts";
+import { KindNotServedError } from "../../kube/errors.ts";
+import { describeRef, type KubeObject, kindOf, type Manifest, objectKey, refTo } from "../../kube/objects.ts";
+import { isPathSegment } from "../../kube/paths.ts";
+import { canOwn, entryFor, isUnmoorKey, withoutKeys } from "../../stored/index.ts";
+import type { ObserveContext } from "../context.ts";
+import { requireDeclared } from "../hooks/declared.ts";
+import { type Problem, problemFrom } from "../problem.ts";
+import { mayHoldIn } from "../protect/observe.ts";
+import type { KnownObjects } from "../protect/observe-inventory.ts";
+import { placeOf } from "../teardown/model.ts";
+import type { WantedChild } from "./plan-child.ts";
+
+/** Checks the children that a function asked for, and completes them. A kind that is not served holds up no other. */
+export async function observeWanted(
+  context: ObserveContext,
+  stages: Stage[],
+  asked: (Manifest | Child)[],
+): Promise<{ wanted: WantedChild[]; unserved: Problem[] }> {
+  const { fn, reads, marker } = context;
+  const wanted = new Map<string, WantedChild>();
+  const unserved: Problem[] = [];
+  for (const child of asked.map(asChild)) {
+    const kind = kindOf(child.manifest);
+    requireDeclared(fn, kind, "create");
+    const resource = await reads.cluster.resource(kind);
+    if (!resource) {
+      unserved.push(problemFrom(new KindNotServedError(kind)));
+      continue;
+    }
+    const manifest = wireForm(child.manifest, resource, marker.parent.namespace);
+    const ref = refTo(manifest);
+    if (wanted.has(objectKey(ref))) throw new Error(`${describeRef(ref)} is listed twice among the children`);
+    const stage = placeOf(ref, marker, stages)?.stage;
+    // The first stage waits for nothing, and no cascade from the parent reaches a child that it cannot own.
+    const holdable = stages.findIndex(({ name }) => name === stage) > 0 && canOwn(marker.parent, ref);
+    const hold = holdable && (await mayHoldIn(context, ref.namespace)) ? resource.plural : undefined;
+    wanted.set(objectKey(ref), { ...child, manifest, stage, hold });
+  }
+  return { wanted: [...wanted.values()], unserved };
+}
+
+/** Reads the children that may exist. A new one is not read, since creating it fails harmlessly if its name is taken. */
+export function observeChildren(
+  { reads }: ObserveContext,
+  known: KnownObjects,
+  wanted: WantedChild[] = [],
+  inherited: KubeObject[] = [],
+): Promise<KubeObject[]> {
+  const listed = [...known.children, ...inherited.map(entryFor)];
+  const keys = new Set(listed.map(objectKey));
+  const mayExist = wanted.filter(
+    ({ manifest, adopt, shared }) => keys.has(objectKey(refTo(manifest))) || known.rebuilt || adopt || shared,
+  );
+  // The wanted ones come last, so that each is read in its manifest's version.
+  return reads.findAll([...listed, ...mayExist.map(({ manifest }) => refTo(manifest))]);
+}
+
+function asChild(item: Manifest | Child, index: number): Child {
+  const child = (isRecord(item) && !("kind" in item) && "manifest" in item ? item : { manifest: item }) as Child;
+  const { apiVersion, kind, metadata } = child.manifest ?? {};
+  if (!apiVersion || !kind || typeof metadata?.name !== "string" || !isPathSegment(metadata.name)) {
+    throw new Error(`children[${index}] needs an apiVersion, a kind and a valid metadata.name`);
+  }
+  return child;
+}
+
+/** Plain JSON, without what the server or the engine owns, and spelt as the server will store it. */
+function wireForm(given: Manifest, resource: ApiResource, parentNamespace: string | undefined): Manifest {
+  const { status: _, metadata, ...body } = given;
+  const namespace = resource.namespaced ? (metadata.namespace ?? parentNamespace) : undefined;
+  const name = describeRef({ kind: given.kind, name: metadata.name });
+  if (resource.namespaced && !namespace) throw new Error(`${name} needs a namespace, as its parent has none`);
+  const owned = ["ownerReferences", "finalizers"].find((field) => field in metadata);
+  if (owned) throw new Error(`${name} sets metadata.${owned}, which the engine manages`);
+  if (given.apiVersion === "v1" && given.kind === "Secret" && isRecord(body.stringData)) {
+    // The server moves stringData into data, where an apply could neither notice nor remove it.
+    const encoded = Object.entries(body.stringData)
+      .filter(([, text]) => text !== undefined)
+      .map(([key, text]) => [key, Buffer.from(String(text)).toString("base64")]);
+    body.data = { ...(body.data as object), ...Object.fromEntries(encoded) };
+    body.stringData = undefined;
+  }
+  const labels = withoutKeys(metadata.labels, isUnmoorKey);
+  const annotations = withoutKeys(metadata.annotations, isUnmoorKey);
+  return JSON.parse(JSON.stringify({ ...body, metadata: { name: metadata.name, namespace, labels, annotations } }));
+}

@@ -1,0 +1,187 @@
+// The next write for one child: to create, adopt, update or replace it.
+import type { Child } from "../../definition/outcome.ts";
+import { digest, type JsonObject } from "../../json.ts";
+import { ApiError, hasStatus, isUnavailable } from "../../kube/errors.ts";
+import { controllerOf, describeRef, isDeleting, type KubeObject, type Manifest, refTo } from "../../kube/objects.ts";
+import {
+  appliedBy,
+  canOwn,
+  HOLD_LABEL,
+  isChildOf,
+  isInherited,
+  isNamesake,
+  type Mark,
+  type Marker,
+  managerOf,
+  markKey,
+  markOf,
+  marksOn,
+  markText,
+  nameDigest,
+  ownerReferenceTo,
+} from "../../stored/index.ts";
+import type { PlanContext } from "../context.ts";
+import { driftedFields, isPostAtRisk, takeOverFields } from "../diff/managed-fields.ts";
+import { differences, meaningOf } from "../diff/meaning.ts";
+import { type Problem, problemFrom, Reason } from "../problem.ts";
+import type { Write } from "../steps.ts";
+import { countChurn, type InputDigests, isChurning } from "./plan-churn.ts";
+
+/** A child whose manifest is complete and in its wire form. */
+export interface WantedChild extends Child {
+  stage?: string;
+  /** The hold label's value, if it is held. */
+  hold?: string;
+}
+
+/** Empty when the child is as wanted. After a patch or a delete, the child is planned again. */
+export interface ChildPlan {
+  write?: Write;
+  /** `code` is the HTTP status, if the API server answered no. */
+  problem?: Problem & { code?: number };
+}
+
+export function planChild(
+  { marker, now }: PlanContext,
+  wanted: WantedChild,
+  live: KubeObject | undefined,
+  inputs: InputDigests,
+): ChildPlan {
+  const manager = managerOf(marker);
+  const mark = markFor(wanted, marker);
+  if (!live) return { write: { verb: "create", manifest: marked(wanted, mark), manager, why: "child" } };
+
+  const name = describeRef(refTo(live));
+  const ours = isChildOf(live, marker);
+  if (!ours && !mayAdopt(wanted, live, marker)) return { problem: conflict(live, marker) };
+  if (isDeleting(live)) {
+    const finalizers = live.metadata.finalizers?.join(", ") || "none";
+    const message = `${name} is being deleted (finalizers: ${finalizers}) and will be made again once it is gone`;
+    return { problem: { reason: Reason.childTerminating, message } };
+  }
+  if (!ours) return { write: planAdoption(wanted, live, { ...mark, applied: undefined }) };
+
+  const { applied, churn } = markOf(live.metadata, marker) ?? {};
+  if (churn && isChurning(churn, inputs, now)) {
+    const message = `${name} is no longer rewritten: ${churn.field} keeps changing although no input does. Make the function give the same manifest each time`;
+    return { problem: { reason: Reason.unstableChild, message } };
+  }
+  const update = (next: Mark, fields: string[], why: string): ChildPlan => ({
+    write: { verb: "update", object: live, manifest: marked(wanted, next), manager, fields, why },
+  });
+
+  // The manifest is the one last applied, so only somebody else's edit calls for a write.
+  if (applied === mark.applied && !isPostAtRisk(live, manager)) {
+    const { apiVersion, kind, metadata } = wanted.manifest;
+    const bare = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
+    const repaired = wanted.repair === false ? { ...wanted, manifest: bare } : wanted;
+    const drifted = driftedFields(marked(repaired, { ...mark, churn }), live, manager);
+    return drifted.length > 0 ? update({ ...mark, churn }, drifted, "changed by somebody else") : {};
+  }
+
+  const managedFields = takeOverFields(live, manager);
+  if (managedFields) {
+    const why = "take its fields over from an earlier manager";
+    return { write: { verb: "patch", object: live, patch: { metadata: { managedFields } }, why } };
+  }
+  const changes = differences(wanted.manifest, live);
+  const fields = changes.map(({ field }) => field);
+  if (!applied) return update(mark, fields, "adopted");
+  return update({ ...mark, churn: countChurn(churn, changes, inputs, now) }, fields, "manifest changed");
+}
+
+/** What follows when the API server refuses a child's write. Any other error is thrown on. */
+export function planAfterRefusal({ manifest, replace }: WantedChild, write: Write, error: unknown): ChildPlan {
+  if (!(error instanceof ApiError) || isUnavailable(error)) throw error;
+  if (write.verb === "update" && replace && isImmutable(error)) {
+    return { write: { verb: "delete", object: write.object, why: "replace: an immutable field changed" } };
+  }
+  const code = error.status;
+  // A manifest with an unknown or mistyped field is answered with 500, though no retry can help.
+  const final = [400, 403, 422].includes(code) || error.said.startsWith("failed to create typed patch object");
+  if (!final || error.details.causes?.some(({ reason }) => reason === "NamespaceTerminating")) {
+    return { problem: { ...problemFrom(error), code } };
+  }
+  const name = describeRef(refTo(manifest));
+  const wayOut = isImmutable(error) ? `. Undo the change, or delete ${name} to have it made again` : "";
+  return { problem: { reason: Reason.childRefused, message: `${name} was refused: ${error.said}${wayOut}`, code } };
+}
+
+/** True only if nothing else is wrong with the manifest, or the old child would go and no new one come. */
+function isImmutable(error: unknown): boolean {
+  const causes = hasStatus(error, 422) ? (error.details.causes ?? []) : [];
+  const immutable = /immutable|may not change|cannot change|updates to statefulset spec/i;
+  return causes.length > 0 && causes.every(({ message = "" }) => immutable.test(message));
+}
+
+function markFor(wanted: WantedChild, marker: Marker): Mark {
+  const { manifest, shared, stage, hold, controller } = wanted;
+  return {
+    v: 1,
+    ...marker,
+    child: true,
+    on: nameDigest(manifest.metadata),
+    shared: shared || undefined,
+    witness: (!shared && canOwn(marker.parent, refTo(manifest))) || undefined,
+    held: hold ? true : undefined,
+    applied: digest([marker.parent.uid, meaningOf(manifest), stage, hold, shared, controller]),
+  };
+}
+
+function marked(wanted: WantedChild, mark: Mark): Manifest {
+  const { manifest, stage = "", hold } = wanted;
+  const key = markKey(mark);
+  const metadata = {
+    ownerReferences: ownersFor(wanted, mark),
+    ...manifest.metadata,
+    labels: { ...manifest.metadata.labels, [key]: stage, ...(hold && { [HOLD_LABEL]: hold }) },
+    annotations: { ...manifest.metadata.annotations, [key]: markText(mark) },
+  };
+  return { ...manifest, metadata };
+}
+
+function ownersFor({ manifest, shared, controller = true }: Child, { parent }: Marker): JsonObject[] | undefined {
+  if (!canOwn(parent, refTo(manifest))) return undefined;
+  const spelt = controller ? {} : { controller: false, blockOwnerDeletion: false };
+  return [{ ...ownerReferenceTo(parent, controller && !shared), ...spelt }];
+}
+
+function mayAdopt(wanted: WantedChild, live: KubeObject, marker: Marker): boolean {
+  const sharers = marksOn(live.metadata).filter((mark) => mark.shared && mark.function === marker.function);
+  const joins = wanted.shared && sharers.length > 0 && !controllerOf(live);
+  return joins || isInherited(live, marker) || (wanted.adopt?.(structuredClone(live)) ?? false);
+}
+
+function conflict(live: KubeObject, marker: Marker): Problem {
+  const owner = controllerOf(live) ?? marksOn(live.metadata).find((mark) => mark.child)?.parent;
+  const whose = owner ? `belongs to ${describeRef(owner)}` : `was not made for this ${marker.parent.kind}`;
+  const message = `${describeRef(refTo(live))} already exists and ${whose}, so it is left alone. Remove it or use another name`;
+  return { reason: Reason.childConflict, message };
+}
+
+/** Passes an object to this parent in one write, so that it is never without an owner. */
+function planAdoption(wanted: WantedChild, live: KubeObject, mark: Mark): Write {
+  const { labels, annotations, ownerReferences = [] } = marked(wanted, mark).metadata as KubeObject["metadata"];
+  const key = markKey(mark);
+  const all = marksOn(live.metadata).filter((other) => markKey(other) !== key);
+  const displaced = all.filter((other) => other.child && (other.stray || !(wanted.shared && other.shared)));
+  const erased = Object.fromEntries(displaced.map((other) => [markKey(other), null]));
+  const stillHeld = all.some((other) => other.held && !displaced.includes(other));
+  const owners = (live.metadata.ownerReferences ?? [])
+    .filter((owner) => !isNamesake(owner, mark) && !displaced.some(({ parent }) => parent.uid === owner.uid))
+    .map((owner) => (owner.controller ? { ...owner, controller: false } : owner));
+  // The previous parent's fields become ours, so that those which this parent does not want are removed.
+  const manager = managerOf(mark);
+  const previous = appliedBy(live, manager)
+    ? undefined
+    : displaced.map((other) => appliedBy(live, managerOf(other)))[0];
+  const metadata = {
+    labels: { ...erased, [key]: labels?.[key], [HOLD_LABEL]: wanted.hold ?? (stillHeld ? undefined : null) },
+    annotations: { ...erased, [key]: annotations?.[key] },
+    finalizers: live.metadata.finalizers?.filter((name) => !(name in erased)),
+    ownerReferences: [...owners, ...ownerReferences],
+    managedFields:
+      previous && live.metadata.managedFields?.map((entry) => (entry === previous ? { ...entry, manager } : entry)),
+  };
+  return { verb: "patch", object: live, patch: JSON.parse(JSON.stringify({ metadata })), why: "adopt" };
+}

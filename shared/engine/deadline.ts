@@ -1,0 +1,42 @@
+/** With the grace, a reply leaves before the watcher stops waiting for it at 120 s. */
+const PASS_SECONDS = 90;
+const GRACE_SECONDS = 15;
+
+/**
+ * The time that one pass has for all its attempts. Every request and every hook runs under it, so a pass that is out of
+ * time starts nothing more. What it has written stays, and the next pass carries on from there.
+ */
+export class Deadline {
+  readonly #start = performance.now();
+  #seconds = PASS_SECONDS;
+  #grace = 0;
+
+  /** A cleanup whose author gave it a long timeout must be able to use it, and to have its success recorded. */
+  makeRoomFor(seconds: number): void {
+    this.#seconds = Math.max(this.#seconds, seconds + GRACE_SECONDS);
+  }
+
+  /** Leaves time to say on the object that the pass has failed. */
+  addGrace(): void {
+    this.#grace = GRACE_SECONDS;
+  }
+
+  /** Gives up on `work` at the deadline or at its own limit, even if it ignores the signal. */
+  async run<T>(work: (signal: AbortSignal) => T | Promise<T>, limit?: { what: string; seconds: number }): Promise<T> {
+    const left = this.#seconds + this.#grace - (performance.now() - this.#start) / 1000;
+    const { what, seconds } = limit && limit.seconds < left ? limit : { what: "the pass", seconds: this.#seconds };
+    const expired = (): Error => new Error(`${what} did not finish within ${seconds} s`);
+    if (left <= 0) throw expired();
+
+    const controller = new AbortController();
+    const timer = setTimeout(() => controller.abort(expired()), Math.min(left, limit?.seconds ?? left) * 1000);
+    try {
+      return await new Promise<T>((resolve, reject) => {
+        controller.signal.addEventListener("abort", () => reject(controller.signal.reason));
+        Promise.resolve(work(controller.signal)).then(resolve, reject);
+      });
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}

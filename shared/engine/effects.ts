@@ -1,0 +1,147 @@
+// All that a pass can do to the world, in two implementations: one does it, and one predicts it for a dry run.
+import { type JsonObject, mergePatch } from "../json.ts";
+import type { ClusterReader, KubeClient } from "../kube/client.ts";
+import { hasStatus } from "../kube/errors.ts";
+import { describeRef, isDeleting, type KubeObject, kindOf, type Manifest, refTo } from "../kube/objects.ts";
+import { truncate } from "../text.ts";
+import { ConflictError } from "./problem.ts";
+import type { Permission } from "./rights.ts";
+import { type Delete, type EventStep, timestamp, type Write } from "./steps.ts";
+
+export interface Effects {
+  /** Whether writes reach the cluster, and so cause watch events. */
+  readonly real: boolean;
+  /** Gives the object as it is afterwards, or undefined if it is gone. Throws ConflictError if a precondition fails. */
+  write(write: Write): Promise<KubeObject | undefined>;
+  recordEvent(event: EventStep): Promise<unknown>;
+  /** Runs the function's own work outside the cluster. */
+  call<T>(work: () => T | Promise<T>): Promise<T | undefined>;
+  /** Whether unmoor has a permission in all namespaces. Asking stores nothing, but it is a POST, so a dry run cannot. */
+  isAllowed(permission: Permission): Promise<boolean | undefined>;
+}
+
+export function liveEffects(client: KubeClient): Effects {
+  return {
+    real: true,
+    write: (write) => send(client, write).catch(rethrowConflict),
+    recordEvent: (event) => client.create(eventManifest(event)),
+    call: async (work) => work(),
+    async isAllowed(resourceAttributes) {
+      const review = {
+        apiVersion: "authorization.k8s.io/v1",
+        kind: "SelfSubjectAccessReview",
+        spec: { resourceAttributes },
+      };
+      const { status } = await client.create<{ status?: { allowed?: boolean } }>(review);
+      return Boolean(status?.allowed);
+    },
+  };
+}
+
+export function dryEffects(reader: ClusterReader): Effects {
+  const deleted = new Set<string>();
+  return {
+    real: false,
+    async write(write) {
+      if (write.verb === "delete") deleted.add(write.object.metadata.uid);
+      const existing = write.verb === "create" && (await reader.get(refTo(write.manifest), { metadataOnly: true }));
+      if (existing && !deleted.has(existing.metadata.uid)) {
+        throw new ConflictError(`${describeRef(refTo(existing))} already exists`);
+      }
+      return predict(write);
+    },
+    recordEvent: async () => {},
+    call: async () => undefined,
+    isAllowed: async () => undefined,
+  };
+}
+
+/** Sends one write with its preconditions. It gives the object as it is afterwards, or undefined if it is gone. */
+export async function send(client: KubeClient, write: Write): Promise<KubeObject | undefined> {
+  if (write.verb === "create") {
+    // No existing object has version 1, so this apply creates or conflicts, and never takes an object over.
+    return client.apply(withMetadata(write.manifest, { resourceVersion: "1" }), { fieldManager: write.manager });
+  }
+  const { uid, resourceVersion } = write.object.metadata;
+  const ref = refTo(write.object);
+  switch (write.verb) {
+    case "update":
+      return client.apply(withMetadata(write.manifest, { uid, resourceVersion }), { fieldManager: write.manager });
+    case "delete":
+      return client.delete(ref, {
+        resourceVersion: write.anyVersion ? undefined : resourceVersion,
+        propagation: propagationOf(write),
+      });
+    default: {
+      const metadata = { ...(write.patch.metadata as JsonObject), resourceVersion };
+      const subresource = write.verb === "status" ? "status" : undefined;
+      const after = await client.patch(ref, { ...write.patch, metadata }, { subresource });
+      // When the last finalizer goes, the answer may be the object from before the patch.
+      return isFinalized(mergePatch(write.object, write.patch) as KubeObject) && !isGraceful(after) ? undefined : after;
+    }
+  }
+}
+
+/** What `send` would most likely give. */
+function predict(write: Write): KubeObject | undefined {
+  if (write.verb === "create") {
+    const uid = `planned ${describeRef(refTo(write.manifest))}`;
+    return withMetadata(write.manifest, { uid, resourceVersion: "1" });
+  }
+  if (write.verb === "delete") {
+    const { finalizers = [] } = write.object.metadata;
+    const all = propagationOf(write) === "Foreground" ? [...finalizers, "foregroundDeletion"] : finalizers;
+    const metadata = { finalizers: all, deletionTimestamp: timestamp(new Date()) };
+    return all.length > 0 ? withMetadata(write.object, metadata) : undefined;
+  }
+  const after = mergePatch(write.object, write.verb === "update" ? write.manifest : write.patch) as KubeObject;
+  return isFinalized(after) ? undefined : after;
+}
+
+/** A missing namespace is the one 404 that reading again would not explain. */
+function rethrowConflict(error: unknown): never {
+  if (hasStatus(error, 409) || (hasStatus(error, 404) && error.details.kind !== "namespaces")) {
+    throw new ConflictError(error.message);
+  }
+  throw error;
+}
+
+/** Foreground deletion is a round trip through the garbage collector, so kinds that own nothing are spared it. */
+function propagationOf({ object, propagation }: Delete): "Background" | "Foreground" {
+  const { group, kind } = kindOf(object);
+  const custom = group.includes(".") && !group.endsWith(".k8s.io");
+  const mayOwn = custom || group === "apps" || group === "batch" || kind === "ReplicationController";
+  return propagation ?? (mayOwn ? "Foreground" : "Background");
+}
+
+function isFinalized(object: KubeObject): boolean {
+  return isDeleting(object) && !object.metadata.finalizers?.length;
+}
+
+/** Pods in their grace period and namespaces with content outlive their last finalizer. */
+function isGraceful({ metadata, spec }: KubeObject): boolean {
+  const grace = (metadata as { deletionGracePeriodSeconds?: number }).deletionGracePeriodSeconds;
+  return Boolean(grace || (spec as { finalizers?: string[] } | undefined)?.finalizers?.length);
+}
+
+function withMetadata(object: Manifest | KubeObject, metadata: JsonObject): KubeObject {
+  return { ...object, metadata: { ...object.metadata, ...metadata } } as KubeObject;
+}
+
+function eventManifest({ from, about, warning, reason, message }: EventStep): Parameters<KubeClient["create"]>[0] {
+  const time = timestamp(new Date());
+  const event = {
+    apiVersion: "v1",
+    kind: "Event",
+    metadata: { generateName: `${from}-`, namespace: about.namespace ?? "default" },
+    involvedObject: about,
+    type: warning ? "Warning" : "Normal",
+    reason,
+    message: truncate(message, 1000),
+    source: { component: `unmoor/${from}` },
+    firstTimestamp: time,
+    lastTimestamp: time,
+    count: 1,
+  };
+  return event;
+}

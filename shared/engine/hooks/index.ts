@@ -1,0 +1,138 @@
+// Calls the hooks that may take time or touch the world, each under a time limit, and checks what they return. Modules
+// are loaded without a type check, so nothing that an author's code gives is taken on trust.
+//
+// view.ts makes the parent that every hook sees, validate.ts calls `validate`, and declared.ts keeps a function to the
+// kinds that it declares. The hooks that only describe, such as `teardown`, are called where their answer is needed.
+import type { ReadContext, ReadOptions } from "../../definition/function.ts";
+import type { Kind } from "../../definition/kinds.ts";
+import type { ChildFailure, LiveChildren, Observation, Outcome } from "../../definition/outcome.ts";
+import type { Stage, Waiting } from "../../definition/stages.ts";
+import { isRecord } from "../../json.ts";
+import { type KindRef, type KubeObject, kindKey, kindOf } from "../../kube/objects.ts";
+import { isChildOf } from "../../stored/index.ts";
+import type { Pass, PlanContext } from "../context.ts";
+import { StaleError } from "../problem.ts";
+import type { Findings } from "../status/plan-conditions.ts";
+import { requireDeclared } from "./declared.ts";
+
+const OUTCOME_FIELDS: readonly string[] = [
+  "children",
+  "inherited",
+  "keep",
+  "actions",
+  "status",
+  "conditions",
+  "unsupported",
+  "error",
+  "requeueAfterSeconds",
+] satisfies (keyof Outcome<unknown>)[];
+
+/**
+ * Calls `reconcile`, and gives its outcome with the objects that it read. What it throws becomes an outcome that leaves
+ * everything as it is. `beforeCall` is awaited once, before the function first changes anything outside the cluster.
+ */
+export async function callReconcile(
+  pass: Pass,
+  beforeCall: () => Promise<void>,
+): Promise<{ outcome: Outcome<unknown>; read: KubeObject[] }> {
+  const { rawSpec: _, ...parent } = pass.view.stored;
+  const read: KubeObject[] = [];
+  let prepared: Promise<void> | undefined;
+  const reconcile = (signal: AbortSignal): unknown =>
+    pass.fn.reconcile(parent, {
+      ...readContext(pass, read),
+      signal,
+      async call(description, effect) {
+        signal.throwIfAborted();
+        prepared ??= beforeCall();
+        await prepared;
+        return pass.actor.call(description, () => effect(signal));
+      },
+    });
+  try {
+    return {
+      outcome: asOutcome(await pass.invocation.deadline.run(reconcile, { what: "reconcile", seconds: 30 })),
+      read,
+    };
+  } catch (error) {
+    if (error instanceof StaleError) throw error;
+    return { outcome: { error: error ?? new Error("reconcile threw nothing") }, read };
+  }
+}
+
+function asOutcome(outcome: unknown = {}): Outcome<unknown> {
+  if (!isRecord(outcome) || "kind" in outcome) {
+    throw new Error("reconcile must return an object such as { children, status }");
+  }
+  const unknown = Object.keys(outcome).find((key) => !OUTCOME_FIELDS.includes(key));
+  if (unknown) throw new Error(`reconcile returned "${unknown}", which is not part of an outcome`);
+  return outcome;
+}
+
+export async function callWhileDeleting(pass: Pass): Promise<Observation<unknown>> {
+  const observe = (): Observation<unknown> | Promise<Observation<unknown>> | undefined =>
+    pass.fn.whileDeleting?.(pass.view.stored, readContext(pass, []));
+  return (await pass.invocation.deadline.run(observe, { what: "whileDeleting", seconds: 10 })) ?? {};
+}
+
+/** Gives undefined once the cleanup is done. */
+export async function callCleanup(pass: Pass, { name, cleanup, timeoutSeconds }: Stage): Promise<Waiting | undefined> {
+  const { deadline, log, cleanedUp } = pass.invocation;
+  const key = `${pass.marker.parent.uid}/${name}`;
+  if (cleanedUp.has(key)) return undefined;
+  deadline.makeRoomFor(timeoutSeconds);
+  const result = await pass.actor.call(`cleanup ${name}`, () =>
+    deadline.run((signal) => cleanup?.({ signal, log }), { what: "the cleanup", seconds: timeoutSeconds }),
+  );
+  if ((result as Partial<Waiting> | undefined)?.unmoor === "waiting") return result as Waiting;
+  // `fetch` does not throw for a refusal, and a cleanup that returns its answer has not looked at it.
+  if (result instanceof Response && !result.ok && result.status !== 404 && result.status !== 410) {
+    throw new Error(`the cleanup's request was answered with HTTP ${result.status}`);
+  }
+  cleanedUp.add(key);
+  return undefined;
+}
+
+/** The function's status and conditions, either of which it may compute from the children as they are now. */
+export function callStatus(
+  { marker }: PlanContext,
+  { status, conditions }: Observation<unknown>,
+  children: KubeObject[],
+  failures: ChildFailure[] = [],
+): Findings {
+  const live: LiveChildren = <T>(kind: Kind<T>, name: string) => {
+    const matches = children.filter(
+      (child) => child.metadata.name === name && kindKey(kindOf(child)) === kindKey(kind) && isChildOf(child, marker),
+    );
+    const beside = matches.find(({ metadata }) => metadata.namespace === marker.parent.namespace);
+    return structuredClone(beside ?? matches[0]) as T | undefined;
+  };
+  return {
+    status: typeof status === "function" ? status(live, structuredClone(failures)) : status,
+    conditions: typeof conditions === "function" ? conditions(live, structuredClone(failures)) : conditions,
+  };
+}
+
+/** The function gets copies, and `given` collects the originals. */
+function readContext({ fn, reads, marker, now, invocation }: Pass, given: KubeObject[]): ReadContext {
+  const within = (kind: KindRef, options: ReadOptions = {}): ReadOptions => {
+    requireDeclared(fn, kind, "read");
+    return { ...options, namespace: options.namespace ?? marker.parent.namespace };
+  };
+  const handOut = <T>(objects: KubeObject[]): T[] => {
+    for (const object of objects) given.push(object);
+    return structuredClone(objects) as T[];
+  };
+  return {
+    now,
+    settings: fn.configured,
+    log: invocation.log,
+    serverVersion: reads.cluster.version,
+    discover: reads.cluster.resource,
+    async read<T>(kind: Kind<T>, name: string, options?: ReadOptions) {
+      const object = await reads.read(kind, name, within(kind, options));
+      return object && handOut<T>([object])[0];
+    },
+    list: async (kind, selector, options) => handOut(await reads.list(kind, { ...within(kind, options), selector })),
+  };
+}

@@ -1,0 +1,81 @@
+// The holds on members that the parent did not make, and the finalizers on its needed inputs. A child's hold is part of
+// its manifest instead: see converge/observe.ts.
+import type { Stage } from "../../definition/stages.ts";
+import { controllerOf, isDeleting, type KubeObject } from "../../kube/objects.ts";
+import { type Entry, entryFor, hasOtherController, type Mark, markOf } from "../../stored/index.ts";
+import type { PlanContext } from "../context.ts";
+import { type Marking, planMark } from "../plan-common.ts";
+import type { Write } from "../steps.ts";
+import type { Member } from "../teardown/model.ts";
+
+/** How one object is to be protected. With neither `stage` nor `need`, it no longer is. */
+export interface Guard {
+  object: KubeObject;
+  /** It is held for this stage. */
+  stage?: string;
+  /** The hold label's value. */
+  plural?: string;
+  /** Teardown gets it as an input under this name. */
+  need?: string;
+}
+
+type StagedMember = Member & { stage: string };
+
+/** Owner references can form a ring. */
+const MAX_CONTROLLERS = 8;
+
+/** The members to hold, given those of every stage. One that several stages select belongs to the first. */
+export function chooseHolds(
+  { marker, traits }: PlanContext,
+  stages: { name: string; members: Member[] }[],
+): StagedMember[] {
+  const byUid = new Map<string, StagedMember>();
+  for (const { name, members } of stages) {
+    for (const member of members) {
+      if (!byUid.has(member.object.metadata.uid)) byUid.set(member.object.metadata.uid, { ...member, stage: name });
+    }
+  }
+  const isHeld = ({ object, stage, role }: StagedMember, depth: number): boolean => {
+    // Holding what a stage only waits for would stop whoever has to delete it.
+    if (stage === stages[0]?.name || role === "awaited" || isDeleting(object)) return false;
+    if (!hasOtherController(object, marker)) return true;
+    // A controller must stay free to delete its own. The exception keeps a terminating namespace from taking the Pods of
+    // an operator that is held itself. It does not apply where the controller's foreground deletion would then wait
+    // for a later stage.
+    const controller = traits.holdsControlledMembers && byUid.get(controllerOf(object)?.uid ?? "");
+    if (!controller || depth > MAX_CONTROLLERS) return false;
+    return (controller.stage === stage || controller.propagation === "Background") && isHeld(controller, depth + 1);
+  };
+  return [...byUid.values()].filter((member) => isHeld(member, 0));
+}
+
+/** `terminating` is whether the namespace of a needed object that is being deleted is being deleted too. */
+export function planGuard({ marker }: PlanContext, guard: Guard, terminating: boolean): Write[] {
+  const { object, stage, plural, need } = guard;
+  const needed = need !== undefined;
+  const existing = markOf(object.metadata, marker);
+  let marking: Marking = {};
+  if (existing?.child) {
+    // A child's mark belongs to its apply. A deleted child is let go so that it can be made again, where that can be.
+    marking = { mark: existing, needed: needed && (!isDeleting(object) || terminating) };
+  } else if (stage || needed) {
+    const mark: Mark = { v: 1, ...marker, held: stage ? true : undefined, needed: needed || undefined };
+    marking = { mark, needed, stage: stage ?? "", plural };
+  }
+  const why = need ? "needed by teardown" : stage ? `held for stage ${stage}` : "no longer guarded";
+  // A deleted object may go with this write, and the function has to hear of that.
+  return planMark(object, marker, marking, why).map((write) => ({ ...write, wakes: isDeleting(object) }));
+}
+
+export function guardEntry({ object, stage, need }: Guard): Entry {
+  return { ...entryFor(object), stage, need };
+}
+
+/** Whether the function guards objects other than through their manifests. */
+export function hasGuards({ fn }: PlanContext, stages: Stage[]): boolean {
+  return Boolean(fn.needs) || selectsLaterMembers(stages);
+}
+
+export function selectsLaterMembers(stages: Stage[]): boolean {
+  return stages.slice(1).some(({ members }) => members.some(({ by }) => by !== "children"));
+}

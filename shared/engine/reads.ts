@@ -1,0 +1,165 @@
+// The reads of one attempt. Nothing here can write.
+import type { Wake } from "../events/protocol.ts";
+import { canonicalJson } from "../json.ts";
+import type { ClusterReader, GetOptions, ListOptions } from "../kube/client.ts";
+import { hasStatus, KindNotServedError } from "../kube/errors.ts";
+import {
+  isDeleting,
+  type KindRef,
+  type KubeObject,
+  kindKey,
+  kindOf,
+  type ObjectRef,
+  objectKey,
+  refTo,
+} from "../kube/objects.ts";
+import { isEmptySelector } from "../kube/selector.ts";
+import type { Invocation } from "./invocation.ts";
+import type { Secrets } from "./secrets.ts";
+
+/** Makes each read once, and collects the wake list: the objects whose change should cause another pass. */
+export class Reads {
+  /** For discovery, and for the few reads that must be fresh or must not wake the parent. */
+  readonly cluster: ClusterReader;
+  /** How many objects and lists have been asked for, so that the actor can tell whether any has since some moment. */
+  count = 0;
+  readonly #secrets: Secrets;
+  readonly #answers = new Map<string, Promise<unknown>>();
+  readonly #wakes = new Map<string, Wake>();
+
+  constructor({ reader, deadline, secrets }: Invocation) {
+    this.#secrets = secrets;
+    this.cluster = {
+      resource: (kind) => deadline.run(() => reader.resource(kind)),
+      kindsIn: (group) => deadline.run(() => reader.kindsIn(group)),
+      get: (ref, options) => deadline.run(() => reader.get(ref, options)),
+      list: (kind, options) => deadline.run(() => reader.list(kind, options)),
+      ready: () => deadline.run(() => reader.ready()),
+      version: () => deadline.run(() => reader.version()),
+    };
+  }
+
+  /** Reads in whatever version is served. An object of a kind that the cluster has stopped serving is absent. */
+  async find(ref: ObjectRef, options: GetOptions = {}): Promise<KubeObject | undefined> {
+    try {
+      return await this.#get(ref, options);
+    } catch (error) {
+      if (!(error instanceof KindNotServedError)) throw error;
+      const other = await this.cluster.resource({ group: kindOf(ref).group, kind: ref.kind });
+      if (other && other.apiVersion !== ref.apiVersion) {
+        return this.#get({ ...ref, apiVersion: other.apiVersion }, options);
+      }
+      await this.confirmNotServed();
+      return undefined;
+    }
+  }
+
+  /** Those of `refs` that exist, each once. */
+  async findAll(refs: ObjectRef[], options?: GetOptions): Promise<KubeObject[]> {
+    const unique = new Map(refs.map((ref) => [objectKey(ref), ref]));
+    const objects = await Promise.all([...unique.values()].map((ref) => this.find(ref, options)));
+    return objects.filter((object) => object !== undefined);
+  }
+
+  /** Reads by name, and wakes the parent when that object changes. */
+  async read(kind: KindRef, name: string, options: ListOptions): Promise<KubeObject | undefined> {
+    const { apiVersion, namespace } = await this.#locate(kind, options.namespace);
+    this.wake(kind, { namespace, names: [name] });
+    return this.#get({ apiVersion, kind: kind.kind, namespace, name }, options);
+  }
+
+  /** Lists, and wakes the parent when an object enters the result, changes or leaves it. */
+  async list(kind: KindRef, options: ListOptions): Promise<KubeObject[]> {
+    const { apiVersion, namespace } = await this.#locate(kind, options.namespace);
+    const { selector = {}, metadataOnly } = options;
+    const objects = await this.#once(canonicalJson([apiVersion, kind.kind, namespace, selector, metadataOnly]), () =>
+      this.cluster.list(kind, { namespace, selector, metadataOnly }),
+    );
+    for (const object of objects) this.#secrets.note(object);
+    const names = objects.map(({ metadata }) => metadata.name);
+    this.wake(kind, isEmptySelector(selector) ? { namespace } : { namespace, selector, names });
+    return objects;
+  }
+
+  /** With rights in one namespace only, unmoor cannot look, and goes by the namespace controller's own deletes. */
+  async isTerminating(name: string): Promise<boolean> {
+    const found = await unlessForbidden(
+      this.find({ apiVersion: "v1", kind: "Namespace", name }, { metadataOnly: true }),
+    );
+    return Boolean(found && isDeleting(found));
+  }
+
+  /** The result of a read, or undefined if its kind is not served. */
+  async unlessNotServed<T>(read: Promise<T>): Promise<T | undefined> {
+    try {
+      return await read;
+    } catch (error) {
+      if (!(error instanceof KindNotServedError)) throw error;
+      await this.confirmNotServed();
+      return undefined;
+    }
+  }
+
+  /** Throws unless the server is ready. One that is still starting lists too few kinds, which must not mean "none left". */
+  confirmNotServed(): Promise<void> {
+    return this.#once("ready", () => this.cluster.ready());
+  }
+
+  wake({ group, kind }: KindRef, which: Omit<Wake, "group" | "kind">): void {
+    const key = canonicalJson([kindKey({ group, kind }), which.namespace, which.selector, Boolean(which.names)]);
+    const names = which.names && [...new Set([...(this.#wakes.get(key)?.names ?? []), ...which.names])];
+    this.#wakes.set(key, { group, kind, ...which, names });
+  }
+
+  wakeOn(ref: ObjectRef): void {
+    this.wake(kindOf(ref), { namespace: ref.namespace, names: [ref.name] });
+  }
+
+  get wakes(): Wake[] {
+    return [...this.#wakes.values()];
+  }
+
+  /** An object that this attempt has created answers the later reads of its name. */
+  remember(object: KubeObject): void {
+    this.#answers.set(getKey(refTo(object), false), Promise.resolve(object));
+  }
+
+  /** Drops the answer about an object that has turned out to exist after all. */
+  forget(ref: ObjectRef): void {
+    for (const metadataOnly of [true, false]) this.#answers.delete(getKey(ref, metadataOnly));
+  }
+
+  async #locate(kind: KindRef, namespace: string | undefined): Promise<{ apiVersion: string; namespace?: string }> {
+    const resource = await this.cluster.resource(kind);
+    if (resource) return { apiVersion: resource.apiVersion, namespace: resource.namespaced ? namespace : undefined };
+    this.wake(kind, { namespace });
+    throw new KindNotServedError(kind);
+  }
+
+  async #get(ref: ObjectRef, { metadataOnly = false }: GetOptions): Promise<KubeObject | undefined> {
+    const key = this.#answers.has(getKey(ref, false)) ? getKey(ref, false) : getKey(ref, metadataOnly);
+    const object = await this.#once(key, () => this.cluster.get(ref, { metadataOnly }));
+    if (object) this.#secrets.note(object);
+    return object;
+  }
+
+  #once<T>(key: string, read: () => Promise<T>): Promise<T> {
+    if (!this.#answers.has(key)) {
+      this.count++;
+      this.#answers.set(key, read());
+    }
+    return this.#answers.get(key) as Promise<T>;
+  }
+}
+
+/** The result of a request, or undefined if unmoor lacks the right to make it. */
+export function unlessForbidden<T>(request: Promise<T>): Promise<T | undefined> {
+  return request.catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    return undefined;
+  });
+}
+
+function getKey(ref: ObjectRef, metadataOnly: boolean): string {
+  return `${ref.apiVersion} ${objectKey(ref)} ${metadataOnly}`;
+}

@@ -1,0 +1,164 @@
+// A pass over a parent that is being deleted. It works on the first stage that is not over, and on no other. Start at
+// `tearDown`, which lists the phases; model.ts says what a teardown is.
+import { EventType } from "../../events/protocol.ts";
+import { type KubeObject, refTo } from "../../kube/objects.ts";
+import { isChildOf, isOrphanDeletion } from "../../stored/index.ts";
+import type { Pass, Verdict } from "../context.ts";
+import { applyActions } from "../converge/apply.ts";
+import { observeChildren } from "../converge/observe.ts";
+import { callCleanup, callStatus, callWhileDeleting } from "../hooks/index.ts";
+import { problemFrom, StaleError } from "../problem.ts";
+import { type KnownObjects, observeInventory } from "../protect/observe-inventory.ts";
+import { planInventory } from "../protect/plan-inventory.ts";
+import { releaseOrphans, releaseUndeclared, unguard } from "../release/index.ts";
+import { isTerminating } from "../situation.ts";
+import { writeStatus } from "../status/index.ts";
+import type { Findings } from "../status/plan-conditions.ts";
+import { isOver, memberNamespace, presentAmong, type Teardown } from "./model.ts";
+import { type ObservedStage, observeDeclared, observeTeardown } from "./observe.ts";
+import { observeCycle, observeHeldElsewhere } from "./observe-others.ts";
+import { planDeleteWithNamespace, planFinalizerRemoval, planLeftovers, planProgress, planStage } from "./plan.ts";
+import { type Obstacle, planWait } from "./plan-wait.ts";
+
+export async function tearDown(pass: Pass): Promise<Verdict> {
+  // 1. Find the children, and rule out the deletions that have no stage to run.
+  const known = await observeInventory(pass);
+  await releaseUndeclared(pass, known);
+  const listed = await pass.reads.findAll(known.children, { metadataOnly: true });
+  const children = listed.filter((child) => isChildOf(child, pass.marker));
+  if (isOrphanDeletion(pass.marker, pass.observed, children)) {
+    await releaseOrphans(pass, known);
+    await removeFinalizer(pass, "orphan deletion");
+    return { type: EventType.teardownCompleted, reason: "Orphaned" };
+  }
+  if (!pass.hasFinalizer) {
+    // Either teardown is over, or it never had work, or somebody took the finalizer off. A hold would now never end.
+    await unguard(pass, [...known.children, ...known.guarded], "its parent has no teardown left");
+    return { type: EventType.teardownCompleted };
+  }
+
+  // 2. Ask the function for its stages and its status. A rebuilt inventory is stored now, because once some children
+  // have gone, the watcher's count no longer shows that the stored one is short.
+  const declared = await observeDeclared(pass, known.guarded);
+  if (known.rebuilt) await pass.actor.run(planInventory(pass, declared.stages, known.children, known.guarded));
+  const findings = await askWhileDeleting(pass, known);
+
+  // 3. Work on the first stage that is not over. The end of a stage is a reply of its own, whose follow-up goes on.
+  const teardown = await observeTeardown(pass, declared, children);
+  const { waiting, done: doneBefore = [] } = teardown.progress;
+  const stage = currentStage(teardown);
+  const done = stage?.work === "cleanup" ? [...doneBefore, stage.name] : doneBefore;
+  if (stage) {
+    const ended = teardown.stages.find((earlier) => earlier !== stage && earlier.name === waiting?.stage);
+    if (ended) return completeStage(pass, ended, doneBefore);
+    const obstacle = await runStage(pass, stage);
+    if (obstacle) return wait(pass, teardown, stage, obstacle, findings);
+    const rest = await observeTeardown(pass, declared, children, stage.definition);
+    if (currentStage(rest)) return completeStage(pass, stage, done);
+  }
+
+  // 4. Every stage is over. The cleanups are recorded before their inputs are let go, lest one run again without them.
+  if (known.guarded.length > 0 && done.length > 0) await pass.actor.run(planProgress(pass, { done }));
+  const guarded = await pass.reads.findAll(known.guarded, { metadataOnly: true });
+  await pass.actor.run(planLeftovers(pass, teardown.unstaged, guarded));
+  await removeFinalizer(pass, "teardown is over", findings);
+  return { type: EventType.teardownCompleted };
+}
+
+export async function reportPausedTeardown(pass: Pass, paused: string): Promise<Verdict> {
+  const deleting = { reason: "Paused", message: `teardown waits until the object is no longer paused: ${paused}` };
+  await writeStatus(pass, { paused, deleting });
+  return { type: EventType.teardownWaiting, ...deleting };
+}
+
+/** Starts the teardown of a live parent whose namespace is being deleted. */
+export async function deleteWithNamespace(pass: Pass): Promise<Verdict> {
+  const writes = planDeleteWithNamespace(pass);
+  await pass.actor.run(writes);
+  const again = writes.length > 0 && { requeueAfterSeconds: 0 };
+  return { type: EventType.reconcileCompleted, reason: "NamespaceTerminating", ...again };
+}
+
+function currentStage({ stages, progress }: Teardown<ObservedStage>): ObservedStage | undefined {
+  return stages.find((stage) => !isOver(stage, progress));
+}
+
+/** Does one stage's work, and gives what keeps it from ending, if anything does. */
+async function runStage(pass: Pass, stage: ObservedStage): Promise<Obstacle | undefined> {
+  try {
+    if (!stage.complete) throw stage.error;
+    switch (stage.work) {
+      case "members":
+        return await removeMembers(pass, stage);
+      case "cleanup": {
+        const waiting = await callCleanup(pass, stage.definition);
+        return waiting && { is: "cleanup", ...waiting };
+      }
+    }
+  } catch (error) {
+    if (error instanceof StaleError) throw error;
+    return { is: "error", error };
+  }
+}
+
+async function removeMembers(pass: Pass, stage: ObservedStage): Promise<Obstacle | undefined> {
+  const awaits = stage.members.some(({ role }) => role === "awaited");
+  const terminating = awaits && (await isTerminating(pass, memberNamespace(pass.marker.parent)));
+  const heldElsewhere = await observeHeldElsewhere(pass, stage.members);
+  await pass.actor.runTogether(planStage(pass, stage, { terminating, heldElsewhere }));
+
+  const left = stage.members
+    .filter(({ role }) => role !== "shared")
+    .flatMap((member) => pass.remaining([member.object]).map((object) => ({ ...member, object })));
+  const blockers = presentAmong(left, pass.marker).map(({ object }) => object);
+  for (const blocker of blockers) pass.reads.wakeOn(refTo(blocker));
+  return blockers.length > 0 ? { is: "members", blockers, ...(await observeCycle(pass, blockers)) } : undefined;
+}
+
+async function completeStage(pass: Pass, { name }: ObservedStage, done: string[]): Promise<Verdict> {
+  await pass.actor.run(planProgress(pass, { done }));
+  return { type: EventType.stageCompleted, stage: name };
+}
+
+async function wait(
+  pass: Pass,
+  { progress }: Teardown,
+  { definition }: ObservedStage,
+  obstacle: Obstacle,
+  findings: Findings,
+): Promise<Verdict> {
+  const { deleting, problems, verdict, ...next } = planWait(pass, definition, obstacle, progress);
+  // Status comes first, because it can usually be written even while a webhook refuses every other update.
+  await writeStatus(pass, { ...findings, deleting, problems: [...problems, ...(findings.problems ?? [])] });
+  await pass.actor.run(planProgress(pass, next.progress));
+  return verdict;
+}
+
+/** A failure of `whileDeleting` is reported, and teardown goes on without it. */
+async function askWhileDeleting(pass: Pass, known: KnownObjects): Promise<Findings> {
+  if (!pass.fn.whileDeleting) return {};
+  try {
+    const observation = await callWhileDeleting(pass);
+    const { actions, status, conditions, unsupported, error } = observation;
+    await applyActions(pass, actions);
+    const wantsChildren = typeof status === "function" || typeof conditions === "function";
+    const children: KubeObject[] = wantsChildren ? await observeChildren(pass, known) : [];
+    const problems = error === undefined ? [] : [problemFrom(error)];
+    return { ...callStatus(pass, observation, children), unsupported, problems };
+  } catch (error) {
+    if (error instanceof StaleError) throw error;
+    return { problems: [problemFrom(error)] };
+  }
+}
+
+async function removeFinalizer(pass: Pass, why: string, findings: Findings = {}): Promise<void> {
+  const stays = pass.parent.metadata.finalizers?.some((name) => name !== pass.fn.finalizer);
+  if (pass.hasFinalizer && stays) {
+    // The object stays for somebody else, and should not go on saying that it waits for unmoor.
+    const deleting = { reason: "DeletionCompleted", message: "teardown is over; other finalizers remain" };
+    await writeStatus(pass, { ...findings, problems: [], deleting }).catch((error: unknown) => {
+      if (error instanceof StaleError) throw error;
+    });
+  }
+  await pass.actor.run(planFinalizerRemoval(pass, why));
+}

@@ -1,0 +1,124 @@
+// How other teardowns bear on this one: they may hold its members, and they may wait for it in turn.
+import { describeRef, isDeleting, type KubeObject, type ObjectRef, refTo } from "../../kube/objects.ts";
+import {
+  functionsRecordedOn,
+  HOLD_LABEL,
+  inventoryOf,
+  type Mark,
+  markedStage,
+  markKey,
+  marksOn,
+  progressOf,
+  recordKey,
+} from "../../stored/index.ts";
+import type { ObserveContext } from "../context.ts";
+import { unlessForbidden } from "../reads.ts";
+import { isTerminating } from "../situation.ts";
+import type { Member } from "./model.ts";
+import type { Cycle } from "./plan-wait.ts";
+
+/** Names one function's teardown of one object. */
+interface TeardownRef {
+  /** It may be shortened, as in the keys of its records. */
+  function: string;
+  parent: KubeObject;
+}
+
+const MAX_RECORDED = 10;
+const MAX_VISITED = 50;
+
+/** The uids of the members that another teardown, which is under way, holds for a stage that it has not reached. */
+export async function observeHeldElsewhere(context: ObserveContext, members: Member[]): Promise<Set<string>> {
+  const held = new Set<string>();
+  for (const { object } of members) {
+    const others = marksOn(object.metadata).filter((mark) => markKey(mark) !== markKey(context.marker));
+    if (!isDeleting(object) && (await holdersOf(context, object, others)).length > 0) held.add(object.metadata.uid);
+  }
+  return held;
+}
+
+/** Follows who waits for whom, starting from this stage's blockers. */
+export async function observeCycle(context: ObserveContext, blockers: KubeObject[]): Promise<Cycle> {
+  const self: TeardownRef = { function: context.fn.name, parent: context.observed };
+  const visited = new Set<string>();
+  const follow = async (waiter: TeardownRef, objects: KubeObject[]): Promise<string[] | undefined> => {
+    for (const object of objects) {
+      const step = `${waiter.function} on ${describeRef(refTo(waiter.parent))} waits for ${describeRef(refTo(object))}`;
+      for (const next of await teardownsBefore(context, object, waiter)) {
+        if (keyOf(next) === keyOf(self)) return [step];
+        if (visited.has(keyOf(next)) || visited.size >= MAX_VISITED) continue;
+        visited.add(keyOf(next));
+        const { via = [] } = progressOf(next.parent, next.function);
+        const found = await Promise.all(via.map((ref) => read(context, ref)));
+        const rest = await follow(
+          next,
+          found.filter((each) => each !== undefined),
+        );
+        if (rest) return [step, ...rest];
+      }
+    }
+    return undefined;
+  };
+  const involved: KubeObject[] = [];
+  for (const object of blockers) {
+    if (involved.length === MAX_RECORDED) break;
+    if ((await teardownsBefore(context, object, self)).length > 0) involved.push(object);
+  }
+  return { via: involved.map(refTo), cycle: (await follow(self, involved))?.join(", and ") };
+}
+
+/** The teardowns, other than the waiter's, that must go further before `object` can be absent. */
+async function teardownsBefore(
+  context: ObserveContext,
+  object: KubeObject,
+  waiter: TeardownRef,
+): Promise<TeardownRef[]> {
+  const all = isDeleting(object)
+    ? await finalizersOf(context, object)
+    : await holdersOf(context, object, marksOn(object.metadata));
+  return all.filter((teardown) => keyOf(teardown) !== keyOf(waiter));
+}
+
+/** The teardowns that keep a deleted object: its own, and those that need it as an input. */
+async function finalizersOf(context: ObserveContext, object: KubeObject): Promise<TeardownRef[]> {
+  const { finalizers = [] } = object.metadata;
+  const teardowns = functionsRecordedOn(object.metadata, ["inventory"])
+    .filter((name) => finalizers.includes(inventoryOf(object, name)?.finalizer ?? ""))
+    .map((name) => ({ function: name, parent: object }));
+  for (const mark of marksOn(object.metadata)) {
+    const parent = finalizers.includes(markKey(mark)) ? await read(context, mark.parent) : undefined;
+    if (parent && isDeleting(parent)) teardowns.push({ function: mark.function, parent });
+  }
+  return teardowns;
+}
+
+async function holdersOf(context: ObserveContext, member: KubeObject, marks: Mark[]): Promise<TeardownRef[]> {
+  const holders: TeardownRef[] = [];
+  for (const mark of marks.filter(({ held }) => held)) {
+    const parent = await read(context, mark.parent);
+    const { finalizer = "", stages = [] } = (parent && inventoryOf(parent, mark.function)) ?? {};
+    if (!parent?.metadata.finalizers?.includes(finalizer) || !(await isGoing(context, parent))) continue;
+    const position = (stage?: string): number => stages.findIndex(({ name }) => name === stage);
+    const reached = position(progressOf(parent, mark.function).waiting?.stage);
+    if (reached < position(markedStage(member.metadata, mark))) holders.push({ function: mark.function, parent });
+  }
+  return holders;
+}
+
+/** In a terminating namespace, an object that nothing holds is about to be deleted. */
+async function isGoing(context: ObserveContext, parent: KubeObject): Promise<boolean> {
+  const { namespace, labels } = parent.metadata;
+  return isDeleting(parent) || (!labels?.[HOLD_LABEL] && (await isTerminating(context, namespace)));
+}
+
+/** The object's next change wakes this teardown. What may not be read is not followed. */
+async function read({ marker, observed, reads }: ObserveContext, ref: ObjectRef): Promise<KubeObject | undefined> {
+  if (ref.uid === marker.parent.uid) return observed;
+  reads.wakeOn(ref);
+  const found = await unlessForbidden(reads.find(ref, { metadataOnly: true }));
+  return found?.metadata.uid === ref.uid ? found : undefined;
+}
+
+function keyOf(teardown: TeardownRef): string {
+  return `${recordKey("teardown", teardown.function)} ${teardown.parent.metadata.uid}`;
+}

@@ -1,0 +1,39 @@
+import { stage } from "unmoor";
+import { afterEach, beforeEach, expect, vi } from "vitest";
+import { configMap, deleted, menu, outside, settled, shop, shopWith, table } from "./rig/index.ts";
+
+let elapsed = 0;
+const taking = (seconds) => () => {
+  elapsed += seconds * 1000;
+};
+beforeEach(() => void vi.spyOn(performance, "now").mockImplementation(() => elapsed));
+afterEach(() => void vi.restoreAllMocks());
+
+const slowCleanup = () => {
+  taking(200)();
+  outside("deregister");
+};
+
+table([
+  {
+    name: "a pass that is out of time starts nothing more, and says so",
+    fn: shopWith([menu, configMap("prices", { soup: "3" })]),
+    meanwhile: { "create ConfigMap menu": taking(91) },
+    steps: `
+      patch Shop corner (inventory): children=[ConfigMap menu, ConfigMap prices]; +inventory
+      create ConfigMap menu (child): +controller corner-1; data.soup=leek; mark shop.corner-1=[child]
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+    data: { message: expect.stringContaining("the pass did not finish within 90 s") },
+  },
+  {
+    name: "a cleanup may use a timeout that is longer than a pass's, and its success counts",
+    fn: shop({ teardown: () => [stage("deregister", slowCleanup, { timeoutSeconds: 300 })] }),
+    given: [settled(), deleted("Shop corner")],
+    steps: `
+      call deregister
+      patch Shop corner (teardown is over): -finalizer shop`,
+    reply: "teardown.completed",
+  },
+]);

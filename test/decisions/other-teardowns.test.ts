@@ -1,0 +1,91 @@
+import { child, children, kinds, stage } from "unmoor";
+import {
+  added,
+  app,
+  aShop,
+  deleted,
+  disk,
+  door,
+  menu,
+  passed,
+  settled,
+  shop,
+  shopWith,
+  storage,
+  table,
+  traffic,
+  web,
+  withMetadata,
+} from "./rig/index.ts";
+
+/** The teardown of Shop market holds the disk until its door is gone. */
+const holder = { fn: shop({ name: "holder", teardown: () => [traffic, storage] }), of: "Shop market" };
+const lingering = withMetadata("Service door", { finalizers: ["example.dev/balancer"] });
+const sharing = shopWith([child(web, { shared: true }), child(menu, { shared: true })], {
+  teardown: () => [app, stage("config", children(kinds.ConfigMap))],
+});
+
+table([
+  {
+    name: "any function leaves a member to another teardown that holds it for a later stage",
+    fn: shop({ teardown: () => [storage] }),
+    given: [
+      added(door, disk, aShop("market")),
+      lingering,
+      settled(holder),
+      settled(),
+      deleted("Shop market"),
+      passed(holder),
+      deleted("Shop corner"),
+    ],
+    steps: `
+      status Shop corner (report): Deleting=True/WaitingForStorageDeletion; Ready=False/Deleting
+      event Normal WaitingForStorageDeletion on Shop corner
+      patch Shop corner (teardown progress): via=[PersistentVolumeClaim disk]; waiting=storage`,
+    reply: "teardown.waiting, WaitingForStorageDeletion, stage storage, again in 30 s",
+  },
+  {
+    name: "any two functions with opposite orders report their cycle, and delete nothing",
+    fn: shop({ teardown: () => [storage, traffic] }),
+    given: [
+      added(door, disk, aShop("market")),
+      settled(holder),
+      settled(),
+      deleted("Shop market"),
+      deleted("Shop corner"),
+      passed(holder),
+    ],
+    steps: `
+      status Shop corner (report): Deleting=True/WaitingForStorageDeletion; Ready=False/TeardownCycle;
+        Stalled=True/TeardownCycle
+      event Warning TeardownCycle on Shop corner
+      patch Shop corner (teardown progress): via=[PersistentVolumeClaim disk]; waiting=storage`,
+    reply: "teardown.waiting, WaitingForStorageDeletion, stage storage, again in 30 s",
+  },
+  {
+    name: "giving up a share of a child waits for no other teardown",
+    fn: sharing,
+    given: [
+      added(aShop("market")),
+      settled({ of: "Shop market" }),
+      settled(),
+      deleted("Shop market"),
+      deleted("Shop corner"),
+      passed(),
+    ],
+    steps: `
+      patch ConfigMap menu (stage config: shared): -mark shop.corner-1; -owner corner-1
+      patch Shop corner (teardown is over): -finalizer shop`,
+    reply: "teardown.completed",
+  },
+  {
+    name: "a member that the first stage selects too is not held for a later one",
+    fn: shop({ teardown: () => [storage, { ...storage, name: "again" }] }),
+    given: [added(disk)],
+    steps: `
+      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer shop; +inventory; stages=[storage, again]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed",
+  },
+]);

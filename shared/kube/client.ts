@@ -22,8 +22,6 @@ export interface ListOptions extends GetOptions {
 export interface WriteOptions {
   fieldManager?: string;
   dryRun?: boolean;
-  /** Refuses unknown fields, as an apply always does. */
-  strict?: boolean;
 }
 
 export interface DeleteOptions {
@@ -130,7 +128,6 @@ export class KubeClient implements ClusterReader {
         path: collectionPath(resource, object.metadata?.namespace),
         query: writeQuery(options),
         body: object,
-        repeatable: Boolean(object.metadata?.name),
       }),
     );
   }
@@ -207,8 +204,8 @@ function stillExists(answer: KubeObject): boolean {
   return finalizers.length > 0 || valueAt(answer.metadata, ["deletionGracePeriodSeconds"]) !== 0;
 }
 
-function writeQuery({ fieldManager = FIELD_MANAGER, dryRun, strict }: WriteOptions = {}): ApiRequest["query"] {
-  return { fieldManager, fieldValidation: strict ? "Strict" : undefined, dryRun: dryRun ? "All" : undefined };
+function writeQuery({ fieldManager = FIELD_MANAGER, dryRun }: WriteOptions = {}): ApiRequest["query"] {
+  return { fieldManager, dryRun: dryRun ? "All" : undefined };
 }
 
 function ignoreNotFound(error: unknown): undefined {

@@ -16,8 +16,6 @@ export interface ApiRequest {
   accept?: string;
   contentType?: string;
   body?: unknown;
-  /** For a POST: a second one would conflict with the first, as other writes do by their preconditions. */
-  repeatable?: boolean;
   signal?: AbortSignal;
 }
 
@@ -95,7 +93,7 @@ export class Transport {
 
   /** Repeats a request after a stale connection, a first 401, or a 429. */
   async #send(request: ApiRequest, streaming: boolean): Promise<ApiResponse> {
-    const { method = "GET", path, signal, repeatable = method !== "POST" } = request;
+    const { method = "GET", path, signal } = request;
     let refreshed = false;
     for (let attempt = 1; ; attempt++) {
       const credentials = this.#credentials.current();
@@ -105,7 +103,8 @@ export class Transport {
       const send = (): Promise<ApiResponse> => this.#attempt(request, auth, streaming);
       const response = await (streaming ? send() : this.#limit.run(send)).catch((error: unknown) => {
         const stale = error instanceof UnreachableError && error.cause instanceof StaleConnectionError;
-        if (!stale || !repeatable || attempt >= MAX_ATTEMPTS) throw error;
+        // A POST may have arrived, and unlike other writes it has no precondition that would stop a second one.
+        if (!stale || method === "POST" || attempt >= MAX_ATTEMPTS) throw error;
       });
       if (!response) continue;
       const { status, message, body } = response;

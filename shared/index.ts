@@ -1,3 +1,5 @@
+// The public API, with which a function is written. Start at definition/function.ts. The engine that runs a function is
+// in engine/, and host/ puts it behind HTTP.
 export { z } from "zod";
 export type { Expression } from "./cel/index.ts";
 export { compileCel } from "./cel/index.ts";

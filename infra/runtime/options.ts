@@ -1,8 +1,8 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import type { SenderPolicy } from "../../shared/host/index.ts";
+import type { Instrument } from "../../shared/instrument.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Logger } from "../../shared/log.ts";
-import type { Instrument } from "../../shared/telemetry/index.ts";
 import type { WatcherOptions } from "../watcher/index.ts";
 import type { LeaseName } from "../watcher/leader/index.ts";
 

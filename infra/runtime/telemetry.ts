@@ -1,5 +1,6 @@
-import { createMetricsApp, listen } from "../../shared/host/index.ts";
-import { combine, type Instrument, otlpProtocol } from "../../shared/telemetry/index.ts";
+import { createApp, listen, route } from "../../shared/host/index.ts";
+import type { Instrument } from "../../shared/instrument.ts";
+import { combine, otlpProtocol } from "../telemetry/index.ts";
 import { cannotListen } from "./listener.ts";
 import type { InstrumentedOptions, RuntimeOptions } from "./options.ts";
 
@@ -27,15 +28,18 @@ export async function withTelemetry(
 async function openTracing(mode: Mode, { log }: RuntimeOptions): Promise<Instrument | undefined> {
   const protocol = otlpProtocol(process.env, log);
   if (!protocol) return undefined;
-  const { startTracing } = await import("../../shared/telemetry/tracing.ts");
+  const { startTracing } = await import("../telemetry/tracing.ts");
   log.info("exporting traces", { protocol });
   return startTracing(protocol, `unmoor-${mode}`, log);
 }
 
 async function openMetrics(mode: Mode, { functions, host, log }: RuntimeOptions, port: number): Promise<Instrument> {
-  const { createMetrics } = await import("../../shared/telemetry/metrics.ts");
+  const { createMetrics } = await import("../telemetry/metrics.ts");
   const metrics = createMetrics({ functions: functions.map(({ name }) => name), serves: mode !== "watch" });
-  const listener = await listen(createMetricsApp(metrics, log), { host, port }).catch(
+  const app = createApp({ log, ready: () => {} });
+  const headers = { "content-type": metrics.contentType };
+  route(app, "GET", "/metrics", async (context) => context.body(await metrics.render(), 200, headers));
+  const listener = await listen(app, { host, port }).catch(
     cannotListen(`serve metrics on ${host} port ${port}`, "--metrics-port"),
   );
   log.info("serving metrics", { url: `${listener.url}/metrics` });

@@ -1,5 +1,5 @@
 import { baseFunctionOf } from "../../shared/events/protocol.ts";
-import type { FunctionLoad } from "../../shared/telemetry/index.ts";
+import type { FunctionLoad } from "../../shared/instrument.ts";
 import type { Dispatcher } from "./deliver/index.ts";
 
 export function emptyLoad(name: string): FunctionLoad {

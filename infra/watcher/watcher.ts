@@ -1,10 +1,10 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { kinds } from "../../shared/definition/kinds.ts";
 import type { Reply, Trigger } from "../../shared/events/protocol.ts";
+import type { Instrument, WatcherState } from "../../shared/instrument.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { apiVersionOf, type KindRef } from "../../shared/kube/objects.ts";
 import type { Logger } from "../../shared/log.ts";
-import type { Instrument, WatcherState } from "../../shared/telemetry/index.ts";
 import { type Deliver, Dispatcher, Sender } from "./deliver/index.ts";
 import { loadsOf } from "./load.ts";
 import { declaredKinds, type Scope, type WatchedFunction, watchedFunction } from "./route/index.ts";

@@ -1,9 +1,9 @@
 // What lasts from an event to its reply. A conflict starts a new attempt, which keeps only this.
 import type { WriteRecord } from "../events/protocol.ts";
+import type { Instrument } from "../instrument.ts";
 import type { ClusterReader, KubeClient } from "../kube/client.ts";
 import type { KubeObject } from "../kube/objects.ts";
 import type { Logger } from "../log.ts";
-import type { Instrument } from "../telemetry/instrument.ts";
 import { Deadline } from "./deadline.ts";
 import { dryEffects, type Effects, liveEffects } from "./effects.ts";
 import { Secrets } from "./secrets.ts";

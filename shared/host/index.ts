@@ -15,6 +15,5 @@ export { fitReplyData } from "./reply-size.ts";
 export { type App, type AppOptions, createApp, route } from "./routes/app.ts";
 export { createFunctionApp } from "./routes/functions.ts";
 export { readBody } from "./routes/limits.ts";
-export { createMetricsApp } from "./routes/metrics.ts";
 export { createReplyApp } from "./routes/replies.ts";
 export { readToken } from "./token-file.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { EventType, objectRefSchema, type Reply, replyDataSchema } from "../events/protocol.ts";
-import { shortType } from "../telemetry/index.ts";
+import { shortType } from "../instrument.ts";
 
 const { stage, reason, message, blockers, requeueAfterSeconds, writes } = replyDataSchema.shape;
 

@@ -1,7 +1,7 @@
 import { baseFunctionOf, EventType, type Reply, type Trigger, type Wake } from "../../../shared/events/protocol.ts";
+import type { Instrument } from "../../../shared/instrument.ts";
 import { describeRef, type KindRef } from "../../../shared/kube/objects.ts";
 import type { Logger } from "../../../shared/log.ts";
-import type { Instrument } from "../../../shared/telemetry/index.ts";
 import { Brakes, type RunResult, type WakeCause, WorkQueue } from "../queue/index.ts";
 import {
   needsRelease,

@@ -1,4 +1,4 @@
-import type { FunctionLoad } from "../../../shared/telemetry/index.ts";
+import type { FunctionLoad } from "../../../shared/instrument.ts";
 import { jitter, type Timing } from "../timing.ts";
 import { FairQueue, type Flow, type Priority } from "./fair-queue.ts";
 import { delayFor, type RateLimit, recordFailure, recordRun, resetLimit, type WakeCause } from "./rate-limit.ts";

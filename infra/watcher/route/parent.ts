@@ -1,7 +1,7 @@
+import type { WatchedObject } from "../../../shared/instrument.ts";
 import { digest } from "../../../shared/json.ts";
 import type { ObjectMeta } from "../../../shared/kube/objects.ts";
 import { carries, isSelected, isUnmoorKey, recordKey } from "../../../shared/stored/index.ts";
-import type { WatchedObject } from "../../../shared/telemetry/index.ts";
 import type { WakeCause } from "../queue/index.ts";
 import type { WatchedFunction } from "./function.ts";
 

@@ -1,10 +1,10 @@
 import { isAmong, kinds } from "../../../shared/definition/kinds.ts";
+import type { Instrument } from "../../../shared/instrument.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import type { ApiResource } from "../../../shared/kube/discovery.ts";
 import { type KindRef, kindKey } from "../../../shared/kube/objects.ts";
 import { isPathSegment } from "../../../shared/kube/paths.ts";
 import type { Logger } from "../../../shared/log.ts";
-import type { Instrument } from "../../../shared/telemetry/index.ts";
 import type { Timing } from "../timing.ts";
 import { DiscoveryPoller, discover, type ServedKinds } from "./discovery.ts";
 import { KindWatch } from "./kind-watch.ts";

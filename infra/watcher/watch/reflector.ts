@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
+import type { Instrument, RestartReason } from "../../../shared/instrument.ts";
 import { acceptMetadata } from "../../../shared/kube/client.ts";
 import type { ApiResource } from "../../../shared/kube/discovery.ts";
 import { ApiError, hasStatus } from "../../../shared/kube/errors.ts";
@@ -6,7 +7,6 @@ import { kindKey, type ObjectMeta } from "../../../shared/kube/objects.ts";
 import { collectionPath } from "../../../shared/kube/paths.ts";
 import type { Transport } from "../../../shared/kube/transport.ts";
 import type { Logger } from "../../../shared/log.ts";
-import type { Instrument, RestartReason } from "../../../shared/telemetry/index.ts";
 import { backoff, type Timing } from "../timing.ts";
 import { jsonLines } from "./json-lines.ts";
 

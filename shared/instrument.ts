@@ -1,5 +1,5 @@
-import type { Reply, Trigger } from "../events/protocol.ts";
-import type { ApiExchange } from "../kube/transport.ts";
+import type { Reply, Trigger } from "./events/protocol.ts";
+import type { ApiExchange } from "./kube/transport.ts";
 
 /** An event's object as the watcher knows it. It is the same value for as long as that watcher follows the object. */
 export interface WatchedObject {
@@ -34,7 +34,7 @@ export interface WatcherState {
 
 export type RestartReason = "expired" | "refused" | "not_found" | "interrupted";
 
-/** The hooks through which metrics and tracing observe a process. */
+/** The hooks through which metrics and tracing observe the host, the watcher and the client. */
 export interface Instrument {
   /** Wraps a function's pass. */
   pass?(trigger: Trigger, run: Send): Promise<Reply>;
@@ -45,24 +45,6 @@ export interface Instrument {
   /** Is called when a watcher starts, with a function that reads its state. */
   watching?(state: () => WatcherState): void;
   close(): Promise<void>;
-}
-
-/** An instrument that reports to both. */
-export function combine(outer: Instrument, inner: Instrument): Instrument {
-  const pass = (one: Instrument, trigger: Trigger, run: Send): Promise<Reply> =>
-    one.pass?.(trigger, run) ?? run(trigger);
-  const delivery = (one: Instrument, trigger: Trigger, send: Send, object: WatchedObject): Promise<Reply> =>
-    one.delivery?.(trigger, send, object) ?? send(trigger);
-  const both = (tell: (one: Instrument) => void): void => [outer, inner].forEach(tell);
-  return {
-    pass: (trigger, run) => pass(outer, trigger, (next) => pass(inner, next, run)),
-    delivery: (trigger, send, object) =>
-      delivery(outer, trigger, (next) => delivery(inner, next, send, object), object),
-    exchanged: (exchange) => both((one) => one.exchanged?.(exchange)),
-    watchRestarted: (kind, reason) => both((one) => one.watchRestarted?.(kind, reason)),
-    watching: (state) => both((one) => one.watching?.(state)),
-    close: async () => void (await Promise.all([outer.close(), inner.close()])),
-  };
 }
 
 export function isOfTeardown({ type, data }: Reply): boolean {

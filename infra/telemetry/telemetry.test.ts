@@ -1,11 +1,11 @@
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { afterEach, expect, test, vi } from "vitest";
+import { decodeTrigger, encodeEvent } from "../../shared/events/index.ts";
+import { EventType } from "../../shared/events/protocol.ts";
+import { createLogger, silentLogger } from "../../shared/log.ts";
 import { listen } from "../../test/support/loopback.ts";
 import { until } from "../../test/support/wait.ts";
-import { decodeTrigger, encodeEvent } from "../events/index.ts";
-import { EventType } from "../events/protocol.ts";
-import { createLogger, silentLogger } from "../log.ts";
 import { createMetrics } from "./metrics.ts";
 import { otlpProtocol } from "./otlp.ts";
 import { StageClock } from "./stage-clock.ts";

@@ -1,5 +1,5 @@
-import { EventType, type Reply } from "../events/protocol.ts";
-import type { WatchedObject } from "./instrument.ts";
+import { EventType, type Reply } from "../../shared/events/protocol.ts";
+import type { WatchedObject } from "../../shared/instrument.ts";
 
 interface Progress {
   /** The stage that is being waited for. */

@@ -13,10 +13,10 @@ import { OTLPTraceExporter as JsonExporter } from "@opentelemetry/exporter-trace
 import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor, RandomIdGenerator } from "@opentelemetry/sdk-trace-base";
-import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
-import { digest } from "../json.ts";
-import type { Logger } from "../log.ts";
-import { type Instrument, isOfTeardown, type Send, shortType, type WatchedObject } from "./instrument.ts";
+import { EventType, type Reply, type Trigger } from "../../shared/events/protocol.ts";
+import { type Instrument, isOfTeardown, type Send, shortType, type WatchedObject } from "../../shared/instrument.ts";
+import { digest } from "../../shared/json.ts";
+import type { Logger } from "../../shared/log.ts";
 import type { OtlpProtocol } from "./otlp.ts";
 
 const FLUSH_MS = 2_000;

@@ -1,5 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { baseFunctionOf, REPLY_TYPES, type Reply, type Trigger } from "../events/protocol.ts";
+import { baseFunctionOf, REPLY_TYPES, type Reply, type Trigger } from "../../shared/events/protocol.ts";
 import {
   type FunctionLoad,
   type Instrument,
@@ -7,7 +7,7 @@ import {
   type Send,
   shortType,
   type WatcherState,
-} from "./instrument.ts";
+} from "../../shared/instrument.ts";
 import { StageClock } from "./stage-clock.ts";
 
 export interface Metrics extends Instrument {

@@ -1,7 +1,6 @@
 // The flags of serve, watch, run and dev, and how they become the options of infra/runtime.
 import { InvalidArgumentError, Option } from "commander";
 import { connect } from "../../shared/kube/client.ts";
-import { type ParsedSelector, parseSelector } from "../../shared/kube/selector-syntax.ts";
 import { messageOf } from "../../shared/text.ts";
 import { loadFunctions } from "../loader/index.ts";
 import {
@@ -13,6 +12,7 @@ import {
 } from "../runtime/index.ts";
 import type { Shard } from "../watcher/index.ts";
 import type { LeaseName } from "../watcher/leader/index.ts";
+import { type ParsedSelector, parseSelector } from "../watcher/route/selector-syntax.ts";
 import {
   afterEquals,
   type ClusterFlags,

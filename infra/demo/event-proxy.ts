@@ -1,8 +1,9 @@
 import { proxy } from "hono/proxy";
 import { decodeReply, decodeTrigger } from "../../shared/events/index.ts";
 import type { Reply, Trigger } from "../../shared/events/protocol.ts";
-import { createApp, type Listener, listen } from "../../shared/host/index.ts";
+import { createApp } from "../../shared/host/index.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { type Listener, listen } from "../runtime/server.ts";
 
 export interface RelayedEvent {
   trigger: Trigger;

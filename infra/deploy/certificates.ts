@@ -2,13 +2,18 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { join } from "node:path";
-import { expiresSoon } from "../../shared/admission/index.ts";
-import type { KeyPair } from "../../shared/host/index.ts";
 import { messageOf } from "../../shared/text.ts";
 
 /** Tells the certificates that `install` made, and so may replace, from anybody else's. */
 const AUTHORITY = "CN=unmoor webhook CA";
 const NAMES = ["ca.key", "ca.crt", "tls.key", "tls.crt"] as const;
+const NEAR_EXPIRY_MS = 30 * 24 * 3600 * 1000;
+
+/** A certificate and its private key, in PEM. */
+export interface KeyPair {
+  cert: string;
+  key: string;
+}
 
 type Files = Partial<Record<(typeof NAMES)[number], string>>;
 
@@ -111,4 +116,8 @@ function write(folder: string, files: Files): void {
     writeFileSync(draft, text, { mode: name.endsWith(".key") ? 0o600 : 0o644, flag: "wx" });
     renameSync(draft, join(folder, name));
   }
+}
+
+export function expiresSoon(certificate: X509Certificate, now = new Date()): boolean {
+  return Date.parse(certificate.validTo) - now.getTime() < NEAR_EXPIRY_MS;
 }

@@ -2,7 +2,7 @@
 // CRDs, the hold policy (hold-policy.ts) and webhook registrations (webhook.ts, certificates.ts), and points out other
 // operators' webhooks (takeover.ts). manifests/ prints a whole deployment. The Containerfile, kustomize/, monitoring/
 // and policies/ are for users to build or apply.
-export type { Certificates } from "./certificates.ts";
+export { type Certificates, expiresSoon, type KeyPair } from "./certificates.ts";
 export { holdPolicy, holdPolicyWarning } from "./hold-policy.ts";
 export { FIELD_MANAGER, INSTALLED_LABEL, install, installWithCertificates } from "./install.ts";
 export { defaultCertDir, hostOf, portOf, registeredUrl, serviceOf } from "./webhook.ts";

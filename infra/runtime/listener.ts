@@ -1,9 +1,9 @@
 import { lookup } from "node:dns/promises";
-import type { App, AppOptions } from "../../shared/host/index.ts";
-import { type Auth, createAuth, type Listener, listen, type SenderPolicy } from "../../shared/host/index.ts";
+import { type App, type AppOptions, type Auth, createAuth, type SenderPolicy } from "../../shared/host/index.ts";
 import { valueAt } from "../../shared/json.ts";
 import { messageOf } from "../../shared/text.ts";
 import type { ListenerOptions, RuntimeOptions } from "./options.ts";
+import { type Listener, listen } from "./server.ts";
 
 /** `access` says who may call the app, and how many at once. */
 type CreateApp = (access: Pick<AppOptions, "auth" | "maxRequests">) => App;

@@ -1,8 +1,9 @@
-import { createApp, listen, route } from "../../shared/host/index.ts";
+import { createApp, route } from "../../shared/host/index.ts";
 import type { Instrument } from "../../shared/instrument.ts";
 import { combine, otlpProtocol } from "../telemetry/index.ts";
 import { cannotListen } from "./listener.ts";
 import type { InstrumentedOptions, RuntimeOptions } from "./options.ts";
+import { listen } from "./server.ts";
 
 type Mode = "run" | "serve" | "watch";
 

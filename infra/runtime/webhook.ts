@@ -1,18 +1,13 @@
 import { X509Certificate } from "node:crypto";
 import { existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import {
-  createAdmissionApp,
-  expiresSoon,
-  followKeyPair,
-  hasAdmissionHook,
-  readKeyPair,
-} from "../../shared/admission/index.ts";
-import { listen } from "../../shared/host/index.ts";
+import { createAdmissionApp, hasAdmissionHook } from "../../shared/admission/index.ts";
 import { hasStatus, isUnavailable } from "../../shared/kube/errors.ts";
-import { defaultCertDir, portOf, registeredUrl } from "../deploy/index.ts";
+import { defaultCertDir, expiresSoon, portOf, registeredUrl } from "../deploy/index.ts";
+import { followKeyPair, readKeyPair } from "./key-pair.ts";
 import { cannotListen } from "./listener.ts";
 import type { RuntimeOptions, WebhookOptions } from "./options.ts";
+import { listen } from "./server.ts";
 
 type Close = () => Promise<void>;
 

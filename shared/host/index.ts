@@ -2,13 +2,11 @@
  * Puts functions behind HTTP. Every request that unmoor serves goes through a Hono app built on routes/app.ts.
  *
  * Start at routes/functions.ts, and follow an event into dispatch.ts, which chooses a function and runs one pass.
- * manual.ts and api-server-source.ts serve callers that have no watcher, auth.ts decides who may call, and listen.ts
- * gives an app a socket.
+ * manual.ts and api-server-source.ts serve callers that have no watcher, and auth.ts decides who may call.
  */
 export { type Auth, checkSenderPolicy, createAuth, type SenderPolicy } from "./auth.ts";
 export { handleTrigger, runTrigger } from "./dispatch.ts";
 export { RequestError } from "./errors.ts";
-export { type KeyPair, type Listener, listen } from "./listen.ts";
 export { reconcileByHand } from "./manual.ts";
 export { type ManualReport, manualReportSchema } from "./manual-report.ts";
 export { fitReplyData } from "./reply-size.ts";
@@ -16,4 +14,3 @@ export { type App, type AppOptions, createApp, route } from "./routes/app.ts";
 export { createFunctionApp } from "./routes/functions.ts";
 export { readBody } from "./routes/limits.ts";
 export { createReplyApp } from "./routes/replies.ts";
-export { readToken } from "./token-file.ts";

@@ -1,9 +1,9 @@
 import { Argument, Option } from "commander";
 import type { ManualReport } from "../../../shared/host/index.ts";
-import { readToken } from "../../../shared/host/index.ts";
 import { findConnection } from "../../../shared/kube/kubeconfig.ts";
 import { describeRef } from "../../../shared/kube/objects.ts";
 import { isPathSegment } from "../../../shared/kube/paths.ts";
+import { readToken } from "../../token-file.ts";
 import {
   type ClusterFlags,
   clusterOptions,

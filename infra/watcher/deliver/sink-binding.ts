@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { rootCertificates } from "node:tls";
 import { z } from "zod";
 import { isOwnAttribute } from "../../../shared/events/index.ts";
-import { readToken } from "../../../shared/host/token-file.ts";
 import { tryParseJson } from "../../../shared/json.ts";
 import { describeIssues } from "../../../shared/text.ts";
+import { readToken } from "../../token-file.ts";
 
 /** How to address a sink, beyond its URL. */
 export interface SinkBinding {

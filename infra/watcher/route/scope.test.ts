@@ -1,9 +1,9 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { parseSelector } from "../../../shared/kube/selector-syntax.ts";
 import { CONFIG_MAP, dispatcherRig, marked, QUEUE, queue } from "../../../test/support/dispatcher-rig.ts";
 import { WorkQueue } from "../queue/work-queue.ts";
 import { DEFAULT_TIMING } from "../timing.ts";
 import { shardOf } from "./scope.ts";
+import { parseSelector } from "./selector-syntax.ts";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());

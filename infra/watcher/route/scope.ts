@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { ObjectMeta } from "../../../shared/kube/objects.ts";
-import type { ParsedSelector } from "../../../shared/kube/selector-syntax.ts";
 import type { WatchedFunction } from "./function.ts";
+import type { ParsedSelector } from "./selector-syntax.ts";
 
 export interface Shard {
   /** It counts from 0. */

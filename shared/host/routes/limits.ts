@@ -22,7 +22,7 @@ export function limitRequests(max = DEFAULT_MAX_REQUESTS): MiddlewareHandler {
 }
 
 /**
- * Reads the body within a size and a time limit. The time limit is set here and not only in `listen`, because the
+ * Reads the body within a size and a time limit. The time limit is set here and not only on the socket, because the
  * fetch and Lambda handlers run on somebody else's server. It does not cover the work that follows.
  */
 export async function readBody(context: Context, maxMiB = 1): Promise<Uint8Array> {

@@ -2,16 +2,11 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
-import type { KeyPair } from "../host/index.ts";
-import type { Logger } from "../log.ts";
-import { messageOf } from "../text.ts";
+import type { Logger } from "../../shared/log.ts";
+import { messageOf } from "../../shared/text.ts";
+import type { KeyPair } from "../deploy/index.ts";
 
 const POLL_MS = 1000;
-const NEAR_EXPIRY_MS = 30 * 24 * 3600 * 1000;
-
-export function expiresSoon(certificate: X509Certificate, now = new Date()): boolean {
-  return Date.parse(certificate.validTo) - now.getTime() < NEAR_EXPIRY_MS;
-}
 
 /** Throws unless the folder's tls.crt and tls.key are whole and belong together. */
 export function readKeyPair(folder: string, known?: KeyPair): KeyPair {

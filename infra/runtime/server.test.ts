@@ -3,10 +3,10 @@ import { Agent, type IncomingMessage, request } from "node:http";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { createLogger, silentLogger } from "../log.ts";
-import { listen } from "./listen.ts";
-import { createApp, route } from "./routes/app.ts";
-import { readBody } from "./routes/limits.ts";
+import { createApp, route } from "../../shared/host/routes/app.ts";
+import { readBody } from "../../shared/host/routes/limits.ts";
+import { createLogger, silentLogger } from "../../shared/log.ts";
+import { listen } from "./server.ts";
 
 const MIB = 1024 * 1024;
 

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { messageOf } from "../text.ts";
+import { messageOf } from "../shared/text.ts";
 
 /** Reads a bearer token from a file, or from standard input for 0. Errors never quote what was read. */
 export function readToken(file: string | 0): string {

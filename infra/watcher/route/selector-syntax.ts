@@ -1,4 +1,4 @@
-import { isLabelKey, isLabelValue, type LabelRequirement, matchesSelector } from "./selector.ts";
+import { isLabelKey, isLabelValue, type LabelRequirement, matchesSelector } from "../../../shared/kube/selector.ts";
 
 type Labels = Record<string, string>;
 

@@ -3,18 +3,13 @@ import { createServer, type Server, type ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
-import type { App } from "./routes/app.ts";
+import type { App } from "../../shared/host/index.ts";
+import type { KeyPair } from "../deploy/index.ts";
 
 // Senders and proxies close an idle connection sooner than this, so no event is sent on a socket that we are closing.
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 const HEADERS_TIMEOUT_MS = 10_000;
-
-/** A certificate and its private key, in PEM. */
-export interface KeyPair {
-  cert: string;
-  key: string;
-}
 
 export interface Listener {
   url: string;

@@ -53,6 +53,16 @@ test.for([
   await expect(run(source)).rejects.toThrow("cost limit");
 });
 
+test.for([
+  ["b'a'", "string(b'a')", "a"],
+  ["1u", "string(1u)", "1"],
+  ["duration('1h')", "duration('1h').getSeconds()", 3600],
+  ["timestamp('2026-01-01T00:00:00Z')", "timestamp('2026-01-01T00:00:00Z').getFullYear()", 2026],
+])("%s has no JSON form, and the advice to write %s works", async ([source, advised, value]) => {
+  await expect(run(source)).rejects.toThrow(/string\(\) on bytes or a uint.*getter on a timestamp or a duration/);
+  expect(await run(advised)).toBe(value);
+});
+
 test("a pattern that backtracking would never finish is answered", async () => {
   expect(await run("(object.text.substring(0, 200) + '!').matches('^(a+)+$')")).toBe(false);
 });

@@ -100,7 +100,8 @@ function fromCel(value: unknown): unknown {
   if (typeof value !== "object" || value === null) return value;
   const isMap = value instanceof Map;
   if (!isMap && ![Object.prototype, null].includes(Object.getPrototypeOf(value))) {
-    throw new Error("its result has no JSON form; convert it with string()");
+    const advice = "use string() on bytes or a uint, and a comparison or a getter on a timestamp or a duration";
+    throw new Error(`its result has no JSON form; ${advice}`);
   }
   return Object.fromEntries((isMap ? [...value] : Object.entries(value)).map(([key, item]) => [key, fromCel(item)]));
 }

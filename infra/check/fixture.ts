@@ -1,5 +1,4 @@
 import type { KubeClient, Propagation } from "../../shared/kube/client.ts";
-import { hasStatus } from "../../shared/kube/errors.ts";
 import {
   controllerOf,
   type KubeObject,
@@ -10,6 +9,7 @@ import {
   objectKey,
   refTo,
 } from "../../shared/kube/objects.ts";
+import { editFinalizers } from "../finalizers.ts";
 import { poll } from "../poll.ts";
 import { inNamespace, type Sample } from "./sample.ts";
 import type { Sandbox } from "./sandbox.ts";
@@ -117,17 +117,7 @@ export class Fixture {
   }
 
   async editFinalizers(ref: ObjectRef, edit: (finalizers: string[]) => string[]): Promise<void> {
-    for (;;) {
-      const object = await this.admin.get(ref, { metadataOnly: true });
-      if (!object) return;
-      const { resourceVersion, finalizers = [] } = object.metadata;
-      try {
-        await this.admin.patch(ref, { metadata: { resourceVersion, finalizers: edit(finalizers) } }, AS_USER);
-        return;
-      } catch (error) {
-        if (!hasStatus(error, 404, 409)) throw error;
-      }
-    }
+    await editFinalizers(this.admin, ref, edit, AS_USER);
   }
 
   #known(): ObjectRef[] {

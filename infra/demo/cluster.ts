@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { generateCrd, withCompanions } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { connect, type KubeClient } from "../../shared/kube/client.ts";
-import { hasStatus } from "../../shared/kube/errors.ts";
+import { ignoreStatus } from "../../shared/kube/errors.ts";
 import { describeRef, type KindRef, kindOf, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import { summarize } from "../../shared/text.ts";
 import { holdPolicy, install } from "../deploy/index.ts";
@@ -114,9 +114,7 @@ async function refuseIfInUse(client: KubeClient, definitions: readonly Manifest[
 async function removeFinalizers(client: KubeClient, kinds: readonly KindRef[], namespace: string): Promise<void> {
   for (const kind of kinds) {
     for (const object of await client.list(kind, { namespace, metadataOnly: true })) {
-      await client.patch(refTo(object), { metadata: { finalizers: null, labels: null } }).catch((error: unknown) => {
-        if (!hasStatus(error, 404)) throw error;
-      });
+      await client.patch(refTo(object), { metadata: { finalizers: null, labels: null } }).catch(ignoreStatus(404));
     }
   }
 }

@@ -1,4 +1,4 @@
-import { hasStatus } from "../../shared/kube/errors.ts";
+import { ignoreStatus } from "../../shared/kube/errors.ts";
 import type { ObjectRef } from "../../shared/kube/objects.ts";
 import type { History } from "../check/history.ts";
 import type { Truthy } from "../poll.ts";
@@ -34,8 +34,6 @@ export async function setFinalizer({ client, waitFor }: Demo, ref: ObjectRef, pr
     const { resourceVersion, finalizers = [] } = (await client.get(ref))?.metadata ?? {};
     const others = finalizers.filter((name) => name !== FOREIGN_FINALIZER);
     const metadata = { resourceVersion, finalizers: present ? [...others, FOREIGN_FINALIZER] : others };
-    return client.patch(ref, { metadata }, { fieldManager: "backup-controller" }).catch((error: unknown) => {
-      if (!hasStatus(error, 409)) throw error;
-    });
+    return client.patch(ref, { metadata }, { fieldManager: "backup-controller" }).catch(ignoreStatus(409));
   });
 }

@@ -5,9 +5,9 @@ import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { configure } from "../../shared/definition/settings.ts";
 import { valueAt } from "../../shared/json.ts";
 import { connect, type KubeClient, type Propagation } from "../../shared/kube/client.ts";
-import { hasStatus } from "../../shared/kube/errors.ts";
 import { describeRef, type KubeObject, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import { install } from "../deploy/index.ts";
+import { editFinalizers } from "../finalizers.ts";
 import type { AuditEntry, StandIn } from "../local/index.ts";
 import { type ControlPlane, startControlPlane, startStandInNode } from "../local/index.ts";
 import { type AuditFilter, deleteOrder, describeRequest, mark, requests, writes } from "./audit.ts";
@@ -171,19 +171,8 @@ export class TestCluster {
     await this.#editFinalizers(target, (finalizers) => finalizers.filter((name) => name !== finalizer));
   }
 
-  /** The patch carries the resource version, so that nobody else's finalizer is lost or brought back. */
-  async #editFinalizers(target: TestTarget, edit: (finalizers: string[]) => string[]): Promise<boolean> {
-    for (;;) {
-      const object = await this.get(target);
-      if (!object) return false;
-      const { resourceVersion, finalizers = [] } = object.metadata;
-      try {
-        await this.patch(target, { metadata: { resourceVersion, finalizers: edit(finalizers) } });
-        return true;
-      } catch (error) {
-        if (!hasStatus(error, 404, 409)) throw error;
-      }
-    }
+  #editFinalizers(target: TestTarget, edit: (finalizers: string[]) => string[]): Promise<boolean> {
+    return editFinalizers(this.client, nameOf(target), edit, AS_TEST);
   }
 
   async #state(target: TestTarget): Promise<unknown> {

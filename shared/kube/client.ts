@@ -1,6 +1,6 @@
 import { valueAt } from "../json.ts";
 import { type ApiResource, Discovery } from "./discovery.ts";
-import { hasStatus, KindNotServedError } from "./errors.ts";
+import { hasStatus, ignoreStatus, KindNotServedError } from "./errors.ts";
 import { type Connection, type ConnectionOptions, findConnection } from "./kubeconfig.ts";
 import { type KindRef, type KubeObject, kindOf, type Manifest, type ObjectRef, refTo } from "./objects.ts";
 import { collectionPath, objectPath } from "./paths.ts";
@@ -99,7 +99,7 @@ export class KubeClient implements ClusterReader {
 
   async get(ref: ObjectRef, { metadataOnly }: GetOptions = {}): Promise<KubeObject | undefined> {
     const accept = metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined;
-    const object = await this.#onObject(ref, { accept }).catch(ignoreNotFound);
+    const object = await this.#onObject(ref, { accept }).catch(ignoreStatus(404));
     return object && { ...object, apiVersion: ref.apiVersion, kind: ref.kind };
   }
 
@@ -151,7 +151,7 @@ export class KubeClient implements ClusterReader {
   /** Returns the object while finalizers or a grace period keep it, and undefined once it is gone. */
   async delete(ref: ObjectRef, { propagation, resourceVersion }: DeleteOptions = {}): Promise<KubeObject | undefined> {
     const body = { propagationPolicy: propagation, preconditions: { uid: ref.uid, resourceVersion } };
-    const answer = await this.#onObject(ref, { method: "DELETE", body }).catch(ignoreNotFound);
+    const answer = await this.#onObject(ref, { method: "DELETE", body }).catch(ignoreStatus(404));
     return answer && stillExists(answer) ? answer : undefined;
   }
 
@@ -206,9 +206,4 @@ function stillExists(answer: KubeObject): boolean {
 
 function writeQuery({ fieldManager = FIELD_MANAGER, dryRun }: WriteOptions = {}): ApiRequest["query"] {
   return { fieldManager, dryRun: dryRun ? "All" : undefined };
-}
-
-function ignoreNotFound(error: unknown): undefined {
-  if (!hasStatus(error, 404)) throw error;
-  return undefined;
 }

@@ -1,4 +1,4 @@
-import { hasStatus } from "./errors.ts";
+import { ignoreStatus } from "./errors.ts";
 import { apiVersionOf, type KindRef } from "./objects.ts";
 import { groupPath } from "./paths.ts";
 import type { Transport } from "./transport.ts";
@@ -104,9 +104,7 @@ export class Discovery {
     if (!pending) {
       pending = this.#transport
         .requestObject({ path })
-        .catch((error: unknown) => {
-          if (!hasStatus(error, 404)) throw error;
-        })
+        .catch(ignoreStatus(404))
         .finally(() => this.#pending.delete(path));
       this.#pending.set(path, pending);
     }

@@ -48,6 +48,13 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** A handler for `catch` that gives undefined for these statuses, and rethrows anything else. */
+export function ignoreStatus(...statuses: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasStatus(error, ...statuses)) throw error;
+  };
+}
+
 /** The API server is down or not ready, as opposed to refusing one request. */
 export function isUnavailable(error: unknown): boolean {
   return error instanceof UnreachableError || hasStatus(error, 502, 503, 504);

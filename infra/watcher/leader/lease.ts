@@ -1,4 +1,4 @@
-import { hasStatus } from "../../../shared/kube/errors.ts";
+import { ignoreStatus } from "../../../shared/kube/errors.ts";
 import type { Transport } from "../../../shared/kube/transport.ts";
 
 export interface LeaseName {
@@ -29,16 +29,12 @@ export interface LeaseStore {
 export function leaseStore(transport: Transport, { namespace, name }: LeaseName): LeaseStore {
   const collection = `/apis/coordination.k8s.io/v1/namespaces/${encodeURIComponent(namespace)}/leases`;
   const path = `${collection}/${encodeURIComponent(name)}`;
-  const unless = (status: number) => (error: unknown) => {
-    if (!hasStatus(error, status)) throw error;
-    return undefined;
-  };
   return {
-    read: (signal) => transport.requestObject<Lease>({ path, signal }).catch(unless(404)),
+    read: (signal) => transport.requestObject<Lease>({ path, signal }).catch(ignoreStatus(404)),
     write(spec, over, signal) {
       const body = { apiVersion: "coordination.k8s.io/v1", kind: "Lease", metadata: over?.metadata ?? { name }, spec };
       const target = over ? ({ method: "PUT", path } as const) : ({ method: "POST", path: collection } as const);
-      return transport.requestObject<Lease>({ ...target, body, signal }).catch(unless(409));
+      return transport.requestObject<Lease>({ ...target, body, signal }).catch(ignoreStatus(409));
     },
   };
 }

@@ -1,6 +1,6 @@
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import type { ApiResource } from "../../../shared/kube/discovery.ts";
-import { hasStatus } from "../../../shared/kube/errors.ts";
+import { ignoreStatus } from "../../../shared/kube/errors.ts";
 import type { KindRef } from "../../../shared/kube/objects.ts";
 import type { Logger } from "../../../shared/log.ts";
 import { backoff, jitter, type Timing } from "../timing.ts";
@@ -26,9 +26,7 @@ export async function discover(
   }
   // A server that is still starting leaves out kinds, so a kind's disappearance is believed only from one that is ready.
   if ([...served].some(([kind, versions]) => versions.length === 0 && before.get(kind)?.length)) {
-    await client.ready().catch((error: unknown) => {
-      if (!hasStatus(error, 403, 404)) throw error;
-    });
+    await client.ready().catch(ignoreStatus(403, 404));
   }
   return served;
 }

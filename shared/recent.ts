@@ -19,10 +19,14 @@ export class Recent<Key, Value> {
     }
   }
 
+  get(key: Key): Value | undefined {
+    return this.#entries.get(key)?.value;
+  }
+
   /** Removes the entry and gives its value. */
   take(key: Key): Value | undefined {
-    const entry = this.#entries.get(key);
+    const value = this.get(key);
     this.#entries.delete(key);
-    return entry?.value;
+    return value;
   }
 }

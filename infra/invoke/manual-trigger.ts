@@ -1,11 +1,10 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
-import { request as httpsRequest } from "node:https";
 import { text } from "node:stream/consumers";
 import { type ManualReport, manualReportSchema } from "../../shared/host/index.ts";
+import { sendRequest } from "../../shared/http/index.ts";
 import { tryParseJson, valueAt } from "../../shared/json.ts";
 import { messageOf, truncate } from "../../shared/text.ts";
 
-const TIMEOUT_SECONDS = 300;
+const TIMEOUT_MS = 300_000;
 
 /** Calls the manual trigger under `base`. A pass that failed still has a report; anything else is thrown. */
 export async function requestReconcile(
@@ -29,15 +28,10 @@ export async function requestReconcile(
 }
 
 /** This does not use `fetch`, which refuses some ports, such as 6000, that a function may well listen on. */
-async function post(url: URL, token: string | undefined): Promise<{ status: number; body: string }> {
-  const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const send = url.protocol === "https:" ? httpsRequest : httpRequest;
-    const headers = token ? { authorization: `Bearer ${token}` } : {};
-    const request = send(url, { method: "POST", headers, timeout: TIMEOUT_SECONDS * 1000 }, resolve).on(
-      "error",
-      reject,
-    );
-    request.on("timeout", () => request.destroy(new Error(`silent for ${TIMEOUT_SECONDS} s`))).end();
-  });
-  return { status: response.statusCode ?? 0, body: await text(response) };
+function post(url: URL, token: string | undefined): Promise<{ status: number; body: string }> {
+  const request = { method: "POST", headers: { authorization: token && `Bearer ${token}` }, timeoutMs: TIMEOUT_MS };
+  return sendRequest(url, request, async (response) => ({
+    status: response.statusCode ?? 0,
+    body: await text(response),
+  }));
 }

@@ -1,6 +1,7 @@
-import { request } from "node:http";
+import { Agent } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { sendRequest } from "../../shared/http/index.ts";
 import { tryParseJson, valueAt } from "../../shared/json.ts";
 
 /**
@@ -40,15 +41,11 @@ export async function compactEtcd(folder: string): Promise<void> {
 }
 
 function call(folder: string, method: string, body: unknown): Promise<unknown> {
-  const options = { socketPath: join(folder, CLIENT_SOCKET), method: "POST", path: `/v3/kv/${method}`, agent: false };
-  return new Promise((resolve, reject) => {
-    request({ ...options, signal: AbortSignal.timeout(30_000) }, (response) => {
-      text(response).then((answer) => {
-        if (response.statusCode === 200) resolve(tryParseJson(answer));
-        else reject(new Error(`etcd refused ${method}: ${answer.trim()}`));
-      }, reject);
-    })
-      .on("error", reject)
-      .end(JSON.stringify(body));
+  const connection = { socketPath: join(folder, CLIENT_SOCKET), agent: new Agent(), timeoutMs: 30_000 };
+  const request = { ...connection, method: "POST", headers: {}, body: JSON.stringify(body) };
+  return sendRequest(new URL(`http://localhost/v3/kv/${method}`), request, async (response) => {
+    const answer = await text(response);
+    if (response.statusCode !== 200) throw new Error(`etcd refused ${method}: ${answer.trim()}`);
+    return tryParseJson(answer);
   });
 }

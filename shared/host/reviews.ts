@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
-import { tryParseJson, valueAt } from "../json.ts";
+import { digest, tryParseJson, valueAt } from "../json.ts";
 import type { Transport } from "../kube/transport.ts";
 import type { Logger } from "../log.ts";
+import { Recent } from "../recent.ts";
 import { RequestError } from "./errors.ts";
 
 /** Whom the API server takes a token for. */
@@ -29,8 +29,8 @@ export class Reviews {
   readonly #transport: Pick<Transport, "requestObject">;
   readonly #log: Logger;
   /** Good and bad tokens are cached separately, so that a flood of bad ones evicts no good one. Keys are hashes. */
-  readonly #accepted = new Map<string, { caller: Caller; at: number }>();
-  readonly #refused = new Map<string, { at: number }>();
+  readonly #accepted = new Recent<string, { caller: Caller; at: number }>(Number.POSITIVE_INFINITY, MAX_REMEMBERED);
+  readonly #refused = new Recent<string, { at: number }>(FRESH_MS, MAX_REMEMBERED);
   readonly #pending = new Map<string, Promise<Caller | undefined>>();
   #allowance = FAILURES.burst;
   #refilledAt = performance.now();
@@ -42,9 +42,7 @@ export class Reviews {
 
   /** Without `audience`, the token must be one for the API server itself. */
   async identify(token: string, audience?: string): Promise<Caller | undefined> {
-    const key = createHash("sha256")
-      .update(JSON.stringify([token, audience]))
-      .digest("hex");
+    const key = digest([token, audience], 64);
     const known = this.#accepted.get(key);
     if (known && isFresh(known)) return known.caller;
     if (isFresh(this.#refused.get(key))) return undefined;
@@ -56,9 +54,9 @@ export class Reviews {
     const review = this.#reviewToken(token, audience);
     this.#pending.set(key, review);
     const caller = await review.finally(() => this.#pending.delete(key));
-    this.#accepted.delete(key);
-    if (caller) remember(this.#accepted, key, { caller, at: performance.now() });
-    else remember(this.#refused, key, { at: performance.now() });
+    this.#accepted.take(key);
+    if (caller) this.#accepted.set(key, { caller, at: performance.now() });
+    else this.#refused.set(key, { at: performance.now() });
     if (caller && !known) this.#allowance++;
     return caller;
   }
@@ -113,13 +111,4 @@ export function claimedAudiences(token: string): unknown[] | undefined {
 
 function isFresh(entry: { at: number } | undefined): boolean {
   return entry !== undefined && performance.now() - entry.at < FRESH_MS;
-}
-
-function remember<Value>(entries: Map<string, Value>, key: string, value: Value): void {
-  entries.delete(key);
-  entries.set(key, value);
-  for (const oldest of entries.keys()) {
-    if (entries.size <= MAX_REMEMBERED) break;
-    entries.delete(oldest);
-  }
 }

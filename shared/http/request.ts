@@ -2,7 +2,7 @@ import { type Agent, request as httpRequest, type IncomingMessage } from "node:h
 import { request as httpsRequest, type RequestOptions } from "node:https";
 
 export interface HttpRequest extends RequestOptions {
-  agent: Agent;
+  agent?: Agent;
   /** Those that are undefined are left out. */
   headers: Record<string, string | undefined>;
   body?: string;
@@ -33,7 +33,7 @@ export async function sendRequest<T>(
       timer = setTimeout(() => {
         reject(new Error(`no answer within ${timeoutMs / 1000} s`));
         // Whatever silenced this connection has most likely silenced the idle ones too.
-        closeIdle(options.agent);
+        if (options.agent) closeIdle(options.agent);
       }, timeoutMs);
       outgoing.on("response", (response) => {
         answered = true;

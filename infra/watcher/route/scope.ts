@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { ObjectMeta } from "../../../shared/kube/objects.ts";
 import type { WatchedFunction } from "./function.ts";
 import type { ParsedSelector } from "./selector-syntax.ts";
@@ -18,12 +18,7 @@ export interface Scope {
 
 /** Replicas of different versions must agree on this, so it can never change. */
 export function shardOf(namespace: string | undefined, name: string, count: number): number {
-  return (
-    createHash("sha256")
-      .update(`${namespace ?? ""}/${name}`)
-      .digest()
-      .readUInt32BE() % count
-  );
+  return hash("sha256", `${namespace ?? ""}/${name}`, "buffer").readUInt32BE() % count;
 }
 
 export function isInScope(scope: Scope, fn: WatchedFunction, { namespace, name, labels }: ObjectMeta): boolean {

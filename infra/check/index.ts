@@ -10,4 +10,3 @@
 export { renderReport, reportOn } from "./report.ts";
 export { runCheck } from "./run.ts";
 export { subjectOf } from "./sample.ts";
-export { type Sandbox, startSandbox } from "./sandbox.ts";

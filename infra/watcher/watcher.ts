@@ -1,6 +1,6 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { kinds } from "../../shared/definition/kinds.ts";
-import type { Reply, Trigger } from "../../shared/events/protocol.ts";
+import type { Reply } from "../../shared/events/protocol.ts";
 import type { Instrument, WatcherState } from "../../shared/instrument.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { apiVersionOf, type KindRef } from "../../shared/kube/objects.ts";
@@ -24,8 +24,6 @@ export interface WatcherOptions {
   scope?: Scope;
   instrument?: Instrument;
   timing?: Partial<Timing>;
-  /** Called with each event as it is sent, and with each reply that answers one. */
-  onEvent?(event: Trigger | Reply): void;
 }
 
 export interface Watcher {
@@ -44,7 +42,7 @@ export interface Watcher {
 
 /** Watches the functions' kinds and sends an event whenever one of their objects needs a pass. */
 export function startWatcher(options: WatcherOptions): Watcher {
-  const { client, log, onEvent, scope, instrument, concurrency = 16, resyncSeconds = 600 } = options;
+  const { client, log, scope, instrument, concurrency = 16, resyncSeconds = 600 } = options;
   if (!Number.isInteger(concurrency) || concurrency < 1) throw new Error("concurrency must be a whole number above 0");
   if (!(resyncSeconds > 0)) throw new Error("the resync interval must be above 0 seconds");
   const timing = { ...DEFAULT_TIMING, ...options.timing };
@@ -54,7 +52,7 @@ export function startWatcher(options: WatcherOptions): Watcher {
 
   const sender = new Sender(options.deliver, timing);
   const dispatcher = new Dispatcher({
-    ...{ functions, onEvent, concurrency, resyncMs: resyncSeconds * 1000, scope, instrument, timing, log },
+    ...{ functions, concurrency, resyncMs: resyncSeconds * 1000, scope, instrument, timing, log },
     send: (trigger) => sender.send(trigger),
     follow: (kind) => watches.follow(kind),
     subscribe: (wanted, relist) => watches.subscribe(wanted, relist),

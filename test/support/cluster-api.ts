@@ -11,6 +11,7 @@ import type { Reply, Trigger } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { recordInto } from "./event-recorder.ts";
 import { expectOrder } from "./order.ts";
 
 export const CAPI = "cluster.x-k8s.io";
@@ -37,7 +38,7 @@ export function useClusterApi(k8s: TestCluster) {
       client: k8s.unmoor.client,
       functions: [fn],
       deliver: (trigger) => handleTrigger([fn], trigger, runtime()),
-      onEvent: (event) => events.push(event),
+      instrument: recordInto(events),
       log: silentLogger,
     });
     running = [watcher, startStandInProvider(k8s.client)];

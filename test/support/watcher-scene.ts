@@ -4,6 +4,7 @@ import { startWatcher } from "../../infra/watcher/index.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { createLogger, silentLogger } from "../../shared/log.ts";
+import { recordInto } from "./event-recorder.ts";
 import { startProxy } from "./proxy.ts";
 
 export function configMap(namespace, name, message = "", labels = undefined) {
@@ -59,8 +60,8 @@ export async function watcherScene(cluster, fn, { onTestFinished }) {
   const scene = {
     ...{ namespace, proxy, runtime, logs, events, note, handle },
     async start(options = {}) {
-      const onEvent = (event) => events.push(event);
-      const watcher = startWatcher({ client, functions: [fn], deliver: handle, log, onEvent, ...options });
+      const instrument = recordInto(events);
+      const watcher = startWatcher({ client, functions: [fn], deliver: handle, log, instrument, ...options });
       watchers.push(watcher);
       await watcher.ready;
       return watcher;

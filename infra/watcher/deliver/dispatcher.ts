@@ -27,7 +27,6 @@ export interface DispatcherOptions {
   follow(kind: KindRef): void;
   /** Derived functions need these kinds watched, and those in `relist` listed again. */
   subscribe(kinds: KindRef[], relist: KindRef[]): void;
-  onEvent?(event: Trigger | Reply): void;
   concurrency: number;
   resyncMs: number;
   scope?: Scope;
@@ -119,7 +118,7 @@ export class Dispatcher {
   }
 
   async #send(parent: Parent): Promise<{ reply?: Reply; failure?: RunResult["failure"] }> {
-    const { send, onEvent, instrument, apiVersionOf, namespacesAreSynced } = this.#options;
+    const { send, instrument, apiVersionOf, namespacesAreSynced } = this.#options;
     const terminating = this.router.isTerminating(parent.namespace ?? "");
     const trigger = triggerFor(parent, {
       apiVersion: apiVersionOf(parent.fn),
@@ -132,10 +131,8 @@ export class Dispatcher {
     if (terminating) parent.deletingSince ??= Date.now();
     try {
       this.#log.sent(trigger, deleting);
-      onEvent?.(trigger);
       const reply = await (instrument?.delivery?.(trigger, send, parent) ?? send(trigger));
       this.#log.received(reply, trigger, deleting);
-      onEvent?.(reply);
       return { reply, failure: reply.type === EventType.reconcileFailed ? "failed" : undefined };
     } catch (error) {
       this.#log.failed(trigger, error);

@@ -2,6 +2,7 @@ import { delimiter, join } from "node:path";
 import { expect, test } from "vitest";
 import { folderWith } from "../../test/support/loopback.ts";
 import { connect } from "./client.ts";
+import { Credentials } from "./credentials.ts";
 import { findConnection } from "./kubeconfig.ts";
 
 function kubeconfig(name, { user = { token: name }, ...overrides } = {}) {
@@ -43,6 +44,16 @@ test("paths are relative to the file that has them, but a bare command is left f
     exec: { command: join(folder, "in/login") },
   });
   expect((await userIn("b")).exec).toEqual({ command: "login" });
+});
+
+test("a certificate or key that is given as data overrides one that is given as a file", async () => {
+  const both = (field) => ({ [field]: "missing.pem", [`${field}-data`]: "ZGF0YQ==" });
+  const clusters = [{ name: "shared", cluster: { server: "https://127.0.0.1", ...both("certificate-authority") } }];
+  const user = { ...both("client-certificate"), ...both("client-key") };
+  const folder = folderWith({ config: kubeconfig("a", { clusters, user }) });
+  const credentials = new Credentials(await findConnection({ kubeconfig: join(folder, "config") }), 1000);
+  const { ca, cert, key } = await credentials.current();
+  expect([ca, cert, key].map(String)).toEqual(["data", "data", "data"]);
 });
 
 test("impersonation that KubeConfig would drop is kept, so that it is refused", async () => {

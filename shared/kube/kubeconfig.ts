@@ -61,10 +61,20 @@ async function loadFile(path: string): Promise<KubeconfigFile> {
     if (!isRecord(content)) throw new Error("it is not a mapping");
     // As in kubectl, a faulty entry matters only if it is used.
     config.loadFromString(JSON.stringify(content), { onInvalidEntry: "filter" });
+    preferDataToFiles(config);
     config.makePathsAbsolute(resolve(dirname(path)));
     return { path, config, content };
   } catch (cause) {
     throw new Error(`cannot read kubeconfig ${path}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** Where an entry has both, the kubeconfig format says that the data counts, but KubeConfig would read the file. */
+function preferDataToFiles({ clusters, users }: KubeConfig): void {
+  for (const cluster of clusters) if (cluster.caData) Object.assign(cluster, { caFile: undefined });
+  for (const user of users) {
+    if (user.certData) Object.assign(user, { certFile: undefined });
+    if (user.keyData) Object.assign(user, { keyFile: undefined });
   }
 }
 

@@ -28,13 +28,11 @@ interface ListenOptions {
   headersTimeout?: number;
 }
 
-/**
- * Serves an app on a socket. Hono's adapter replaces the global Request and Response with compatible classes, which
- * its body limit depends on. So only unmoor's own commands call this, and no entry point of the library does.
- */
+/** Serves an app on a socket. */
 export async function listen(app: App, options: ListenOptions): Promise<Listener> {
   const { host, port, tls, headersTimeout = HEADERS_TIMEOUT_MS } = options;
-  const handle = getRequestListener(app.fetch);
+  // Users' functions run in this process, and the adapter's own Request and Response differ from the standard ones.
+  const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   const inFlight = new Map<ServerResponse, Promise<unknown>>();
   const timeouts = {
     keepAliveTimeout: KEEP_ALIVE_MS,

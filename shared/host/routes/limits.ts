@@ -1,5 +1,4 @@
 import type { Context, MiddlewareHandler } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { timeout } from "hono/timeout";
 import { messageOf } from "../../text.ts";
 import { RequestError } from "../errors.ts";
@@ -26,24 +25,28 @@ export function limitRequests(max = DEFAULT_MAX_REQUESTS): MiddlewareHandler {
  * fetch and Lambda handlers run on somebody else's server. It does not cover the work that follows.
  */
 export async function readBody(context: Context, maxMiB = 1): Promise<Uint8Array> {
-  const maxSize = maxMiB * 1024 * 1024;
-  const refuse = (): never => {
-    throw new RequestError(413, `the body is larger than ${maxMiB} MiB`);
+  const checkSize = (size: number): void => {
+    if (size > maxMiB * 1024 * 1024) throw new RequestError(413, `the body is larger than ${maxMiB} MiB`);
   };
-  // `bodyLimit` checks this too, but opens the body first. The adapter then cannot drain it, and resets the connection.
-  if (Number(context.req.header("content-length")) > maxSize) refuse();
+  // Once the body has been opened, Hono's Node adapter cannot drain it, and resets the connection instead.
+  checkSize(Number(context.req.header("content-length")));
   const inTime = timeout(
     BODY_SECONDS * 1000,
     () => new RequestError(408, `the body did not arrive within ${BODY_SECONDS} s`),
   );
-  const inSize = bodyLimit({ maxSize, onError: refuse });
-  let body = new Uint8Array();
+  const chunks: Uint8Array[] = [];
+  // Hono's `bodyLimit` fails on a chunked body unless the Node adapter may replace the global Request.
   const read = async (): Promise<void> => {
-    body = new Uint8Array(await context.req.arrayBuffer());
+    let size = 0;
+    for await (const chunk of context.req.raw.body?.values({ preventCancel: true }) ?? []) {
+      size += chunk.length;
+      checkSize(size);
+      chunks.push(chunk);
+    }
   };
   try {
-    await inTime(context, async () => void (await inSize(context, read)));
-    return body;
+    await inTime(context, read);
+    return Buffer.concat(chunks);
   } catch (error) {
     if (error instanceof RequestError) throw error;
     throw new RequestError(400, `the body did not arrive whole: ${messageOf(error)}`);

@@ -4,7 +4,6 @@ import { kindOf, refTo } from "../../shared/kube/objects.ts";
 import { builtInKinds, OfflineCluster } from "../../shared/manifests/index.ts";
 import { markKey, seal } from "../../shared/stored/index.ts";
 import { holdPolicy } from "../deploy/hold-policy.ts";
-import { collect } from "./collect.ts";
 import { diagnose } from "./diagnose.ts";
 import { renderText } from "./text.ts";
 
@@ -87,9 +86,7 @@ async function explained(objects) {
   const root = await cluster.get(refTo(objects[0]));
   const functions = [clusterFunction];
   const look = (dueSince) =>
-    collect(cluster, { resources, failedGroups: [] }, functions, (facts) =>
-      diagnose(facts, root, { now, functions, flags: [], dueSince }),
-    );
+    diagnose(cluster, { resources, failedGroups: [] }, root, { now, functions, flags: [], dueSince });
   const { due } = await look(new Map());
   const { explanation } = await look(new Map([...due].map((key) => [key, 0])));
   return { ...explanation, text: renderText(explanation).join("\n") };

@@ -1,15 +1,18 @@
-import { isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
-import { type Facts, isKind } from "./facts.ts";
+import { traitsOf } from "../../shared/definition/traits.ts";
+import type { ClusterReader } from "../../shared/kube/client.ts";
+import { isDeleting, type KubeObject, kindKey, refTo } from "../../shared/kube/objects.ts";
+import type { Served } from "../../shared/kube/resolve.ts";
+import { isKind, nameOf, Snapshot } from "../inspect/index.ts";
 import { finalizerNode } from "./finalizers.ts";
 import type { Explanation, TreeNode } from "./model.ts";
 import { namespaceNodes } from "./namespace.ts";
-import { conditionsOf, deletedAt, graceSeconds, nameOf, objectNode, shortName } from "./objects.ts";
+import { conditionsOf, deletedAt, graceSeconds, objectNode, reasonOf, shortName } from "./objects.ts";
 import { shutdownNodes } from "./pods.ts";
 import { preview } from "./preview.ts";
 import { teardownNode } from "./stages.ts";
 import { teardownsOf } from "./teardowns.ts";
 import { cascadeOf, removerOf, undeletedNodes } from "./undeleted.ts";
-import { type Deleter, type Situation, Walk } from "./walk.ts";
+import { type Deleter, Walk, type WalkOptions } from "./walk.ts";
 import { checkWebhooks } from "./webhooks.ts";
 
 export interface Diagnosis {
@@ -18,9 +21,32 @@ export interface Diagnosis {
   due: Set<string>;
 }
 
-/** Pure: the same facts and situation give the same diagnosis. */
-export function diagnose(facts: Facts, object: KubeObject, situation: Situation): Diagnosis {
-  const walk = new Walk(facts, situation, visit);
+/** The diagnosis reads the spec of every one of these that it lists. */
+const LISTED_IN_FULL = new Set([
+  "APIService.apiregistration.k8s.io",
+  "ClusterRoleBinding.rbac.authorization.k8s.io",
+  "MutatingWebhookConfiguration.admissionregistration.k8s.io",
+  "ValidatingWebhookConfiguration.admissionregistration.k8s.io",
+]);
+const LISTED_IN_FULL_IN_A_NAMESPACE = new Set(["Pod", "PersistentVolumeClaim", "EndpointSlice.discovery.k8s.io"]);
+
+export function diagnose(
+  cluster: ClusterReader,
+  served: Served,
+  object: KubeObject,
+  options: WalkOptions,
+): Promise<Diagnosis> {
+  const snapshot = new Snapshot(
+    cluster,
+    served,
+    (kind, namespace) =>
+      LISTED_IN_FULL.has(kindKey(kind)) || (Boolean(namespace) && LISTED_IN_FULL_IN_A_NAMESPACE.has(kindKey(kind))),
+  );
+  return snapshot.evaluate(() => diagnoseFrom(snapshot, object, options));
+}
+
+function diagnoseFrom(snapshot: Snapshot, object: KubeObject, options: WalkOptions): Diagnosis {
+  const walk = new Walk(snapshot, options, visit);
   const state = isDeleting(object)
     ? "deleting"
     : cascadeOf(walk, object) || removerOf(walk, object)
@@ -28,21 +54,21 @@ export function diagnose(facts: Facts, object: KubeObject, situation: Situation)
       : "live";
   const { tree, stays } = state === "live" ? preview(walk, object) : { tree: walk.visit(object), stays: [] };
   const shown = [...walk.teardowns.values()].flat().map(({ marker }) => marker.function);
-  for (const { name, derived } of situation.functions) {
-    if (!situation.previewed?.includes(name) || shown.includes(name)) continue;
-    walk.warnings.add(`${derived?.source} covers no live object here, so it would change nothing`);
+  for (const fn of options.functions) {
+    if (!options.previewed?.includes(fn.name) || shown.includes(fn.name)) continue;
+    walk.warnings.add(`${traitsOf(fn).coverage?.source} covers no live object here, so it would change nothing`);
   }
   return {
     explanation: {
       version: 1,
       object: refTo(object),
       state,
-      observedAt: situation.now.toISOString(),
+      observedAt: options.now.toISOString(),
       tree,
       causes: walk.causes,
       stays,
       warnings: [...walk.warnings],
-      unknown: [...facts.unknown.values()],
+      unknown: [...snapshot.failures].map(([what, error]) => ({ what, reason: reasonOf(error) })),
     },
     due: walk.due,
   };
@@ -50,7 +76,7 @@ export function diagnose(facts: Facts, object: KubeObject, situation: Situation)
 
 function visit(walk: Walk, found: KubeObject, deleter: Deleter): TreeNode {
   const deleting = isDeleting(found);
-  const object = deleting ? walk.facts.body(found) : found;
+  const object = deleting ? walk.snapshot.body(found) : found;
   const head = objectNode(object, { state: deleting ? "deleting" : "not deleted", since: deletedAt(object) });
   const quotes = conditionsOf(object).map(({ message }) => String(message ?? ""));
   return walk.enter(object, { key: object.metadata.uid, label: shortName(object), quotes }, head, () =>

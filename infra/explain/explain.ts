@@ -5,12 +5,11 @@ import { deriveFromManifests } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { describeRef, type KubeObject, kindOf, type Manifest, type ObjectRef } from "../../shared/kube/objects.ts";
 import { listableResources, type Served } from "../../shared/kube/resolve.ts";
-import { collect } from "./collect.ts";
+import { isBodiless } from "../inspect/index.ts";
 import { diagnose } from "./diagnose.ts";
 import type { Explanation } from "./model.ts";
 import { appliedPolicies } from "./policies.ts";
-import { isBodiless } from "./reader.ts";
-import { type Situation, WATCHED_PATIENCE_MS } from "./walk.ts";
+import { WATCHED_PATIENCE_MS, type WalkOptions } from "./walk.ts";
 
 export interface ExplainOptions {
   /** Their code gives exact members. That of the built-in functions is always at hand. */
@@ -21,7 +20,7 @@ export interface ExplainOptions {
   flags?: readonly string[];
 }
 
-type Code = Pick<Situation, "functions" | "previewed">;
+type Code = Pick<WalkOptions, "functions" | "previewed">;
 
 const DISCOVERY_LIFE_MS = 30_000;
 
@@ -68,10 +67,8 @@ export class Explainer {
     const object = await this.read(ref, isBodiless(kindOf(ref)));
     if (!object) return undefined;
     const now = new Date(Date.now() + clockOffset);
-    const situation = { now, ...code, flags: this.#options.flags ?? [], dueSince: this.#dueSince };
-    const { explanation, due } = await collect(this.#client, served, code.functions, (facts) =>
-      diagnose(facts, object, situation),
-    );
+    const options = { now, ...code, flags: this.#options.flags ?? [], dueSince: this.#dueSince };
+    const { explanation, due } = await diagnose(this.#client, served, object, options);
     this.#dueSince = new Map([...due].map((key) => [key, this.#dueSince.get(key) ?? now.getTime()]));
     return explanation;
   }

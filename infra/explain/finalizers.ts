@@ -1,12 +1,12 @@
 import { apiVersionOf, isDeleting, type KindRef, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
+import { parseMarkKey } from "../../shared/stored/index.ts";
 import { truncate } from "../../shared/text.ts";
-import { isKind, known, UNKNOWN } from "./facts.ts";
+import { isKind, known, nameOf, settersOf, UNKNOWN } from "../inspect/index.ts";
 import { neededNode } from "./holds.ts";
-import { loreOf } from "./known-finalizers.ts";
+import { knownFinalizer } from "./known-finalizers.ts";
 import type { TreeNode } from "./model.ts";
-import { conditionsOf, listAt, nameOf, node, objectNode, settersOf, textAt } from "./objects.ts";
+import { conditionsOf, listAt, node, objectNode, textAt } from "./objects.ts";
 import { claimProtection, volumeProtection } from "./storage.ts";
-import { MARK_KEY } from "./teardowns.ts";
 import { controllersTurn } from "./undeleted.ts";
 import type { Walk } from "./walk.ts";
 import { checkWebhooks } from "./webhooks.ts";
@@ -27,7 +27,7 @@ const CHILDLESS = ["Pod", "ConfigMap", "Secret", "Service", "PersistentVolumeCla
 
 /** A finalizer other than a teardown's. With `refused`, a webhook keeps everybody from removing it. */
 export function finalizerNode(walk: Walk, object: KubeObject, name: string, refused: boolean): TreeNode {
-  if (MARK_KEY.test(name)) return neededNode(walk, object, name);
+  if (parseMarkKey(name)) return neededNode(walk, object, name);
   const awaited = builtIn(walk, object, name);
   if (!awaited) return foreignNode(walk, object, name, refused);
   const remove = walk.shell.removeFinalizer(object, name, awaited.leaks);
@@ -48,7 +48,7 @@ function builtIn(walk: Walk, object: KubeObject, name: string): Awaited | undefi
   if (name === "kubernetes.io/pv-protection") return volumeProtection(walk, object);
   if (name === "customresourcecleanup.apiextensions.k8s.io") return instances(walk, object);
   if (name !== "foregroundDeletion" && name !== "orphan") return undefined;
-  const { objects, complete } = walk.facts.dependents(object);
+  const { objects, complete } = walk.snapshot.dependents(object);
   const controller = "the garbage collector";
   if (name === "orphan") {
     const leaks = "dependents that still name it as their owner are deleted instead of kept";
@@ -76,8 +76,8 @@ export function definedKind(definition: KubeObject): KindRef {
 }
 
 function instances(walk: Walk, object: KubeObject): Awaited {
-  const kind = definedKind(walk.facts.body(object));
-  const left = kind.kind ? walk.facts.list(kind) : UNKNOWN;
+  const kind = definedKind(walk.snapshot.body(object));
+  const left = kind.kind ? walk.snapshot.list(kind) : UNKNOWN;
   return {
     detail: "waits for every object of its kind",
     controller: "the API server's CRD finalizer",
@@ -88,22 +88,22 @@ function instances(walk: Walk, object: KubeObject): Awaited {
 }
 
 function foreignNode(walk: Walk, object: KubeObject, name: string, refused: boolean): TreeNode {
-  const lore = loreOf(name);
+  const usual = knownFinalizer(name);
   const setters = settersOf(object, name).join(" and ");
   const origin = setters ? `set by ${setters}` : "no record of who set it";
-  const detail = lore ? `${lore.controller} ${lore.does}${setters && `; ${origin}`}` : origin;
+  const detail = usual ? `${usual.controller} ${usual.does}${setters && `; ${origin}`}` : origin;
   const suspects = suspectsOf(walk, object).map((suspect) => walk.guess(() => walk.visit(suspect)));
   const children =
     suspects.length > 0 ? [node("note", "its controller may be waiting for", { children: suspects })] : [];
   // With a webhook or dependents in its way, the controller is not the root of the trouble.
   if (refused || suspects.length > 0) return node("finalizer", name, { detail, children });
 
-  const complaint = conditionsOf(walk.facts.body(object)).find(
+  const complaint = conditionsOf(walk.snapshot.body(object)).find(
     ({ type, status, message }) => message && status === (type === "Ready" ? "False" : type === "Deleting" && "True"),
   );
   const says =
     complaint && !isKind(object, "Pod") ? ` The object says: ${truncate(String(complaint.message), 300)}` : "";
-  const who = lore?.controller ?? "its controller";
+  const who = usual?.controller ?? "its controller";
   const cause = walk.blame(object, {
     code: "ForeignFinalizer",
     key: `${kindKey(kindOf(object))} ${name}`,
@@ -116,7 +116,7 @@ function foreignNode(walk: Walk, object: KubeObject, name: string, refused: bool
       walk.shell.removeFinalizer(
         object,
         name,
-        lore?.leaks ?? "whatever that controller would clean up, in the cluster or outside it",
+        usual?.leaks ?? "whatever that controller would clean up, in the cluster or outside it",
       ),
     ],
   });
@@ -125,16 +125,16 @@ function foreignNode(walk: Walk, object: KubeObject, name: string, refused: bool
 
 /** Objects in deletion that the owner of a finalizer typically waits for. */
 function suspectsOf(walk: Walk, object: KubeObject): KubeObject[] {
-  const { facts } = walk;
+  const { snapshot } = walk;
   if (!object.metadata.namespace || CHILDLESS.some((kind) => isKind(object, kind))) return [];
   const related = isKind(object, "Application.argoproj.io")
     ? deployedBy(walk, object)
-    : facts.dependents(object).objects;
+    : snapshot.dependents(object).objects;
   return related.filter((each) => isDeleting(each) && !walk.isOnPath(each.metadata.uid));
 }
 
-function deployedBy({ facts }: Walk, object: KubeObject): KubeObject[] {
-  const application = facts.body(object);
+function deployedBy({ snapshot }: Walk, object: KubeObject): KubeObject[] {
+  const application = snapshot.body(object);
   const destination =
     textAt(application, "spec", "destination", "server") ?? textAt(application, "spec", "destination", "name");
   if (destination !== "https://kubernetes.default.svc" && destination !== "in-cluster") return [];
@@ -143,7 +143,8 @@ function deployedBy({ facts }: Walk, object: KubeObject): KubeObject[] {
       (field) => textAt(entry, field),
     );
     return (
-      (kind && name && known(facts.get({ apiVersion: apiVersionOf({ group, version }), kind, namespace, name }))) || []
+      (kind && name && known(snapshot.get({ apiVersion: apiVersionOf({ group, version }), kind, namespace, name }))) ||
+      []
     );
   });
 }

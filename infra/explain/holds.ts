@@ -1,59 +1,44 @@
-import { describeRef, isDeleting, type KubeObject, kindOf } from "../../shared/kube/objects.ts";
-import { HOLD_LABEL, type Mark, markKey, marksOn } from "../../shared/stored/index.ts";
-import { known, UNKNOWN } from "./facts.ts";
-import type { Step, TreeNode } from "./model.ts";
-import { coreRef, nameOf, node } from "./objects.ts";
+import { describeRef, isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL, type Mark, markedStage, markKey, marksOn } from "../../shared/stored/index.ts";
+import { currentStage, known, nameOf, UNKNOWN } from "../inspect/index.ts";
+import type { NextStep, TreeNode } from "./model.ts";
+import { node } from "./objects.ts";
 import { runUnmoor, teardownNode, unmoorsTurn } from "./stages.ts";
-import { currentStage, type Teardown, teardownsOf } from "./teardowns.ts";
+import { type ParentTeardown, teardownsOf } from "./teardowns.ts";
 import type { Finding, Walk } from "./walk.ts";
 import { checkWebhooks } from "./webhooks.ts";
 
-/** The label counts only on the kind that it names. */
-export function isHeld({ facts }: Walk, object: KubeObject): boolean {
-  const label = object.metadata.labels?.[HOLD_LABEL];
-  return label !== undefined && label === facts.resource(kindOf(object))?.plural;
-}
-
-export function stageLabel(object: KubeObject, mark: Mark): string | undefined {
-  return object.metadata.labels?.[markKey(mark)] || undefined;
-}
-
 /** The teardown that a mark belongs to, while it is under way. */
-export function runningTeardown(walk: Walk, mark: Mark): Teardown | undefined {
-  const parent = known(walk.facts.get(mark.parent));
+export function runningTeardown(walk: Walk, mark: Mark): ParentTeardown | undefined {
+  const parent = known(walk.snapshot.get(mark.parent));
   if (!parent || !isDeleting(parent)) return undefined;
   return teardownsOf(walk, parent).find(({ marker, finalizer }) => finalizer && markKey(marker) === markKey(mark));
 }
 
-export function terminatingNamespace({ facts }: Walk, { metadata }: KubeObject): KubeObject | undefined {
-  const namespace = metadata.namespace ? known(facts.get(coreRef("Namespace", metadata.namespace))) : undefined;
-  return namespace && isDeleting(namespace) ? namespace : undefined;
-}
-
 /** Why unmoor has not deleted a member of the current stage. */
-export function undeletedMember(walk: Walk, object: KubeObject, teardown: Teardown): TreeNode[] {
+export function undeletedMember(walk: Walk, object: KubeObject, teardown: ParentTeardown): TreeNode[] {
   const { nodes, blocks } = checkWebhooks(walk, object, "DELETE");
   return blocks ? nodes : [...nodes, unmoorsTurn(walk, teardown, "delete it")];
 }
 
 /** What an object waits for that has its place in a teardown. */
-export function awaitStage(walk: Walk, object: KubeObject, teardown: Teardown): TreeNode[] {
+export function awaitStage(walk: Walk, object: KubeObject, teardown: ParentTeardown): TreeNode[] {
   if (isInCurrentStage(object, teardown) && !teardown.orphaned) return undeletedMember(walk, object, teardown);
   walk.offer(deleteEarly(walk, object));
   return unlessShown(walk, teardown);
 }
 
-function unlessShown(walk: Walk, teardown: Teardown): TreeNode[] {
+function unlessShown(walk: Walk, teardown: ParentTeardown): TreeNode[] {
   const key = markKey(teardown.marker);
   return walk.hasSeen(key) && !walk.isOnPath(key) ? [] : [teardownNode(walk, teardown)];
 }
 
-function isInCurrentStage(object: KubeObject, teardown: Teardown): boolean {
+function isInCurrentStage(object: KubeObject, teardown: ParentTeardown): boolean {
   const members = currentStage(teardown)?.members ?? [];
   return members.some((member) => member.object.metadata.uid === object.metadata.uid);
 }
 
-function deleteEarly({ shell }: Walk, object: KubeObject): Step {
+function deleteEarly({ shell }: Walk, object: KubeObject): NextStep {
   return {
     description: `Delete ${nameOf(object)} yourself; a hold stops only Kubernetes' cascades`,
     command: shell.kubectl("delete", object, "--wait=false"),
@@ -63,7 +48,7 @@ function deleteEarly({ shell }: Walk, object: KubeObject): Step {
 
 /** Whose holds keep a cascade from an object. */
 export function holdNodes(walk: Walk, object: KubeObject): TreeNode[] {
-  const unhold: Step = {
+  const unhold: NextStep = {
     description: "Take the hold off, and the cascade deletes it at its next try",
     command: walk.shell.kubectl("label", object, `${HOLD_LABEL}-`),
     leaks: "it goes in no particular order",
@@ -76,7 +61,7 @@ export function holdNodes(walk: Walk, object: KubeObject): TreeNode[] {
   return marks.map((mark) => {
     const head = node("hold", mark.function, {
       object: mark.parent,
-      detail: `until stage ${stageLabel(object, mark)}`,
+      detail: `until stage ${markedStage(object.metadata, mark)}`,
     });
     const teardown = runningTeardown(walk, mark);
     if (teardown) return { ...head, children: awaitStage(walk, object, teardown) };
@@ -130,10 +115,10 @@ function withoutTeardown(
   object: KubeObject,
   mark: Mark,
   head: TreeNode,
-  free: Step,
+  free: NextStep,
   whileLive: Finding,
 ): TreeNode {
-  const parent = walk.facts.get(mark.parent);
+  const parent = walk.snapshot.get(mark.parent);
   if (parent === UNKNOWN) {
     return { ...head, children: [walk.unreadable(object, `${describeRef(mark.parent)} could not be read`)] };
   }
@@ -148,8 +133,10 @@ function withoutTeardown(
     });
     return { ...head, cause };
   }
-  const namespace = terminatingNamespace(walk, parent);
+  const namespace = walk.snapshot.terminatingNamespace(parent);
   if (namespace) return { ...head, children: [walk.visit(parent, { who: "namespace", owner: namespace })] };
-  const outer = marksOn(parent.metadata).some((each) => stageLabel(parent, each) && runningTeardown(walk, each));
+  const outer = marksOn(parent.metadata).some(
+    (each) => markedStage(parent.metadata, each) && runningTeardown(walk, each),
+  );
   return outer ? { ...head, children: [walk.visit(parent)] } : { ...head, cause: walk.blame(object, whileLive) };
 }

@@ -1,4 +1,4 @@
-export interface FinalizerLore {
+export interface KnownFinalizer {
   /** Who removes it. */
   controller: string;
   /** What that one does first. */
@@ -7,7 +7,7 @@ export interface FinalizerLore {
   leaks: string;
 }
 
-const LORE: [RegExp, FinalizerLore][] = [
+const KNOWN: [RegExp, KnownFinalizer][] = [
   [
     /^service\.kubernetes\.io\/load-balancer-cleanup$/,
     {
@@ -67,6 +67,6 @@ const LORE: [RegExp, FinalizerLore][] = [
 ];
 
 /** What is generally known of a finalizer whose work cannot be seen in the cluster. */
-export function loreOf(finalizer: string): FinalizerLore | undefined {
-  return LORE.find(([pattern]) => pattern.test(finalizer))?.[1];
+export function knownFinalizer(finalizer: string): KnownFinalizer | undefined {
+  return KNOWN.find(([pattern]) => pattern.test(finalizer))?.[1];
 }

@@ -1,7 +1,9 @@
+import { memberNamespace } from "../../shared/engine/index.ts";
 import { describeRef, type ObjectRef } from "../../shared/kube/objects.ts";
 import { summarize } from "../../shared/text.ts";
+import { grouped } from "../inspect/index.ts";
 import type { Explanation, TreeNode } from "./model.ts";
-import { grouped, node } from "./objects.ts";
+import { node } from "./objects.ts";
 
 /** Like siblings are all shown up to this many. */
 const MOST_ALIKE = 3;
@@ -27,8 +29,7 @@ export function duration(milliseconds: number): string {
 
 /** Without the namespace that the whole explanation is about. */
 export function shortRef(ref: ObjectRef, { object: root }: Explanation): string {
-  const home = root.kind === "Namespace" && root.apiVersion === "v1" ? root.name : root.namespace;
-  return describeRef(ref.namespace === home ? { ...ref, namespace: undefined } : ref);
+  return describeRef(ref.namespace === memberNamespace(root) ? { ...ref, namespace: undefined } : ref);
 }
 
 /** One node on one line, without its cause. */
@@ -67,31 +68,17 @@ export function foldedChildren({ children }: TreeNode): TreeNode[] {
     } else if (group.length <= MOST_ALIKE) {
       shown.push(...group);
     } else {
-      shown.push(
-        first,
-        note(
-          `… and ${rest.length} more like it: ${summarize(
-            rest.map(({ name }) => name),
-            2,
-          )}`,
-        ),
-      );
+      const names = rest.map(({ name }) => name);
+      shown.push(first, node("note", `… and ${rest.length} more like it: ${summarize(names, 2)}`));
     }
   }
-  return hidden.length > 0 ? [...shown, note(`… and ${hidden.length} more: ${countKinds(hidden)}`)] : shown;
-}
-
-function note(name: string): TreeNode {
-  return node("note", name);
+  return hidden.length > 0 ? [...shown, node("note", `… and ${hidden.length} more: ${countKinds(hidden)}`)] : shown;
 }
 
 function countKinds(nodes: TreeNode[]): string {
-  const counts = new Map<string, number>();
-  for (const { object } of nodes) counts.set(object?.kind ?? "", (counts.get(object?.kind ?? "") ?? 0) + 1);
-  return summarize(
-    [...counts].map(([kind, count]) => `${count} × ${kind}`),
-    6,
-  );
+  const byKind = grouped(nodes.map((each) => [each.object?.kind ?? "", each]));
+  const counts = [...byKind].map(([kind, { length }]) => `${length} × ${kind}`);
+  return summarize(counts, 6);
 }
 
 function causesIn({ cause, children }: TreeNode): number[] {

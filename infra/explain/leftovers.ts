@@ -1,24 +1,25 @@
 import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
-import { type Facts, isKind, known } from "./facts.ts";
+import { coreRef, isKind, known, type Snapshot } from "../inspect/index.ts";
 import type { Leftover } from "./model.ts";
 import { API_SERVICE } from "./namespace.ts";
-import { coreRef, listAt, textAt } from "./objects.ts";
+import { listAt, textAt } from "./objects.ts";
 import type { Walk } from "./walk.ts";
 import { webhookConfigurations } from "./webhooks.ts";
 
-export function volumeOf(facts: Facts, object: KubeObject): KubeObject | undefined {
-  const name = isKind(object, "PersistentVolumeClaim") && textAt(facts.body(object), "spec", "volumeName");
-  return name ? known(facts.get(coreRef("PersistentVolume", name), true)) : undefined;
+export function volumeOf(snapshot: Snapshot, object: KubeObject): KubeObject | undefined {
+  const name = isKind(object, "PersistentVolumeClaim") && textAt(snapshot.body(object), "spec", "volumeName");
+  return name ? known(snapshot.get(coreRef("PersistentVolume", name), true)) : undefined;
 }
 
 /** What belongs with the removed objects, or points at them, without an owner reference that would take it along. */
-export function leftoversOf({ facts }: Walk, removed: ReadonlyMap<string, KubeObject>): Leftover[] {
+export function leftoversOf({ snapshot }: Walk, removed: ReadonlyMap<string, KubeObject>): Leftover[] {
   const objects = [...removed.values()];
   const leftovers: Leftover[] = [];
   const leave = (object: KubeObject, reason: string): unknown => leftovers.push({ object: refTo(object), reason });
   for (const object of objects) {
-    for (const claim of claimsOf(facts, object)) leave(claim, `StatefulSet ${object.metadata.name} keeps its claims`);
-    const volume = volumeOf(facts, object);
+    for (const claim of claimsOf(snapshot, object))
+      leave(claim, `StatefulSet ${object.metadata.name} keeps its claims`);
+    const volume = volumeOf(snapshot, object);
     if (volume) leave(volume, `its reclaim policy is ${textAt(volume, "spec", "persistentVolumeReclaimPolicy")}`);
   }
 
@@ -30,20 +31,20 @@ export function leftoversOf({ facts }: Walk, removed: ReadonlyMap<string, KubeOb
     names.has(`${textAt(reference, "namespace")}/${textAt(reference, "name")}`);
   const services = namesOf("Service");
   if (services.size > 0) {
-    for (const { configuration, webhooks } of webhookConfigurations(facts)) {
+    for (const { configuration, webhooks } of webhookConfigurations(snapshot)) {
       const served = webhooks.filter(({ clientConfig }) => among(services, clientConfig.service));
       const closed = served.some(({ failurePolicy }) => failurePolicy !== "Ignore");
       if (served.length > 0)
         leave(configuration, `loses its Service${closed ? ", and then refuses all that it matches" : ""}`);
     }
-    for (const api of known(facts.list(API_SERVICE)) ?? []) {
+    for (const api of known(snapshot.list(API_SERVICE)) ?? []) {
       if (among(services, Object(api.spec).service))
         leave(api, "loses its Service, and then stops every namespace deletion");
     }
   }
   const accounts = namesOf("ServiceAccount");
   const bindings =
-    accounts.size > 0 ? facts.list({ group: "rbac.authorization.k8s.io", kind: "ClusterRoleBinding" }) : [];
+    accounts.size > 0 ? snapshot.list({ group: "rbac.authorization.k8s.io", kind: "ClusterRoleBinding" }) : [];
   for (const binding of known(bindings) ?? []) {
     const bound = listAt(binding, "subjects").some(
       (each) => textAt(each, "kind") === "ServiceAccount" && among(accounts, each),
@@ -53,12 +54,12 @@ export function leftoversOf({ facts }: Walk, removed: ReadonlyMap<string, KubeOb
   return leftovers;
 }
 
-function claimsOf(facts: Facts, object: KubeObject): KubeObject[] {
+function claimsOf(snapshot: Snapshot, object: KubeObject): KubeObject[] {
   if (!isKind(object, "StatefulSet.apps")) return [];
   const { name, namespace } = object.metadata;
-  const stems = listAt(facts.body(object), "spec", "volumeClaimTemplates").map(
+  const stems = listAt(snapshot.body(object), "spec", "volumeClaimTemplates").map(
     (template) => `${textAt(template, "metadata", "name")}-${name}`,
   );
-  const claims = stems.length > 0 ? known(facts.list({ group: "", kind: "PersistentVolumeClaim" }, namespace)) : [];
+  const claims = stems.length > 0 ? known(snapshot.list({ group: "", kind: "PersistentVolumeClaim" }, namespace)) : [];
   return (claims ?? []).filter(({ metadata }) => stems.includes(/^(.*)-\d+$/.exec(metadata.name)?.[1] ?? ""));
 }

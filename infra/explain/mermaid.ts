@@ -16,15 +16,9 @@ export function renderMermaid(explanation: Explanation): string[] {
   };
   const root = draw(tree);
   for (const { id, summary } of causes) lines.push(`  cause${id}[${text(`Cause ${id}: ${summary}`)}]:::cause`);
+  const staying = stays.map(({ object }) => shortRef(object, explanation));
   const asides = [
-    ...(stays.length > 0
-      ? [
-          `Stays: ${summarize(
-            stays.map(({ object }) => shortRef(object, explanation)),
-            10,
-          )}`,
-        ]
-      : []),
+    ...(staying.length > 0 ? [`Stays: ${summarize(staying, 10)}`] : []),
     ...warnings.map((warning) => `Warning: ${warning}`),
     ...(unknown.length > 0 ? [`Unknown: ${summarize(unknown.map(({ what }) => what))}`] : []),
   ];

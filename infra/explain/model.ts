@@ -59,10 +59,10 @@ export interface Cause {
   /** Everything that has this cause. The summary and the steps are about the first. */
   objects: ObjectRef[];
   /** The safest first. */
-  steps: Step[];
+  steps: NextStep[];
 }
 
-export interface Step {
+export interface NextStep {
   description: string;
   /** Quoted for a POSIX shell. */
   command?: string;

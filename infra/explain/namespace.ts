@@ -1,12 +1,12 @@
-import { hasStatus } from "../../shared/kube/errors.ts";
+import { ApiError, hasStatus } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
 import { messageOf, summarize, truncate } from "../../shared/text.ts";
+import { known, nameOf, typeName } from "../inspect/index.ts";
 import { quote } from "../shell.ts";
-import { known, typeName } from "./facts.ts";
-import type { Step, TreeNode } from "./model.ts";
-import { conditionsOf, listAt, nameOf, node, textAt } from "./objects.ts";
+import type { NextStep, TreeNode } from "./model.ts";
+import { conditionsOf, listAt, node, reasonOf, textAt } from "./objects.ts";
 import { teardownsOf } from "./teardowns.ts";
-import { controllersTurn, PODS_FIRST } from "./undeleted.ts";
+import { controllersTurn } from "./undeleted.ts";
 import type { Walk } from "./walk.ts";
 import { serviceFault } from "./webhooks.ts";
 
@@ -36,7 +36,7 @@ export function namespaceNodes(walk: Walk, namespace: KubeObject): TreeNode[] {
     });
 }
 
-function finalize({ shell }: Walk, namespace: KubeObject, finalizer: string, leaks: string): Step {
+function finalize({ shell }: Walk, namespace: KubeObject, finalizer: string, leaks: string): NextStep {
   const command = [
     shell.kubectl("get", namespace, "-o", "json"),
     `jq ${quote(`.spec.finalizers -= [${JSON.stringify(finalizer)}]`)}`,
@@ -46,14 +46,15 @@ function finalize({ shell }: Walk, namespace: KubeObject, finalizer: string, lea
 }
 
 function content(walk: Walk, namespace: KubeObject): TreeNode[] {
-  const { facts } = walk;
+  const { snapshot } = walk;
   const { name } = namespace.metadata;
-  const { objects, complete } = facts.survey(name);
+  const { objects, complete } = snapshot.everything(name);
   const apis = [...unavailableApis(walk, namespace), ...unlistableKinds(walk, namespace)];
   const visited = parentsFirst(walk, objects).flatMap((object) =>
     walk.hasSeen(object.metadata.uid) ? [] : walk.visit(object, { who: "namespace", owner: namespace }),
   );
-  const isQueued = ({ children }: TreeNode): boolean => children.length === 1 && children[0]?.name === PODS_FIRST;
+  const isQueued = ({ object, children }: TreeNode): boolean =>
+    children.length === 1 && walk.behindPods.has(object?.uid ?? "");
   const queued = visited.filter(isQueued).map(({ object, name }) => `${object?.kind} ${name}`);
   const nodes = [...apis, ...visited.filter((each) => !isQueued(each))];
   if (queued.length > 0) nodes.push(node("note", `once the Pods are gone: ${summarize(queued, 3)}`));
@@ -83,18 +84,18 @@ export function parentsFirst(walk: Walk, objects: KubeObject[]): KubeObject[] {
 
 /** The namespace controller must list every kind, so one API that is down stops every namespace in the cluster. */
 export function unavailableApis(walk: Walk, namespace: KubeObject): TreeNode[] {
-  const { facts, shell } = walk;
-  const down = (known(facts.list(API_SERVICE)) ?? []).flatMap((api) => {
+  const { snapshot, shell } = walk;
+  const down = (known(snapshot.list(API_SERVICE)) ?? []).flatMap((api) => {
     const available = conditionsOf(api).find(({ type }) => type === "Available");
     return available && available.status !== "True" ? { api, said: available.message ?? available.reason } : [];
   });
-  const blame = (name: string, why: string, steps: Step[]): number => {
+  const blame = (name: string, why: string, steps: NextStep[]): number => {
     const summary = `API ${name} is unavailable, and no namespace can go until every API answers: ${why}.`;
     return walk.blame(namespace, { code: "ApiUnavailable", key: name, summary, steps });
   };
   const registered = down.map(({ api, said }) => {
     const [name, within] = ["name", "namespace"].map((field) => textAt(api, "spec", "service", field));
-    const fault = name && within ? known(serviceFault(facts, { name, namespace: within })) : undefined;
+    const fault = name && within ? known(serviceFault(snapshot, { name, namespace: within })) : undefined;
     const cause = blame(api.metadata.name, fault ?? truncate(String(said), 300), [
       { description: "Bring its server back", command: shell.kubectl("describe", api) },
       {
@@ -105,7 +106,7 @@ export function unavailableApis(walk: Walk, namespace: KubeObject): TreeNode[] {
     ]);
     return node("api", api.metadata.name, { object: refTo(api), detail: "unavailable", cause });
   });
-  const others = facts.served.failedGroups
+  const others = snapshot.served.failedGroups
     .filter(
       ({ group, error }) => !hasStatus(error, 403) && !down.some(({ api }) => textAt(api, "spec", "group") === group),
     )
@@ -123,21 +124,24 @@ export function unavailableApis(walk: Walk, namespace: KubeObject): TreeNode[] {
 }
 
 function unlistableKinds(walk: Walk, namespace: KubeObject): TreeNode[] {
-  return walk.facts.served.resources.flatMap((resource) => {
-    const fault = walk.facts.listFault(resource, namespace.metadata.name);
-    if (!fault) return [];
-    const name = typeName(resource);
-    const cause = walk.blame(namespace, {
-      code: "ApiUnavailable",
-      key: name,
-      summary: `The API server cannot list ${name}, so the namespace controller cannot delete them: ${fault}.`,
-      steps: [
-        {
-          description: "Bring back the server or conversion webhook that the error names, until this works",
-          command: walk.shell.run("kubectl", "get", name, "-n", namespace.metadata.name),
-        },
-      ],
+  return walk.snapshot.served.resources
+    .filter(({ namespaced }) => namespaced)
+    .flatMap((resource) => {
+      const fault = walk.snapshot.listError(resource, namespace.metadata.name);
+      // Only then is it the server itself that cannot list them, as when their conversion webhook is down.
+      if (!(fault instanceof ApiError && fault.status >= 500)) return [];
+      const name = typeName(resource);
+      const cause = walk.blame(namespace, {
+        code: "ApiUnavailable",
+        key: name,
+        summary: `The API server cannot list ${name}, so the namespace controller cannot delete them: ${reasonOf(fault)}.`,
+        steps: [
+          {
+            description: "Bring back the server or conversion webhook that the error names, until this works",
+            command: walk.shell.run("kubectl", "get", name, "-n", namespace.metadata.name),
+          },
+        ],
+      });
+      return node("api", name, { detail: "cannot be listed", cause });
     });
-    return node("api", name, { detail: "cannot be listed", cause });
-  });
 }

@@ -1,11 +1,9 @@
 import { valueAt } from "../../shared/json.ts";
-import { describeRef, type KubeObject, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { ApiError, hasStatus } from "../../shared/kube/errors.ts";
+import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
 import { asConditions, type StoredCondition } from "../../shared/stored/index.ts";
+import { messageOf, truncate } from "../../shared/text.ts";
 import type { TreeNode } from "./model.ts";
-
-export function nameOf(object: KubeObject): string {
-  return describeRef(refTo(object));
-}
 
 export function textAt(root: unknown, ...path: string[]): string | undefined {
   const value = valueAt(root, path);
@@ -21,17 +19,6 @@ export function conditionsOf(object: KubeObject): StoredCondition[] {
   return asConditions(valueAt(object, ["status", "conditions"]));
 }
 
-export function hasFinalizer(object: KubeObject, name: string): boolean {
-  return object.metadata.finalizers?.includes(name) ?? false;
-}
-
-/** The field managers that wrote a finalizer. One that an admission plugin added has none. */
-export function settersOf(object: KubeObject, finalizer: string): string[] {
-  const path = ["f:metadata", "f:finalizers", `v:${JSON.stringify(finalizer)}`];
-  const entries = (object.metadata.managedFields ?? []).filter(({ fieldsV1 }) => valueAt(fieldsV1, path));
-  return [...new Set(entries.flatMap(({ manager }) => manager || []))];
-}
-
 export function graceSeconds(object: KubeObject): number {
   return Number(valueAt(object.metadata, ["deletionGracePeriodSeconds"])) || 0;
 }
@@ -42,10 +29,6 @@ export function deletedAt(object: KubeObject): string | undefined {
   return Number.isNaN(end) ? undefined : new Date(end - graceSeconds(object) * 1000).toISOString().replace(".000", "");
 }
 
-export function coreRef(kind: string, name: string, namespace?: string): ObjectRef {
-  return { apiVersion: "v1", kind, ...(namespace ? { namespace } : {}), name };
-}
-
 export function objectNode(object: KubeObject, rest: Partial<TreeNode> = {}): TreeNode {
   return { type: "object", name: object.metadata.name, object: refTo(object), children: [], ...rest };
 }
@@ -54,17 +37,13 @@ export function node(type: TreeNode["type"], name: string, rest: Partial<TreeNod
   return { type, name, children: [], ...rest };
 }
 
-export function grouped<T>(pairs: [string, T][]): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const [key, value] of pairs) {
-    const group = groups.get(key) ?? [];
-    groups.set(key, group);
-    group.push(value);
-  }
-  return groups;
-}
-
 /** For where the namespace goes without saying. */
 export function shortName({ kind, metadata }: KubeObject): string {
   return `${kind} ${metadata.name}`;
+}
+
+/** Why a read failed, in the server's own words where it gave any. */
+export function reasonOf(error: unknown): string {
+  if (hasStatus(error, 403)) return "forbidden";
+  return truncate((error instanceof ApiError ? error.said : undefined) ?? messageOf(error), 400);
 }

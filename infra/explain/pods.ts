@@ -1,7 +1,7 @@
 import type { KubeObject } from "../../shared/kube/objects.ts";
-import { UNKNOWN } from "./facts.ts";
-import type { Step, TreeNode } from "./model.ts";
-import { conditionsOf, coreRef, graceSeconds, nameOf, node, textAt } from "./objects.ts";
+import { coreRef, nameOf, UNKNOWN } from "../inspect/index.ts";
+import type { NextStep, TreeNode } from "./model.ts";
+import { conditionsOf, graceSeconds, node, textAt } from "./objects.ts";
 import type { Walk } from "./walk.ts";
 import { checkWebhooks } from "./webhooks.ts";
 
@@ -10,10 +10,10 @@ const KUBELET_SLACK_MS = 30_000;
 
 /** Why a deleted Pod's kubelet has not yet confirmed that it has stopped. */
 export function shutdownNodes(walk: Walk, object: KubeObject): TreeNode[] {
-  const { facts, shell, situation } = walk;
-  const nodeName = textAt(facts.body(object), "spec", "nodeName");
-  const machine = nodeName ? facts.get(coreRef("Node", nodeName), true) : UNKNOWN;
-  const force: Step = {
+  const { snapshot, shell, options } = walk;
+  const nodeName = textAt(snapshot.body(object), "spec", "nodeName");
+  const machine = nodeName ? snapshot.get(coreRef("Node", nodeName), true) : UNKNOWN;
+  const force: NextStep = {
     description: "Remove the Pod without its kubelet's word",
     command: shell.kubectl("delete", object, "--grace-period=0", "--force"),
     leaks: "its containers may run on with their volumes attached, beside any replacement",
@@ -21,7 +21,7 @@ export function shutdownNodes(walk: Walk, object: KubeObject): TreeNode[] {
   const ready = machine && machine !== UNKNOWN ? conditionsOf(machine).find(({ type }) => type === "Ready") : undefined;
   if (nodeName && machine !== UNKNOWN && ready?.status !== "True") {
     const state = machine ? "is not ready" : "no longer exists";
-    const first: Step = machine
+    const first: NextStep = machine
       ? { description: "Bring the node back, or make sure that it is off", command: shell.kubectl("describe", machine) }
       : { description: "Wait: Kubernetes removes the Pods of a missing node within about a minute" };
     const summary = `Node ${nodeName} ${state}, so no kubelet confirms that ${nameOf(object)} has stopped.`;
@@ -29,7 +29,7 @@ export function shutdownNodes(walk: Walk, object: KubeObject): TreeNode[] {
     return [node("note", `its node ${nodeName} ${state}`, { cause })];
   }
   const end = object.metadata.deletionTimestamp ?? "";
-  if (situation.now.getTime() < Date.parse(end) + KUBELET_SLACK_MS) {
+  if (options.now.getTime() < Date.parse(end) + KUBELET_SLACK_MS) {
     const summary = `${nameOf(object)} is shutting down. Its grace period lasts until ${end}.`;
     const steps = [{ description: "Wait: the kubelet kills what is left of it then" }, force];
     const cause = walk.blame(object, { code: "GracePeriod", key: "", summary, steps });

@@ -1,4 +1,5 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { traitsOf } from "../../shared/definition/traits.ts";
 import { deriveFunction } from "../../shared/engine/index.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import { ApiError, KindNotServedError } from "../../shared/kube/errors.ts";
@@ -10,7 +11,7 @@ export async function appliedPolicies(
   cluster: ClusterReader,
 ): Promise<FunctionDefinition[]> {
   const derived: FunctionDefinition[] = [];
-  for (const deriver of functions.filter(({ derive }) => derive)) {
+  for (const deriver of functions.filter((fn) => traitsOf(fn).definesFunctions)) {
     const { group, kind } = deriver.resource;
     const sources = await cluster.list({ group, kind }).catch((error: unknown) => {
       if (!(error instanceof KindNotServedError || error instanceof ApiError)) throw error;

@@ -1,17 +1,17 @@
 import { type KubeObject, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { type Snapshot, typeName } from "../inspect/index.ts";
 import { forShell } from "../shell.ts";
-import { type Facts, typeName } from "./facts.ts";
-import type { Step } from "./model.ts";
+import type { NextStep } from "./model.ts";
 
 type Target = KubeObject | ObjectRef;
 
 /** Writes the commands of next steps, aimed at the cluster that was explained. */
 export class Shell {
-  readonly #facts: Facts;
+  readonly #snapshot: Snapshot;
   readonly #flags: readonly string[];
 
-  constructor(facts: Facts, flags: readonly string[]) {
-    this.#facts = facts;
+  constructor(snapshot: Snapshot, flags: readonly string[]) {
+    this.#snapshot = snapshot;
     this.#flags = flags;
   }
 
@@ -28,7 +28,7 @@ export class Shell {
   }
 
   /** The test makes the patch fail, rather than hit another finalizer, if the list has changed since. */
-  removeFinalizer(object: KubeObject, finalizer: string, leaks: string): Step {
+  removeFinalizer(object: KubeObject, finalizer: string, leaks: string): NextStep {
     const path = `/metadata/finalizers/${object.metadata.finalizers?.indexOf(finalizer)}`;
     const patch = [
       { op: "test", path, value: finalizer },
@@ -41,7 +41,7 @@ export class Shell {
   /** As TYPE/NAME, so that no name can pass for a flag. */
   #name(target: Target): string[] {
     const ref = "metadata" in target ? refTo(target) : target;
-    const resource = this.#facts.resource(kindOf(ref));
+    const resource = this.#snapshot.resource(kindOf(ref));
     const type = resource ? typeName(resource) : ref.kind.toLowerCase();
     return [`${type}/${ref.name}`, ...(ref.namespace ? ["-n", ref.namespace] : [])];
   }

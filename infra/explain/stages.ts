@@ -1,17 +1,19 @@
+import type { Member, StageState } from "../../shared/engine/index.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
-import { markKey } from "../../shared/stored/index.ts";
+import { isOwnedBy, markKey } from "../../shared/stored/index.ts";
 import { summarize, truncate } from "../../shared/text.ts";
-import { terminatingNamespace } from "./holds.ts";
-import type { Step, TreeNode } from "./model.ts";
-import { deletedAt, nameOf, node, objectNode, shortName } from "./objects.ts";
-import { currentStage, type StageMember, type StageView, type Teardown } from "./teardowns.ts";
+import { currentStage, nameOf } from "../inspect/index.ts";
+import type { NextStep, TreeNode } from "./model.ts";
+import { deletedAt, node, objectNode, shortName } from "./objects.ts";
+import type { ParentTeardown } from "./teardowns.ts";
 import type { Walk } from "./walk.ts";
 import { checkWebhooks } from "./webhooks.ts";
 
 export const PICKS = "the function picks among these by their content; --function PATH shows which";
+export const DISOWNED = "somebody took its owner reference";
 
 /** What the teardown of a deleted parent waits for. */
-export function teardownNode(walk: Walk, teardown: Teardown): TreeNode {
+export function teardownNode(walk: Walk, teardown: ParentTeardown): TreeNode {
   const { parent, marker, conditions, stages } = teardown;
   const waiter = {
     key: markKey(marker),
@@ -30,26 +32,23 @@ export function teardownNode(walk: Walk, teardown: Teardown): TreeNode {
       if (index < at) return node("stage", stage.name, { state: "done" });
       return node("stage", stage.name, { state: "not started", detail: contentOf(stage) });
     });
-    return current ? nodes : [...nodes, unmoorsTurn(walk, teardown, `remove finalizer ${teardown.finalizer}`)];
+    if (!current) nodes.push(unmoorsTurn(walk, teardown, `remove finalizer ${teardown.finalizer}`));
+    return [...nodes, ...teardown.disowned.map((child) => node("note", `${shortName(child)} stays: ${DISOWNED}`))];
   });
 }
 
-function contentOf({ cleanup, members, complete }: StageView): string {
-  if (cleanup) return "a cleanup outside the cluster";
+function contentOf({ work, members, complete }: StageState): string {
+  if (work === "cleanup") return "a cleanup outside the cluster";
   const names = members.map(({ object, role }) => `${role === "maybe" ? "maybe " : ""}${shortName(object)}`);
   return [summarize(names, 3), complete ? "" : "some members unknown"].filter(Boolean).join("; ") || "empty";
 }
 
-function activeStage(walk: Walk, teardown: Teardown, stage: StageView): TreeNode {
-  const { parent, progress, conditions } = teardown;
+function activeStage(walk: Walk, teardown: ParentTeardown, stage: StageState): TreeNode {
+  const { parent, progress } = teardown;
   const since = progress.waiting?.stage === stage.name ? progress.waiting.since : undefined;
-  const overdue = conditions.some(({ message }) => message?.includes(`stage ${stage.name} has passed its deadline`));
-  const head = node("stage", stage.name, {
-    state: "waiting",
-    since,
-    detail: overdue ? "past its deadline" : undefined,
-  });
-  if (stage.cleanup) return { ...head, children: [cleanup(walk, teardown, stage, Boolean(since))] };
+  const detail = since && isOverdue(walk, teardown, stage, since) ? "past its deadline" : undefined;
+  const head = node("stage", stage.name, { state: "waiting", since, detail });
+  if (stage.work === "cleanup") return { ...head, children: [cleanup(walk, teardown, stage, Boolean(since))] };
 
   const certain = stage.members.filter(({ role }) => role !== "maybe");
   const doubtful = stage.members.filter(({ role }) => role === "maybe");
@@ -74,16 +73,23 @@ function activeStage(walk: Walk, teardown: Teardown, stage: StageView): TreeNode
   return { ...head, children };
 }
 
-function memberNode(walk: Walk, teardown: Teardown, { object, role }: StageMember): TreeNode {
+/** Only the function's code has the deadline. Without it, the engine's report has to do. */
+function isOverdue(walk: Walk, { code, conditions }: ParentTeardown, { name }: StageState, since: string): boolean {
+  const deadline = code?.stages.find((stage) => stage.name === name)?.definition.deadlineSeconds;
+  if (deadline === undefined) return conditions.some(({ reason }) => reason === "StageOverdue");
+  return walk.options.now.getTime() - Date.parse(since) >= deadline * 1000;
+}
+
+function memberNode(walk: Walk, teardown: ParentTeardown, { object, role }: Member): TreeNode {
   if (role === "shared" && !isDeleting(object)) {
     return objectNode(object, { children: [unmoorsTurn(walk, teardown, "leave it to its other owners")] });
   }
   // In a terminating namespace unmoor deletes even what it would otherwise only wait for.
-  const awaited = role === "awaited" && !terminatingNamespace(walk, object);
+  const awaited = role === "awaited" && !walk.snapshot.terminatingNamespace(object);
   return walk.visit(object, awaited ? { who: "other" } : { who: "unmoor", teardown });
 }
 
-function cleanup(walk: Walk, teardown: Teardown, { name }: StageView, started: boolean): TreeNode {
+function cleanup(walk: Walk, teardown: ParentTeardown, { name }: StageState, started: boolean): TreeNode {
   if (!started || teardown.paused || failureOf(teardown)) {
     return unmoorsTurn(walk, teardown, "report on this cleanup, whose first attempt may still be running");
   }
@@ -97,18 +103,18 @@ function cleanup(walk: Walk, teardown: Teardown, { name }: StageView, started: b
 }
 
 /** The Deleting condition's message, without its pointer to this command. */
-function saidBy({ conditions }: Teardown): string | undefined {
+function saidBy({ conditions }: ParentTeardown): string | undefined {
   const message = conditions.find(({ type, status }) => type === "Deleting" && status === "True")?.message;
   return message && truncate(message.replace(/\. "unmoor explain .*$/s, ""), 600);
 }
 
-function failureOf(teardown: Teardown): string | undefined {
+function failureOf(teardown: ParentTeardown): string | undefined {
   const failed = teardown.conditions.some(({ type, reason }) => type === "Deleting" && reason === "InternalError");
   return failed ? saidBy(teardown) : undefined;
 }
 
 /** The next step is unmoor's. This says why it has not been taken. */
-export function unmoorsTurn(walk: Walk, teardown: Teardown, step: string, dueAt?: string): TreeNode {
+export function unmoorsTurn(walk: Walk, teardown: ParentTeardown, step: string, dueAt?: string): TreeNode {
   const { parent, marker, paused, progress } = teardown;
   const giveUp = release(walk, teardown);
   if (paused && isDeleting(parent)) {
@@ -144,13 +150,13 @@ export function unmoorsTurn(walk: Walk, teardown: Teardown, step: string, dueAt?
   return node("note", `unmoor has yet to ${step}`, { cause });
 }
 
-export function runUnmoor(name: string): Step {
+export function runUnmoor(name: string): NextStep {
   return {
     description: `Start unmoor with function ${name}, or read its log if it is up. It carries on where it stopped`,
   };
 }
 
-function unpause({ shell }: Walk, { parent, paused = "" }: Teardown): Step {
+function unpause({ shell }: Walk, { parent, paused = "" }: ParentTeardown): NextStep {
   const annotation = Object.keys(parent.metadata.annotations ?? {}).find((key) => paused.split(" ").includes(key));
   const command = /\bspec\.paused\b/.test(paused)
     ? shell.kubectl("patch", parent, "--type=merge", "-p", '{"spec":{"paused":false}}')
@@ -160,14 +166,13 @@ function unpause({ shell }: Walk, { parent, paused = "" }: Teardown): Step {
   return { description: "Find out why it was paused, then lift the pause, and teardown goes on", command };
 }
 
-function release({ shell }: Walk, teardown: Teardown): Step {
+function release({ shell }: Walk, teardown: ParentTeardown): NextStep {
   const current = currentStage(teardown);
   const left = current && !teardown.orphaned ? teardown.stages.slice(teardown.stages.indexOf(current)) : [];
-  const cleanups = left.filter((stage) => stage.cleanup).map(({ name }) => name);
+  const cleanups = left.filter((stage) => stage.work === "cleanup").map(({ name }) => name);
   const members = left.flatMap((stage) => stage.members).filter(({ object }) => !isDeleting(object));
-  const { uid } = teardown.parent.metadata;
   const unowned = members
-    .filter(({ object, role }) => role === "deleted" && !object.metadata.ownerReferences?.some((o) => o.uid === uid))
+    .filter(({ object, role }) => role === "deleted" && !isOwnedBy(object, teardown.marker))
     .map(({ object }) => nameOf(object));
   const leaks = [
     cleanups.length > 0 && `whatever cleanup ${cleanups.join(", ")} would remove outside the cluster`,

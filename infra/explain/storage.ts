@@ -1,14 +1,14 @@
 import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
-import { type Facts, known, type Maybe, UNKNOWN } from "./facts.ts";
+import { coreRef, known, type Maybe, nameOf, type Snapshot, UNKNOWN } from "../inspect/index.ts";
 import type { Awaited } from "./finalizers.ts";
 import type { TreeNode } from "./model.ts";
-import { coreRef, listAt, nameOf, objectNode, textAt } from "./objects.ts";
+import { listAt, objectNode, textAt } from "./objects.ts";
 import { cascadeOf, controllersOf, deleteIt, removerOf } from "./undeleted.ts";
 import type { Walk } from "./walk.ts";
 
 /** Kubernetes counts every Pod that has a node, even one that has finished. */
-export function podsUsing(facts: Facts, claim: KubeObject): Maybe<KubeObject[]> {
-  const pods = facts.list({ group: "", kind: "Pod" }, claim.metadata.namespace);
+export function podsUsing(snapshot: Snapshot, claim: KubeObject): Maybe<KubeObject[]> {
+  const pods = snapshot.list({ group: "", kind: "Pod" }, claim.metadata.namespace);
   if (pods === UNKNOWN) return UNKNOWN;
   const claimOf = (pod: KubeObject, volume: unknown): string | undefined =>
     textAt(volume, "persistentVolumeClaim", "claimName") ??
@@ -21,7 +21,7 @@ export function podsUsing(facts: Facts, claim: KubeObject): Maybe<KubeObject[]> 
 }
 
 export function claimProtection(walk: Walk, claim: KubeObject): Awaited {
-  const pods = podsUsing(walk.facts, claim);
+  const pods = podsUsing(walk.snapshot, claim);
   return {
     detail: "waits until no Pod uses the claim",
     controller: "the claim protection controller",
@@ -32,9 +32,9 @@ export function claimProtection(walk: Walk, claim: KubeObject): Awaited {
 }
 
 export function volumeProtection(walk: Walk, object: KubeObject): Awaited {
-  const volume = walk.facts.body(object);
+  const volume = walk.snapshot.body(object);
   const [name, namespace, uid] = ["name", "namespace", "uid"].map((field) => textAt(volume, "spec", "claimRef", field));
-  const claim = name ? walk.facts.get({ ...coreRef("PersistentVolumeClaim", name, namespace), uid }) : undefined;
+  const claim = name ? walk.snapshot.get({ ...coreRef("PersistentVolumeClaim", name, namespace), uid }) : undefined;
   return {
     detail: "waits until no claim is bound to the volume",
     controller: "the volume protection controller",

@@ -1,8 +1,8 @@
 import { describeRef } from "../../shared/kube/objects.ts";
 import { printable, summarize } from "../../shared/text.ts";
+import { grouped } from "../inspect/index.ts";
 import { foldedChildren, labelOf, shortRef } from "./labels.ts";
 import type { Cause, Explanation, TreeNode } from "./model.ts";
-import { grouped } from "./objects.ts";
 
 const MOST_CAUSES = 10;
 

@@ -1,18 +1,10 @@
 import { controllerOf, isDeleting, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
-import { marksOn } from "../../shared/stored/index.ts";
+import { markedStage, marksOn } from "../../shared/stored/index.ts";
 import { truncate } from "../../shared/text.ts";
-import { isKind, known, UNKNOWN } from "./facts.ts";
-import {
-  awaitStage,
-  holdNodes,
-  isHeld,
-  runningTeardown,
-  stageLabel,
-  terminatingNamespace,
-  undeletedMember,
-} from "./holds.ts";
-import type { Step, TreeNode } from "./model.ts";
-import { conditionsOf, deletedAt, hasFinalizer, nameOf, node, shortName } from "./objects.ts";
+import { hasFinalizer, isHeld, isKind, known, nameOf, UNKNOWN } from "../inspect/index.ts";
+import { awaitStage, holdNodes, runningTeardown, undeletedMember } from "./holds.ts";
+import type { NextStep, TreeNode } from "./model.ts";
+import { conditionsOf, deletedAt, node, shortName } from "./objects.ts";
 import { unmoorsTurn } from "./stages.ts";
 import { teardownsOf } from "./teardowns.ts";
 import type { Deleter, Walk } from "./walk.ts";
@@ -28,8 +20,8 @@ const CONTROLLERS = {
 export function undeletedNodes(walk: Walk, object: KubeObject, given: Deleter): TreeNode[] {
   if (given.who === "unmoor") return undeletedMember(walk, object, given.teardown);
   const deleter = given.who === "other" ? (cascadeOf(walk, object) ?? given) : given;
-  if (deleter.who === "other" || deleter.who === "unmoor") return unclaimed(walk, object);
-  if (deleter.who !== "crd" && isHeld(walk, object) && walk.holdsWork()) return holdNodes(walk, object);
+  if (deleter.who === "other" || deleter.who === "unmoor") return withoutDeleter(walk, object);
+  if (deleter.who !== "crd" && isHeld(walk.snapshot, object) && walk.holdsWork()) return holdNodes(walk, object);
 
   const { nodes, blocks } = checkWebhooks(walk, object, "DELETE");
   if (blocks) return nodes;
@@ -39,22 +31,24 @@ export function undeletedNodes(walk: Walk, object: KubeObject, given: Deleter): 
   return [...nodes, reason ?? controllersTurn(walk, object, controller, "delete it", deleteIt(walk, object), owner)];
 }
 
-export const PODS_FIRST = "the namespace controller gets to it once the Pods are gone";
-
 /** What is known to keep the namespace controller from an object. */
 function sparedByNamespace(walk: Walk, object: KubeObject, namespace: KubeObject): TreeNode | undefined {
-  const { facts } = walk;
+  const { snapshot } = walk;
   const { name } = namespace.metadata;
-  const siblings = known(facts.list(kindOf(object), name)) ?? [];
-  const pods = known(facts.list({ group: "", kind: "Pod" }, name)) ?? [];
-  const behindHeld = hasHeld(walk, siblings) && walk.holdsWork();
+  const siblings = known(snapshot.list(kindOf(object), name)) ?? [];
+  const pods = known(snapshot.list({ group: "", kind: "Pod" }, name)) ?? [];
+  // Each of thousands of siblings asks for these.
+  const held = snapshot.remember(`held ${kindKey(kindOf(object))}/${name}`, () =>
+    siblings.filter((each) => isHeld(snapshot, each)),
+  );
+  const behindHeld = held.length > 0 && walk.holdsWork();
   // Kubernetes 1.33 and later delete nothing else while there are Pods.
   const behindPods = !isKind(object, "Pod") && pods.length > 0;
   const [teardown] = teardownsOf(walk, object);
   if (teardown && (behindHeld || behindPods)) {
     return unmoorsTurn(walk, teardown, "delete it, as its namespace is terminating", deletedAt(namespace));
   }
-  const refusal = refusalIn(facts.body(namespace), object);
+  const refusal = refusalIn(snapshot.body(namespace), object);
   if (refusal) {
     const summary = `The namespace controller could not delete ${nameOf(object)}: ${refusal}`;
     const steps = [{ description: "Lift what refuses the delete; the namespace controller keeps trying" }];
@@ -62,20 +56,11 @@ function sparedByNamespace(walk: Walk, object: KubeObject, namespace: KubeObject
     return node("note", "its delete was refused", { cause });
   }
   if (!behindPods && !behindHeld) return undefined;
-  const text = behindPods ? PODS_FIRST : `the namespace controller stops at the first held ${object.kind}`;
+  if (behindPods) walk.behindPods.add(object.metadata.uid);
+  const text = `the namespace controller ${behindPods ? "gets to it once the Pods are gone" : `stops at the first held ${object.kind}`}`;
   // The namespace's own tree shows them anyway.
   if (walk.isOnPath(namespace.metadata.uid)) return node("note", text);
-  const ahead = behindPods ? pods : siblings.filter((sibling) => isHeld(walk, sibling));
-  return node("note", text, { children: ahead.map((each) => walk.visit(each)) });
-}
-
-const heldIn = new WeakMap<KubeObject[], boolean>();
-
-/** Remembered, because each of thousands of siblings asks. */
-function hasHeld(walk: Walk, siblings: KubeObject[]): boolean {
-  const held = heldIn.get(siblings) ?? siblings.some((sibling) => isHeld(walk, sibling));
-  heldIn.set(siblings, held);
-  return held;
+  return node("note", text, { children: (behindPods ? pods : held).map((each) => walk.visit(each)) });
 }
 
 function refusalIn(namespace: KubeObject, object: KubeObject): string | undefined {
@@ -90,9 +75,9 @@ function refusalIn(namespace: KubeObject, object: KubeObject): string | undefine
 
 /** The cascade of Kubernetes' own that has reached an object. */
 export function cascadeOf(walk: Walk, object: KubeObject): Deleter | undefined {
-  const namespace = terminatingNamespace(walk, object);
+  const namespace = walk.snapshot.terminatingNamespace(object);
   if (namespace) return { who: "namespace", owner: namespace };
-  const owners = (object.metadata.ownerReferences ?? []).map((reference) => walk.facts.owner(object, reference));
+  const owners = (object.metadata.ownerReferences ?? []).map((reference) => walk.snapshot.owner(object, reference));
   const cascading = (owner: KubeObject): boolean => isDeleting(owner) && hasFinalizer(owner, "foregroundDeletion");
   if (owners.length === 0 || owners.some((owner) => owner === UNKNOWN || (owner && !cascading(owner))))
     return undefined;
@@ -106,10 +91,15 @@ export function removerOf(walk: Walk, object: KubeObject): (() => TreeNode[]) | 
     const controller = chain[1];
     if (index > 0 && isDeleting(link)) return () => [viaController(walk, controller ?? link)];
     for (const mark of marksOn(link.metadata)) {
-      const teardown = stageLabel(link, mark) && runningTeardown(walk, mark);
-      if (!teardown || teardown.orphaned) continue;
+      const teardown = markedStage(link.metadata, mark) && runningTeardown(walk, mark);
+      if (
+        !teardown ||
+        teardown.orphaned ||
+        teardown.disowned.some(({ metadata }) => metadata.uid === link.metadata.uid)
+      )
+        continue;
       if (controller && index > 0) return () => [viaController(walk, controller)];
-      const text = `it goes in stage ${stageLabel(link, mark)} of ${shortName(teardown.parent)}`;
+      const text = `it goes in stage ${markedStage(link.metadata, mark)} of ${shortName(teardown.parent)}`;
       return () => [node("note", text, { children: awaitStage(walk, link, teardown) })];
     }
   }
@@ -122,19 +112,19 @@ function viaController(walk: Walk, controller: KubeObject): TreeNode {
 }
 
 /** The object, its controller, that one's controller and so on. */
-export function controllersOf({ facts }: Walk, object: KubeObject): KubeObject[] {
+export function controllersOf({ snapshot }: Walk, object: KubeObject): KubeObject[] {
   const chain: KubeObject[] = [];
   for (let link: KubeObject | undefined = object; link; ) {
     const { uid } = link.metadata;
     if (chain.some(({ metadata }) => metadata.uid === uid)) break;
     chain.push(link);
     const reference = controllerOf(link);
-    link = reference && known(facts.owner(link, reference));
+    link = reference && known(snapshot.owner(link, reference));
   }
   return chain;
 }
 
-function unclaimed(walk: Walk, object: KubeObject): TreeNode[] {
+function withoutDeleter(walk: Walk, object: KubeObject): TreeNode[] {
   walk.offer(deleteIt(walk, object));
   const remover = removerOf(walk, object);
   if (remover) return remover();
@@ -148,7 +138,7 @@ function unclaimed(walk: Walk, object: KubeObject): TreeNode[] {
   return [node("note", "something else has to delete it", { cause })];
 }
 
-export function deleteIt({ shell }: Walk, object: KubeObject): Step {
+export function deleteIt({ shell }: Walk, object: KubeObject): NextStep {
   return {
     description: `Delete ${nameOf(object)}, if it is meant to go`,
     command: shell.kubectl("delete", object, "--wait=false"),
@@ -162,7 +152,7 @@ export function controllersTurn(
   object: KubeObject,
   controller: string,
   step: string,
-  byHand: Step,
+  byHand: NextStep,
   trigger = object,
 ): TreeNode {
   const { uid } = object.metadata;

@@ -1,12 +1,14 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import type { ClusterReader } from "../../shared/kube/client.ts";
 import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
-import { type Facts, known } from "./facts.ts";
-import type { Cause, Step, TreeNode } from "./model.ts";
+import { holdPolicy, holdPolicyWarning } from "../deploy/hold-policy.ts";
+import { known, type Snapshot, unlessServed } from "../inspect/index.ts";
+import type { Cause, NextStep, TreeNode } from "./model.ts";
 import { node } from "./objects.ts";
 import { Shell } from "./shell.ts";
-import type { Teardown } from "./teardowns.ts";
+import type { ParentTeardown } from "./teardowns.ts";
 
-export interface Situation {
+export interface WalkOptions {
   now: Date;
   /** Those whose code is at hand. */
   functions: readonly FunctionDefinition[];
@@ -20,7 +22,7 @@ export interface Situation {
 
 /** Who has to delete an object that something waits for. */
 export type Deleter =
-  | { who: "unmoor"; teardown: Teardown }
+  | { who: "unmoor"; teardown: ParentTeardown }
   | { who: "collector" | "crd" | "namespace"; owner: KubeObject }
   | { who: "other" };
 
@@ -35,7 +37,7 @@ export interface Waiter {
   /** Errors that it has recorded. */
   quotes: string[];
   /** The step that ends its wait by force. */
-  giveUp?: Step;
+  giveUp?: NextStep;
 }
 
 /** A controller that runs acts well within this. */
@@ -45,14 +47,16 @@ export const WATCHED_PATIENCE_MS = 4000;
 
 /** The state of one walk along who waits for whom. */
 export class Walk {
-  readonly facts: Facts;
-  readonly situation: Situation;
+  readonly snapshot: Snapshot;
+  readonly options: WalkOptions;
   readonly shell: Shell;
   readonly warnings = new Set<string>();
   /** By the parent's uid, as each of its members may ask. */
-  readonly teardowns = new Map<string, Teardown[]>();
+  readonly teardowns = new Map<string, ParentTeardown[]>();
   /** The steps that are due without a date. */
   readonly due = new Set<string>();
+  /** The uids of the objects that the namespace controller leaves until the Pods are gone. */
+  readonly behindPods = new Set<string>();
   /** From the root down to what is being looked at. */
   readonly path: Waiter[] = [];
   readonly visit: (object: KubeObject, deleter?: Deleter) => TreeNode;
@@ -60,10 +64,14 @@ export class Walk {
   readonly #seen = new Set<string>();
   #certainFrom = 0;
 
-  constructor(facts: Facts, situation: Situation, visit: (walk: Walk, object: KubeObject, by: Deleter) => TreeNode) {
-    this.facts = facts;
-    this.situation = situation;
-    this.shell = new Shell(facts, situation.flags);
+  constructor(
+    snapshot: Snapshot,
+    options: WalkOptions,
+    visit: (walk: Walk, object: KubeObject, by: Deleter) => TreeNode,
+  ) {
+    this.snapshot = snapshot;
+    this.options = options;
+    this.shell = new Shell(snapshot, options.flags);
     this.visit = (object, deleter = { who: "other" }) => visit(this, object, deleter);
   }
 
@@ -115,10 +123,10 @@ export class Walk {
 
   /** Whether a step that became due at `since` should have been taken by now. */
   isLate(key: string, since?: string): boolean {
-    const now = this.situation.now.getTime();
+    const now = this.options.now.getTime();
     if (since) return now - Date.parse(since) >= PATIENCE_MS;
     this.due.add(key);
-    return now - (this.situation.dueSince.get(key) ?? now) >= WATCHED_PATIENCE_MS;
+    return now - (this.options.dueSince.get(key) ?? now) >= WATCHED_PATIENCE_MS;
   }
 
   /** Somebody's turn has only just come. */
@@ -144,7 +152,7 @@ export class Walk {
 
   /** Warns if the hold policy is missing. Where that is unknown, holds are taken to work. */
   holdsWork(): boolean {
-    const warning = known(this.facts.policyWarning());
+    const warning = known(this.snapshot.ask("policy", "the hold policy", () => policyWarning(this.snapshot.reader)));
     if (warning) this.warnings.add(warning);
     return !warning;
   }
@@ -162,8 +170,14 @@ export class Walk {
   }
 
   /** Offers a way to end the current waiter's wait, in case what follows turns out to be a cycle. */
-  offer(step: Step): void {
+  offer(step: NextStep): void {
     const waiter = this.path.at(-1);
     if (waiter) waiter.giveUp = step;
   }
+}
+
+/** The warning is silent about what it may not read, so that is found out first. */
+async function policyWarning(reader: ClusterReader): Promise<string | undefined> {
+  for (const each of holdPolicy()) await reader.get(refTo(each), { metadataOnly: true }).catch(unlessServed(undefined));
+  return holdPolicyWarning(reader);
 }

@@ -3,9 +3,9 @@ import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { type KubeObject, kindOf, refTo } from "../../shared/kube/objects.ts";
 import { type LabelSelector, matchesSelector } from "../../shared/kube/selector.ts";
 import { truncate } from "../../shared/text.ts";
-import { type Facts, isKind, known, type Maybe, UNKNOWN } from "./facts.ts";
-import type { Step, TreeNode } from "./model.ts";
-import { coreRef, listAt, node, textAt } from "./objects.ts";
+import { coreRef, isKind, known, type Maybe, type Snapshot, UNKNOWN } from "../inspect/index.ts";
+import type { NextStep, TreeNode } from "./model.ts";
+import { listAt, node, textAt } from "./objects.ts";
 import type { Walk } from "./walk.ts";
 
 export type Operation = "UPDATE" | "DELETE";
@@ -36,9 +36,9 @@ const GROUP = "admissionregistration.k8s.io";
 /** The condition that unmoor's own webhooks have. It is false for a change of finalizers. */
 const SPEC_CHANGED = "oldObject == null || object.?spec != oldObject.?spec";
 
-export function webhookConfigurations(facts: Facts): { configuration: KubeObject; webhooks: Webhook[] }[] {
+export function webhookConfigurations(snapshot: Snapshot): { configuration: KubeObject; webhooks: Webhook[] }[] {
   return ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
-    .flatMap((kind) => known(facts.list({ group: GROUP, kind })) ?? [])
+    .flatMap((kind) => known(snapshot.list({ group: GROUP, kind })) ?? [])
     .map((configuration) => ({ configuration, webhooks: listAt(configuration, "webhooks") as Webhook[] }));
 }
 
@@ -72,11 +72,11 @@ export function refuses(
 }
 
 /** Why the API server cannot reach a Service, by its own data. Undefined when it has a ready endpoint. */
-export function serviceFault(facts: Facts, { namespace, name }: ServiceName): Maybe<string | undefined> {
-  const service = facts.get(coreRef("Service", name, namespace), true);
+export function serviceFault(snapshot: Snapshot, { namespace, name }: ServiceName): Maybe<string | undefined> {
+  const service = snapshot.get(coreRef("Service", name, namespace), true);
   if (!service) return `its Service ${namespace}/${name} does not exist`;
   if (service === UNKNOWN || textAt(service, "spec", "type") === "ExternalName") return UNKNOWN;
-  const slices = facts.list({ group: "discovery.k8s.io", kind: "EndpointSlice" }, namespace);
+  const slices = snapshot.list({ group: "discovery.k8s.io", kind: "EndpointSlice" }, namespace);
   if (slices === UNKNOWN) return UNKNOWN;
   const ready = slices
     .filter(({ metadata }) => metadata.labels?.["kubernetes.io/service-name"] === name)
@@ -93,21 +93,21 @@ export interface WebhookCheck {
 
 /** The webhooks that stand in the way of a request. None is ever contacted. */
 export function checkWebhooks(walk: Walk, object: KubeObject, operation: Operation): WebhookCheck {
-  const { facts } = walk;
-  const resource = facts.resource(kindOf(object));
+  const { snapshot } = walk;
+  const resource = snapshot.resource(kindOf(object));
   const check: WebhookCheck = { nodes: [] };
   if (!resource) return check;
   const namespaceLabels = (): Maybe<Record<string, string> | undefined> => {
-    const namespace = facts.get(coreRef("Namespace", object.metadata.namespace ?? ""));
+    const namespace = snapshot.get(coreRef("Namespace", object.metadata.namespace ?? ""));
     return namespace === UNKNOWN ? UNKNOWN : namespace?.metadata.labels;
   };
   const request = operation === "UPDATE" ? "the update that it needs" : "the delete";
-  for (const { configuration, webhooks } of webhookConfigurations(facts)) {
+  for (const { configuration, webhooks } of webhookConfigurations(snapshot)) {
     for (const [index, webhook] of webhooks.entries()) {
       const match = refuses(webhook, { operation, resource, object }, namespaceLabels);
       if (match === "no") continue;
       const { service } = webhook.clientConfig;
-      const seen = service ? serviceFault(facts, service) : UNKNOWN;
+      const seen = service ? serviceFault(snapshot, service) : UNKNOWN;
       const quoted = quotedFailure(walk, webhook.name);
       const fault = known(seen) ?? (quoted && `the last recorded call failed (${quoted})`);
       const certain = match === "yes" || Boolean(quoted);
@@ -139,7 +139,12 @@ function quotedFailure({ path }: Walk, name: string): string | undefined {
   );
 }
 
-function waysPast({ shell }: Walk, configuration: KubeObject, { name, clientConfig }: Webhook, index: number): Step[] {
+function waysPast(
+  { shell }: Walk,
+  configuration: KubeObject,
+  { name, clientConfig }: Webhook,
+  index: number,
+): NextStep[] {
   const patch = [
     { op: "test", path: `/webhooks/${index}/name`, value: name },
     { op: "replace", path: `/webhooks/${index}/failurePolicy`, value: "Ignore" },

@@ -1,10 +1,12 @@
 import { derivedName } from "../../shared/definition/derive.ts";
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { traitsOf } from "../../shared/definition/traits.ts";
 import { statusOfSource } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { type KindRef, kindKey, kindOf, type ObjectRef, refTo, withoutVersion } from "../../shared/kube/objects.ts";
+import { type KindRef, kindKey, type ObjectRef, refTo, withoutVersion } from "../../shared/kube/objects.ts";
 import { marksOn } from "../../shared/stored/index.ts";
-import { claimsOn, type KnownFunction } from "./claims.ts";
-import type { Survey } from "./survey.ts";
+import { functionsManaging, isKind, type Snapshot } from "../inspect/index.ts";
+import { listed } from "./search.ts";
 
 /** No other function's name has a dot. */
 export function isDerived(name: string): boolean {
@@ -12,17 +14,24 @@ export function isDerived(name: string): boolean {
 }
 
 /** The name of the function that an object defines, if it is of a kind that does. */
-export function definedBy(ref: ObjectRef, functions: readonly KnownFunction[]): string | undefined {
-  const deriver = functions.find(({ derive, resource }) => derive && kindKey(resource) === kindKey(kindOf(ref)));
+export function definedBy(ref: ObjectRef, functions: readonly FunctionDefinition[]): string | undefined {
+  const deriver = functions.find(
+    (fn) => traitsOf(fn).definesFunctions && isKind(ref, kindKey(withoutVersion(fn.resource))),
+  );
   return deriver && derivedName(deriver, ref.name);
 }
 
 /** Adds the functions that these derive. Each is known by its source or, as that may be gone, by what it has left. */
-export function withDerived(survey: Survey, names: readonly string[], functions: readonly KnownFunction[]): string[] {
+export function withDerived(
+  snapshot: Snapshot,
+  names: readonly string[],
+  functions: readonly FunctionDefinition[],
+): string[] {
   const prefixes = names.filter((name) => !isDerived(name)).map((name) => derivedName({ name }, ""));
-  const seen = [...survey.objects.values()].flatMap((object) => [
+  const seen = [...snapshot.objects.values()].flatMap((object) => [
     definedBy(refTo(object), functions),
-    ...[...marksOn(object.metadata), ...claimsOn(object, [], [])].map((each) => each.function),
+    ...marksOn(object.metadata).map((mark) => mark.function),
+    ...functionsManaging(object).map(({ name }) => name),
   ]);
   const derived = seen.flatMap((name) => (name && prefixes.some((prefix) => name.startsWith(prefix)) ? name : []));
   return [...new Set([...names, ...derived])];
@@ -31,11 +40,13 @@ export function withDerived(survey: Survey, names: readonly string[], functions:
 /** The kinds on which the functions that these derive may have left something, as their sources last recorded. */
 export async function derivedKinds(
   client: KubeClient,
-  survey: Survey,
-  functions: readonly KnownFunction[],
+  snapshot: Snapshot,
+  functions: readonly FunctionDefinition[],
 ): Promise<KindRef[]> {
-  const kinds = functions.flatMap(({ derive, resource }) => (derive ? withoutVersion(resource) : []));
-  const sources = await Promise.all(kinds.flatMap((kind) => (survey.within(kind).length > 0 ? client.list(kind) : [])));
+  const kinds = functions.flatMap((fn) => (traitsOf(fn).definesFunctions ? withoutVersion(fn.resource) : []));
+  const sources = await Promise.all(
+    kinds.flatMap((kind) => (listed(snapshot, kind).length > 0 ? client.list(kind) : [])),
+  );
   return sources
     .flat()
     .map(statusOfSource)

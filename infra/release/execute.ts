@@ -2,28 +2,29 @@ import { setTimeout as delay } from "node:timers/promises";
 import { send } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { hasStatus, KindNotServedError } from "../../shared/kube/errors.ts";
-import { describeRef, type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
 import { messageOf } from "../../shared/text.ts";
-import type { Plan, Step } from "./plan.ts";
+import { nameOf, unlessServed } from "../inspect/index.ts";
+import type { ReleasePlan, Removal } from "./plan.ts";
 
 const MAX_ATTEMPTS = 10;
 
-/** Takes the steps in order, and stops at the first that fails. */
-export async function execute(client: KubeClient, { steps }: Plan): Promise<void> {
-  for (const step of steps) {
+/** Makes the removals in order, and stops at the first that fails. */
+export async function execute(client: KubeClient, { removals }: ReleasePlan): Promise<void> {
+  for (const removal of removals) {
     try {
-      step.outcome = await take(client, step);
+      removal.outcome = await take(client, removal);
     } catch (cause) {
-      step.outcome = "failed";
-      throw new Error(`could not release ${describeRef(refTo(step.object))}: ${messageOf(cause)}`, { cause });
+      removal.outcome = "failed";
+      throw new Error(`could not release ${nameOf(removal.object)}: ${messageOf(cause)}`, { cause });
     }
   }
 }
 
-async function take(client: KubeClient, step: Step): Promise<Step["outcome"]> {
-  let current: KubeObject | undefined = step.object;
+async function take(client: KubeClient, removal: Removal): Promise<Removal["outcome"]> {
+  let current: KubeObject | undefined = removal.object;
   for (let attempt = 1; current; attempt++) {
-    const write = step.write(current);
+    const write = removal.write(current);
     try {
       if (write) await send(client, write);
       return "removed";
@@ -32,16 +33,13 @@ async function take(client: KubeClient, step: Step): Promise<Step["outcome"]> {
       if (!stale || attempt === MAX_ATTEMPTS) throw error;
     }
     await delay(Math.random() * 20 * (attempt - 1));
-    current = await reread(client, step.object);
+    current = await reread(client, removal.object);
   }
   return "gone";
 }
 
 /** Undefined if it is gone, whatever has its name now. */
 export async function reread(client: KubeClient, object: KubeObject): Promise<KubeObject | undefined> {
-  const current = await client.get(refTo(object), { metadataOnly: true }).catch((error: unknown) => {
-    if (!(error instanceof KindNotServedError)) throw error;
-    return undefined;
-  });
+  const current = await client.get(refTo(object), { metadataOnly: true }).catch(unlessServed(undefined));
   return current?.metadata.uid === object.metadata.uid ? current : undefined;
 }

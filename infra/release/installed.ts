@@ -3,25 +3,25 @@ import { type KubeObject, kindOf, objectKey, refTo } from "../../shared/kube/obj
 import { summarize } from "../../shared/text.ts";
 import { holdPolicy } from "../deploy/hold-policy.ts";
 import { INSTALLED_LABEL } from "../deploy/install.ts";
-import { isOfFunction } from "./grips.ts";
+import { type Gap, guardsOn, isOfFunction, type Snapshot } from "../inspect/index.ts";
 import type { Installed } from "./operation.ts";
-import { describeGaps, type Survey } from "./survey.ts";
+import { describeGaps, listed } from "./search.ts";
 
 const ADMISSION = "admissionregistration.k8s.io";
 
 /** The functions' webhook configurations, then the hold policy's binding and the policy. */
-export function findInstalled(survey: Survey, names: readonly string[]): Installed[] {
+export function findInstalled(snapshot: Snapshot, gaps: Gap[], names: readonly string[]): Installed[] {
   const webhooks = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
-    .flatMap((kind) => survey.within({ group: ADMISSION, kind }))
+    .flatMap((kind) => listed(snapshot, { group: ADMISSION, kind }))
     .filter((object) => names.some((name) => name === installedFor(object)));
   const policy = holdPolicy()
     .reverse()
     .flatMap((manifest) =>
-      survey.within(kindOf(manifest)).filter((each) => objectKey(refTo(each)) === objectKey(refTo(manifest))),
+      listed(snapshot, kindOf(manifest)).filter((each) => objectKey(refTo(each)) === objectKey(refTo(manifest))),
     );
   const reason = policy.some((object) => !installedFor(object))
     ? "unmoor did not install it"
-    : whyNeeded(survey, names);
+    : whyNeeded(snapshot, gaps, names);
   return [
     ...webhooks.map((object) => ({ object: refTo(object) })),
     ...policy.map((object) => ({ object: refTo(object), kept: reason })),
@@ -29,10 +29,9 @@ export function findInstalled(survey: Survey, names: readonly string[]): Install
 }
 
 /** A function that holds nothing today may need the policy tomorrow. */
-export function policyWarnings(installed: Installed[], survey: Survey, names: readonly string[]): string[] {
+export function policyWarnings(installed: Installed[], snapshot: Snapshot, names: readonly string[]): string[] {
   const goes = installed.some(({ object, kept }) => object.kind === "ValidatingAdmissionPolicy" && !kept);
-  const others = survey
-    .within(kinds.CustomResourceDefinition)
+  const others = listed(snapshot, kinds.CustomResourceDefinition)
     .flatMap((crd) => installedFor(crd) ?? [])
     .filter((name) => !names.includes(name));
   if (!goes || others.length === 0) return [];
@@ -45,12 +44,12 @@ export function installedFor({ metadata }: KubeObject): string | undefined {
   return metadata.labels?.[INSTALLED_LABEL];
 }
 
-function whyNeeded(survey: Survey, names: readonly string[]): string | undefined {
-  const holders = [...survey.grips.values()]
-    .flat()
+function whyNeeded(snapshot: Snapshot, gaps: Gap[], names: readonly string[]): string | undefined {
+  const holders = [...snapshot.objects.values()]
+    .flatMap((object) => guardsOn(snapshot, object))
     .filter(({ hold, marker }) => hold && !names.some((name) => isOfFunction(marker, name)))
     .map(({ marker }) => marker.function);
   if (holders.length > 0) return `other functions still hold objects: ${summarize([...new Set(holders)].sort())}`;
-  if (survey.gaps.size === 0) return undefined;
-  return `other functions may hold objects that cannot be listed: ${describeGaps(survey.gaps.values())}`;
+  if (gaps.length === 0) return undefined;
+  return `other functions may hold objects that cannot be listed: ${describeGaps(gaps)}`;
 }

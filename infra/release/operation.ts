@@ -1,5 +1,5 @@
 import type { ObjectRef } from "../../shared/kube/objects.ts";
-import type { Plan } from "./plan.ts";
+import type { ReleasePlan } from "./plan.ts";
 
 /** Something that `install` made. */
 export interface Installed {
@@ -11,12 +11,12 @@ export interface Installed {
 
 /** What a release or an uninstall would do. `run` does it, and fills in the outcomes as far as it gets. */
 export interface Operation {
-  plans: Plan[];
+  plans: ReleasePlan[];
   installed?: Installed[];
   warnings: string[];
   run(): Promise<void>;
 }
 
 export function changesAnything({ plans, installed = [] }: Operation): boolean {
-  return plans.some(({ steps }) => steps.length > 0) || installed.some(({ kept }) => !kept);
+  return plans.some(({ removals }) => removals.length > 0) || installed.some(({ kept }) => !kept);
 }

@@ -1,16 +1,22 @@
-import type { Write } from "../../shared/engine/index.ts";
-import { patchBetween, planUnguard } from "../../shared/engine/index.ts";
+import { patchBetween, planUnguard, type Write } from "../../shared/engine/index.ts";
 import type { JsonObject } from "../../shared/json.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey, refTo } from "../../shared/kube/objects.ts";
-import { inventoryOf, isWitness, type Mark, marksOn, recordKey, seal } from "../../shared/stored/index.ts";
-import { type Claim, isUpstreamName } from "./claims.ts";
+import {
+  inventoryOf,
+  isUnmoorKey,
+  isWitness,
+  type Mark,
+  marksOn,
+  recordKey,
+  recordKeys,
+  seal,
+} from "../../shared/stored/index.ts";
+import type { ManagingFunction, PlacedGuard, Snapshot } from "../inspect/index.ts";
+import { type Consequence, consequencesOf } from "./consequences.ts";
 import { isDerived } from "./derived.ts";
-import type { Grip } from "./grips.ts";
-import { type Leftover, leftoversOf } from "./leftovers.ts";
-import type { Survey } from "./survey.ts";
 
 /** One change to one object. */
-export interface Step {
+export interface Removal {
   object: KubeObject;
   finalizers: string[];
   hold: boolean;
@@ -23,86 +29,90 @@ export interface Step {
 }
 
 /** The release of one object. */
-export interface Plan {
+export interface ReleasePlan {
   /** Only the uid is known of a parent that is gone and whose marks were erased. */
   object: ObjectRef;
   state: "live" | "deleting" | "gone";
-  steps: Step[];
-  leftBehind: Leftover[];
+  removals: Removal[];
+  leftBehind: Consequence[];
   notes: string[];
 }
 
 /** Everything of ours that belongs to one parent. */
-export interface Mooring {
+export interface ReleaseTarget {
   ref: ObjectRef & { uid: string };
   parent?: KubeObject;
-  claims: Claim[];
-  grips: Grip[];
+  managing: ManagingFunction[];
+  guards: PlacedGuard[];
 }
 
 const WHY = "released";
 
 /** The finalizer goes after the holds, so that an interrupted release still has its parent to be repeated on. */
-export function planParent({ ref, parent, claims, grips }: Mooring, survey: Survey): Plan {
-  const finalizers = [...new Set(claims.flatMap((claim) => claim.finalizers))];
-  const steps = grips
-    .map(gripStep)
+export function planParent(target: ReleaseTarget, snapshot: Snapshot): ReleasePlan {
+  const { ref, parent, managing, guards } = target;
+  const finalizers = [...new Set(managing.flatMap((fn) => fn.finalizers))];
+  const removals = guards
+    .map(guardRemoval)
     .sort((a, b) => objectKey(refTo(a.object)).localeCompare(objectKey(refTo(b.object))));
   if (parent && finalizers.length > 0) {
-    steps.push({ object: parent, finalizers, hold: false, write: (current) => planUnclaim(current, claims) });
+    removals.push({
+      object: parent,
+      finalizers,
+      hold: false,
+      write: (current) => planFinalizerRemoval(current, managing),
+    });
   }
-  const needs = new Set(grips.flatMap((grip) => grip.finalizer ?? []));
-  const state = parent ? (isDeleting(parent) || survey.isDoomed(parent) ? "deleting" : "live") : "gone";
+  const state = parent ? (isDeleting(parent) || snapshot.terminatingNamespace(parent) ? "deleting" : "live") : "gone";
   return {
     object: ref,
     state,
-    steps,
-    leftBehind: steps.length > 0 ? leftoversOf({ uid: ref.uid, parent, claims }, survey, needs) : [],
-    notes: finalizers.filter(isUpstreamName).map((name) => upstreamNote(name, state)),
+    removals,
+    leftBehind: removals.length > 0 ? consequencesOf(target, snapshot) : [],
+    notes: finalizers.filter((name) => !isUnmoorKey(name)).map((name) => upstreamNote(name, state)),
   };
 }
 
-export function gripStep({ object, marker, hold, finalizer }: Grip): Step {
+export function guardRemoval({ object, marker, hold, finalizer }: PlacedGuard): Removal {
   const finalizers = finalizer ? [finalizer] : [];
   return { object, finalizers, hold, write: (current) => planUnguard(current, marker, WHY)[0] };
 }
 
 /** To follow the finalizer: without its witness, a parent that still had one would take orphaning for a teardown. */
-export function witnessSteps(
+export function witnessRemovals(
   uid: string,
-  survey: Survey,
+  snapshot: Snapshot,
   wanted: (mark: Mark, witness: KubeObject) => boolean,
-): Step[] {
+): Removal[] {
   const isOurs = (object: KubeObject): boolean =>
     marksOn(object.metadata).some(
       (mark) => mark.parent.uid === uid && isWitness(refTo(object), mark) && wanted(mark, object),
     );
   const write = (object: KubeObject): Write | undefined =>
     isOurs(object) && !isDeleting(object) ? { verb: "delete", object, why: WHY } : undefined;
-  return survey
+  return snapshot
     .relativesOf(uid)
     .filter(write)
     .map((object) => ({ object, finalizers: [], hold: false, witness: true, write }));
 }
 
 /** The records must stop naming the finalizer, or one that upstream's controller adds later would pass for ours. */
-function planUnclaim(object: KubeObject, claims: Claim[]): Write | undefined {
+function planFinalizerRemoval(object: KubeObject, managing: ManagingFunction[]): Write | undefined {
   const { annotations = {}, finalizers = [] } = object.metadata;
   const records: Record<string, string | undefined> = { ...annotations };
-  for (const name of claims.flatMap((claim) => claim.function ?? [])) {
+  for (const name of managing.flatMap((fn) => fn.name ?? [])) {
     // A derived function has no children to take up again, and its object belongs to something else.
     const inventory = isDerived(name) ? undefined : inventoryOf(object, name);
+    for (const key of recordKeys(name)) records[key] = undefined;
     records[recordKey("inventory", name)] = inventory && seal(object, { ...inventory, finalizer: undefined });
-    records[recordKey("teardown", name)] = undefined;
-    records[recordKey("conditions", name)] = undefined;
   }
-  const kept = finalizers.filter((name) => !claims.some((claim) => claim.finalizers.includes(name)));
+  const kept = finalizers.filter((name) => !managing.some((fn) => fn.finalizers.includes(name)));
   const after = { annotations: records, finalizers: kept };
   const metadata = patchBetween({ annotations, finalizers }, after) as JsonObject | undefined;
   return metadata && { verb: "patch", object, patch: { metadata }, why: WHY };
 }
 
-function upstreamNote(finalizer: string, state: Plan["state"]): string {
+function upstreamNote(finalizer: string, state: ReleasePlan["state"]): string {
   const effect = state === "deleting" ? "its teardown is skipped too" : "it puts the finalizer back";
   return `unmoor manages this object under another controller's finalizer, ${finalizer}; if that controller also runs, ${effect}`;
 }

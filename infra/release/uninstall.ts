@@ -2,17 +2,17 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { isAmong } from "../../shared/definition/kinds.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { describeRef, type KindRef, refTo } from "../../shared/kube/objects.ts";
-import { marksOn } from "../../shared/stored/index.ts";
+import { describeRef, type KindRef } from "../../shared/kube/objects.ts";
+import { isSameFunction, marksOn } from "../../shared/stored/index.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
-import { claimsOn, isSameFunction } from "./claims.ts";
+import { functionsManaging, type Gap, nameOf, type Snapshot } from "../inspect/index.ts";
 import { derivedKinds, withDerived } from "./derived.ts";
 import { execute, reread } from "./execute.ts";
 import { findInstalled, installedFor, policyWarnings } from "./installed.ts";
 import type { Operation } from "./operation.ts";
-import type { Plan } from "./plan.ts";
-import { isOurDoing, planAll } from "./plan-all.ts";
-import { describeGaps, Survey } from "./survey.ts";
+import type { ReleasePlan } from "./plan.ts";
+import { planAll, wereSetByUs } from "./plan-all.ts";
+import { describeGaps, emptySnapshot, searchKinds } from "./search.ts";
 
 const PARENTS_AT_ONCE = 8;
 /** How long a running unmoor is given to show itself. */
@@ -26,23 +26,24 @@ export async function prepareUninstall(
 ): Promise<Operation> {
   const functions = given.filter((fn) => typeof fn !== "string");
   const names = given.map((fn) => (typeof fn === "string" ? fn : fn.name));
-  const look = async (): Promise<{ survey: Survey; plans: Plan[] }> => {
-    const survey = await new Survey(client).search(() => ({}));
-    requireComplete(survey, functions, await derivedKinds(client, survey, functions));
-    return { survey, plans: planAll(survey, names, functions) };
+  const look = async (): Promise<{ snapshot: Snapshot; gaps: Gap[]; plans: ReleasePlan[] }> => {
+    const snapshot = await emptySnapshot(client);
+    const gaps = await searchKinds(snapshot);
+    requireComplete(gaps, functions, await derivedKinds(client, snapshot, functions));
+    return { snapshot, gaps, plans: await snapshot.evaluate(() => planAll(snapshot, names, functions)) };
   };
-  const { survey, plans } = await look();
-  const unknown = given.find((fn) => typeof fn === "string" && !hasTraces(survey, fn));
+  const { snapshot, gaps, plans } = await look();
+  const unknown = given.find((fn) => typeof fn === "string" && !hasTraces(snapshot, fn));
   if (unknown) {
     throw new Error(`unknown function "${unknown}": it is not built in, and the cluster has nothing of that name`);
   }
 
-  const installed = findInstalled(survey, withDerived(survey, names, functions));
-  const gaps = survey.gaps.size > 0 ? [`not searched: ${describeGaps(survey.gaps.values())}`] : [];
+  const installed = findInstalled(snapshot, gaps, withDerived(snapshot, names, functions));
+  const unsearched = gaps.length > 0 ? [`not searched: ${describeGaps(gaps)}`] : [];
   return {
     plans,
     installed,
-    warnings: [...gaps, ...policyWarnings(installed, survey, names)],
+    warnings: [...unsearched, ...policyWarnings(installed, snapshot, names)],
     async run() {
       // Live objects first. They show a running unmoor before anything is done that it could not undo.
       const live = plans.filter(({ state }) => state === "live");
@@ -53,9 +54,11 @@ export async function prepareUninstall(
       if (failures.length > 0) throw new Error(`${summarize(failures, 3)}; run this again once that is put right`);
 
       const after = await look();
-      const back = after.plans.find(({ steps }) => steps.some((step) => isOurDoing(step.object, step.finalizers)));
+      const back = after.plans.find(({ removals }) =>
+        removals.some((removal) => wereSetByUs(removal.object, removal.finalizers)),
+      );
       if (back) throw stillRunning(describeRef(back.object));
-      const current = findInstalled(after.survey, withDerived(after.survey, names, functions));
+      const current = findInstalled(after.snapshot, after.gaps, withDerived(after.snapshot, names, functions));
       for (const item of installed) {
         item.kept ??= current.find(({ object }) => object.uid === item.object.uid)?.kept;
         if (!item.kept) await client.delete(item.object);
@@ -66,25 +69,25 @@ export async function prepareUninstall(
 }
 
 /** An uninstall that missed a parent would strand it and look complete. */
-function requireComplete({ gaps }: Survey, functions: FunctionDefinition[], derived: KindRef[]): void {
+function requireComplete(gaps: Gap[], functions: FunctionDefinition[], derived: KindRef[]): void {
   const declared = functions.flatMap((fn) => [fn.resource, ...fn.owns, ...fn.manages, ...(fn.needs ? fn.reads : [])]);
   const kinds = [...declared, ...derived].map(({ group, kind }) => ({ group, kind }));
-  const missed = [...gaps.values()].filter((gap) => isAmong(kinds, gap) || kinds.some((kind) => isAmong([gap], kind)));
+  const missed = gaps.filter((gap) => isAmong(kinds, gap) || kinds.some((kind) => isAmong([gap], kind)));
   if (missed.length > 0) throw new Error(`cannot list these in all namespaces: ${describeGaps(missed)}`);
 }
 
-function hasTraces(survey: Survey, name: string): boolean {
-  if (withDerived(survey, [name], []).length > 1) return true;
-  return [...survey.objects.values()].some(
+function hasTraces(snapshot: Snapshot, name: string): boolean {
+  if (withDerived(snapshot, [name], []).length > 1) return true;
+  return [...snapshot.objects.values()].some(
     (object) =>
       installedFor(object) === name ||
       marksOn(object.metadata).some((mark) => mark.function === name) ||
-      claimsOn(object, [], []).some((claim) => claim.function && isSameFunction(claim.function, name)),
+      functionsManaging(object).some((fn) => fn.name && isSameFunction(fn.name, name)),
   );
 }
 
 /** One parent's failure does not strand the others. */
-async function executeAll(client: KubeClient, plans: Plan[]): Promise<string[]> {
+async function executeAll(client: KubeClient, plans: ReleasePlan[]): Promise<string[]> {
   const failures: string[] = [];
   const queue = plans.values();
   const work = async (): Promise<void> => {
@@ -94,9 +97,9 @@ async function executeAll(client: KubeClient, plans: Plan[]): Promise<string[]> 
   return failures;
 }
 
-async function requireStopped(client: KubeClient, live: Plan[]): Promise<void> {
+async function requireStopped(client: KubeClient, live: ReleasePlan[]): Promise<void> {
   const sample = live
-    .flatMap(({ object, steps }) => steps.filter((step) => step.object.metadata.uid === object.uid))
+    .flatMap(({ object, removals }) => removals.filter((removal) => removal.object.metadata.uid === object.uid))
     .filter(({ outcome }) => outcome === "removed")
     .slice(0, SAMPLE_SIZE);
   for (const deadline = Date.now() + SETTLE_MS; sample.length > 0 && Date.now() < deadline; ) {
@@ -104,7 +107,7 @@ async function requireStopped(client: KubeClient, live: Plan[]): Promise<void> {
     for (const { object, finalizers } of sample) {
       const now = await reread(client, object);
       const back = finalizers.filter((name) => now?.metadata.finalizers?.includes(name));
-      if (now && back.length > 0 && isOurDoing(now, back)) throw stillRunning(describeRef(refTo(object)));
+      if (now && back.length > 0 && wereSetByUs(now, back)) throw stillRunning(nameOf(object));
     }
   }
 }

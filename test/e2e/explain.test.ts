@@ -1,7 +1,6 @@
 import { beforeAll, describe, it } from "vitest";
 import { holdPolicy, isHoldPolicyInForce } from "../../infra/deploy/hold-policy.ts";
-import { explain } from "../../infra/explain/explain.ts";
-import { renderText } from "../../infra/explain/text.ts";
+import { explain, renderText } from "../../infra/explain/index.ts";
 import { describeRequest, requests } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import clusterFunction from "../../functions/cluster/index.ts";
 import { holdPolicy } from "../../infra/deploy/hold-policy.ts";
 import { standInCrds, startStandInProvider } from "../../infra/local/cluster-api/index.ts";
-import { prepareRelease } from "../../infra/release/release.ts";
+import { prepareRelease } from "../../infra/release/index.ts";
 import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
 import { FOREIGN_FINALIZER, useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";

@@ -47,6 +47,7 @@ export const explainCommand = defineCommand({
   if (flags.watch && flags.output === "mermaid") throw new Error("--watch prints text or json, not mermaid");
   if (flags.watch && flags.policy) throw new Error("--watch follows a real deletion, so it takes no --policy");
   const { readManifests } = await import("../../../shared/manifests/index.ts");
+  const { explain, renderMermaid, renderText, watchDeletion, watchRenderer } = await import("../../explain/index.ts");
   const { resolveObject } = await import("../../../shared/kube/resolve.ts");
 
   const functions = await loadFunctions(flags.function ?? []);
@@ -61,17 +62,12 @@ export const explainCommand = defineCommand({
   const options = { functions, policies, flags: clusterFlags };
 
   if (flags.watch) {
-    const { watchDeletion } = await import("../../explain/watch.ts");
-    const { watchRenderer } = await import("../../explain/watch-text.ts");
     const render = flags.output ? (event: unknown) => [JSON.stringify(event)] : watchRenderer();
     // A watch only prints, so it can end as soon as its output is closed.
     process.stdout.on("error", () => process.exit());
     for await (const event of watchDeletion(client, ref, options)) printLines(render(event));
     return;
   }
-  const { explain } = await import("../../explain/explain.ts");
-  const { renderMermaid } = await import("../../explain/mermaid.ts");
-  const { renderText } = await import("../../explain/text.ts");
   const explanation = await explain(client, ref, options);
   if (flags.output === "json") printJson(explanation);
   else printLines(flags.output ? renderMermaid(explanation) : renderText(explanation));

@@ -2,7 +2,7 @@ import { Argument, Option } from "commander";
 import { builtInFunctions } from "../../../functions/index.ts";
 import { connect } from "../../../shared/kube/client.ts";
 import { loadFunctions } from "../../loader/index.ts";
-import type { DialogueFlags } from "../../release/dialogue.ts";
+import type { DialogueFlags } from "../dialogue.ts";
 import {
   type ClusterFlags,
   clusterOptions,
@@ -33,8 +33,8 @@ export const releaseCommand = defineCommand({
   examples: ["unmoor release cluster/prod -n fleet --dry-run", "unmoor release secret/credentials -n shop --yes"],
 }).action(async (words: string[], flags: ClusterFlags & DialogueFlags & { namespace?: string }) => {
   const { resolveObject } = await import("../../../shared/kube/resolve.ts");
-  const { prepareRelease } = await import("../../release/release.ts");
-  const { conduct } = await import("../../release/dialogue.ts");
+  const { prepareRelease } = await import("../../release/index.ts");
+  const { conduct } = await import("../dialogue.ts");
 
   const client = await connect(flags);
   const target = await resolveObject(client, words, flags.namespace);

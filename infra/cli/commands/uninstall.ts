@@ -1,7 +1,7 @@
 import { builtInFunctions } from "../../../functions/index.ts";
 import { connect } from "../../../shared/kube/client.ts";
 import { loadFunctions } from "../../loader/index.ts";
-import type { DialogueFlags } from "../../release/dialogue.ts";
+import type { DialogueFlags } from "../dialogue.ts";
 import { type ClusterFlags, clusterOptions, defineCommand, functionArgument } from "../flags.ts";
 import { consentOptions } from "./release.ts";
 
@@ -16,8 +16,8 @@ export const uninstallCommand = defineCommand({
   options: [...consentOptions(), ...clusterOptions()],
   examples: ["unmoor uninstall cluster --dry-run", "unmoor uninstall cluster ./queue.ts --yes --context staging"],
 }).action(async (sources: string[], flags: ClusterFlags & DialogueFlags) => {
-  const { prepareUninstall } = await import("../../release/uninstall.ts");
-  const { conduct } = await import("../../release/dialogue.ts");
+  const { prepareUninstall } = await import("../../release/index.ts");
+  const { conduct } = await import("../dialogue.ts");
 
   const names = sources.filter((source) => /^[a-z][a-z0-9-]*$/.test(source) && !builtInFunctions.has(source));
   const functions = await loadFunctions(sources.filter((source) => !names.includes(source)));

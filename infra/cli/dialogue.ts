@@ -1,8 +1,7 @@
 import { createInterface } from "node:readline";
 import { printable } from "../../shared/text.ts";
-import { printJson, printLines, printWarning } from "../cli/output.ts";
-import { changesAnything, type Operation } from "./operation.ts";
-import { asJson, outcomeLines, previewLines } from "./render.ts";
+import { asJson, changesAnything, type Operation, outcomeLines, previewLines } from "../release/index.ts";
+import { printJson, printLines, printWarning } from "./output.ts";
 
 export interface DialogueFlags {
   yes?: boolean;

@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { seal } from "../../shared/stored/index.ts";
-import { claimsOn } from "./claims.ts";
-import { gripsOn } from "./grips.ts";
+import { functionsManaging, guardsOn, Snapshot } from "./index.ts";
 
 const uid = "00000000-0000-4000-8000-000000000001";
 const UPSTREAM = "queue.example.com";
@@ -31,16 +30,26 @@ test.each([
     [known],
     [UPSTREAM],
   ],
-  ["an edited inventory claims nothing", queue([UPSTREAM], { inventory: `{"v":1,"finalizer":"${UPSTREAM}"}` }), [], []],
+  [
+    "an edited inventory counts for nothing",
+    queue([UPSTREAM], { inventory: `{"v":1,"finalizer":"${UPSTREAM}"}` }),
+    [],
+    [],
+  ],
   ["one that we set is ours, with no inventory or code", queue([UPSTREAM], { setBy: "unmoor" }), [], [UPSTREAM]],
   ["a need's finalizer is the other parent's", queue([`unmoor.dev/queue.${uid}`], { setBy: "unmoor" }), [known], []],
 ])("of a parent's finalizers, %s", (_name, object, functions, expected) => {
-  expect(claimsOn(object, functions, []).flatMap((claim) => claim.finalizers)).toEqual(expected);
+  expect(functionsManaging(object, functions).flatMap((fn) => fn.finalizers)).toEqual(expected);
 });
 
 test("a hold whose mark was erased counts on its own kind, and not where its labels have spread", () => {
   const labels = { "unmoor.dev/hold": "services", [`unmoor.dev/queue.${uid}`]: "broker" };
   const object = { apiVersion: "v1", kind: "Service", metadata: { name: "q", uid: "2", resourceVersion: "5", labels } };
-  expect(gripsOn(object, "services")).toMatchObject([{ hold: true, marker: { function: "queue", parent: { uid } } }]);
-  expect(gripsOn(object, "endpointslices")).toEqual([]);
+  const resources = [
+    { group: "", kind: "Service", plural: "services" },
+    { group: "", kind: "Endpoints", plural: "endpoints" },
+  ];
+  const snapshot = new Snapshot(undefined, { resources, failedGroups: [] });
+  expect(guardsOn(snapshot, object)).toMatchObject([{ hold: true, marker: { function: "queue", parent: { uid } } }]);
+  expect(guardsOn(snapshot, { ...object, kind: "Endpoints" })).toEqual([]);
 });

@@ -3,10 +3,18 @@ import { type DescribedTeardown, describeTeardown } from "../../shared/engine/in
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import { type KubeObject, kindOf, refTo } from "../../shared/kube/objects.ts";
 import { inventoryOf } from "../../shared/stored/index.ts";
+import { nameOf } from "./objects.ts";
 import { isSecret } from "./reader.ts";
+import { known, type Snapshot } from "./snapshot.ts";
 
-/** A teardown as the function's own code describes it. It throws where that would take the content of a Secret. */
-export async function describeWithCode(
+/** A teardown as the function's own code describes it. It stays unknown where that would take a Secret's content. */
+export function askCode(snapshot: Snapshot, fn: FunctionDefinition, parent: KubeObject): DescribedTeardown | undefined {
+  const what = `the stages that function ${fn.name} gives ${nameOf(parent)}`;
+  const read = (): Promise<DescribedTeardown> => describeWithCode(fn, parent, snapshot.reader);
+  return known(snapshot.ask(`code ${parent.metadata.uid}/${fn.name}`, what, read));
+}
+
+async function describeWithCode(
   fn: FunctionDefinition,
   parent: KubeObject,
   reader: ClusterReader,

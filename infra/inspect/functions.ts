@@ -1,0 +1,65 @@
+import { derivedFinalizer } from "../../shared/definition/derive.ts";
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { FIELD_MANAGER } from "../../shared/kube/client.ts";
+import { type KubeObject, kindKey, withoutVersion } from "../../shared/kube/objects.ts";
+import {
+  functionInFinalizer,
+  functionsRecordedOn,
+  inventoryOf,
+  isSameFunction,
+  parseMarkKey,
+  recordKey,
+} from "../../shared/stored/index.ts";
+import { isOfFunction, type PlacedGuard } from "./guards.ts";
+import { isKind, settersOf } from "./objects.ts";
+
+/** A function that manages an object, and those of its finalizers that are on the object now. */
+export interface ManagingFunction {
+  /** Unknown for a finalizer that only the field managers show to be ours. */
+  name?: string;
+  finalizers: string[];
+}
+
+/**
+ * `functions` are those whose code is at hand, and `guards` are those that the object has on others. Another
+ * controller's finalizer name proves nothing by itself: that controller may have set it, on an object we never touched.
+ */
+export function functionsManaging(
+  object: KubeObject,
+  functions: readonly FunctionDefinition[] = [],
+  guards: readonly PlacedGuard[] = [],
+): ManagingFunction[] {
+  const { finalizers = [] } = object.metadata;
+  const forKind = functions.filter(({ resource }) => isKind(object, kindKey(withoutVersion(resource))));
+  const recorded = functionsRecordedOn(object.metadata);
+  const candidates = [
+    ...recorded,
+    ...guards.flatMap(({ marker }) => (marker.parent.name ? marker.function : [])),
+    ...finalizers.flatMap((finalizer) => functionInFinalizer(finalizer) ?? []),
+    ...forKind.map(({ name }) => name),
+  ];
+  // A record's key may hold a shortened name, so the other sources win.
+  const names = new Map(candidates.map((name) => [recordKey("inventory", name), name]));
+
+  const named = [...names.values()].flatMap((name): ManagingFunction[] => {
+    const inventory = inventoryOf(object, name);
+    const traces =
+      recorded.some((other) => isSameFunction(other, name)) || guards.some(({ marker }) => isOfFunction(marker, name));
+    const declared = forKind.find((fn) => fn.name === name)?.finalizer;
+    const ours = finalizers.filter(
+      (each) =>
+        functionInFinalizer(each) === name ||
+        each === derivedFinalizer(name) ||
+        each === inventory?.finalizer ||
+        (each === declared && (wasSetByUs(object, each) || (!inventory && traces))),
+    );
+    return traces || ours.length > 0 ? [{ name, finalizers: ours }] : [];
+  });
+  const taken = named.flatMap((each) => each.finalizers);
+  const rest = finalizers.filter((each) => wasSetByUs(object, each) && !parseMarkKey(each) && !taken.includes(each));
+  return rest.length > 0 ? [...named, { finalizers: rest }] : named;
+}
+
+export function wasSetByUs(object: KubeObject, finalizer: string): boolean {
+  return settersOf(object, finalizer).includes(FIELD_MANAGER);
+}

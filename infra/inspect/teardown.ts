@@ -1,0 +1,145 @@
+// Builds the engine's `Teardown` from the function's code, or else from the inventory, or else from the marks alone.
+
+import {
+  type DescribedTeardown,
+  isOver,
+  type Member,
+  mayBeMember,
+  memberNamespace,
+  type Place,
+  placeOf,
+  REMAINING,
+  type StageState,
+  type Teardown,
+  teardownOf,
+} from "../../shared/engine/index.ts";
+import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { matchesSelector } from "../../shared/kube/selector.ts";
+import {
+  inventoryOf,
+  isChildOf,
+  type Marker,
+  markedStage,
+  markKey,
+  markOf,
+  progressOf,
+  type StageRecord,
+  uniqueEntries,
+  wasDisowned,
+} from "../../shared/stored/index.ts";
+import { hasFinalizer } from "./objects.ts";
+import { known, type Snapshot, UNKNOWN } from "./snapshot.ts";
+
+/** The objects that may carry a parent's uid, and whether all that belong to a stage could be read. */
+export interface Related {
+  objects: KubeObject[];
+  isComplete(stage: string): boolean;
+}
+
+export interface FoundTeardown extends Teardown {
+  /** False when the stages had to be guessed from marks. */
+  ordered: boolean;
+  needed: KubeObject[];
+  /** The children that stay because somebody took their owner reference. */
+  disowned: KubeObject[];
+}
+
+/** `parent` is undefined once it is gone. */
+export function readTeardown(
+  snapshot: Snapshot,
+  marker: Marker,
+  parent: KubeObject | undefined,
+  related: Related,
+  code?: Pick<DescribedTeardown, "stages" | "placeOf">,
+): FoundTeardown {
+  const inventory = parent && inventoryOf(parent, marker.function);
+  const declared =
+    code?.stages ??
+    inventory?.stages.map((record) => recordedStage(snapshot, marker, record)) ??
+    guessedStages(related.objects, marker, parent);
+  const stages = [...declared.filter(({ name }) => name !== REMAINING.name), memberStage(REMAINING.name, [])];
+  const teardown = teardownOf({
+    marker,
+    parent,
+    related: related.objects,
+    stages: stages.map((stage) => ({ ...stage, complete: stage.complete && related.isComplete(stage.name) })),
+    placeOf: code?.placeOf ?? ((child) => markedPlace(child, marker)),
+  });
+  const members = new Set(teardown.stages.flatMap((stage) => stage.members.map(({ object }) => object.metadata.uid)));
+  const unselected = teardown.unstaged.filter((child) => !members.has(child.metadata.uid));
+  return {
+    ...teardown,
+    // No function declares the last stage, so it is shown only while it has something to do.
+    stages: teardown.stages.filter((stage) => stage.name !== REMAINING.name || !isOver(stage, teardown.progress)),
+    ordered: Boolean(code || inventory),
+    needed: related.objects.filter(
+      (each) => markOf(each.metadata, marker)?.needed || hasFinalizer(each, markKey(marker)),
+    ),
+    disowned: unselected.filter((child) => wasDisowned(child, marker) && mayBeMember(child, marker)),
+  };
+}
+
+/** Reads what the inventory names. Without one, it searches for the parent's mark. */
+export function findRelated(snapshot: Snapshot, marker: Marker, parent: KubeObject): Related {
+  const inventory = inventoryOf(parent, marker.function);
+  if (!inventory) {
+    const { complete } = snapshot.everything(undefined, markKey(marker));
+    // Rights in the parent's namespace alone still show most of them.
+    if (marker.parent.namespace) snapshot.everything(marker.parent.namespace);
+    const objects = snapshot.relativesOf(marker.parent.uid);
+    return { objects, isComplete: (stage) => complete || stage !== REMAINING.name };
+  }
+  const entries = uniqueEntries([...inventory.guarded, ...inventory.children]);
+  const unread = new Set(entries.filter((entry) => snapshot.get(entry) === UNKNOWN).map(({ stage }) => stage));
+  const objects = entries.flatMap((entry) => known(snapshot.get(entry)) ?? []);
+  return { objects, isComplete: (stage) => !unread.has(stage) };
+}
+
+/** The first stage that is not over. Where its members are in doubt, the recorded progress says whether it is. */
+export function currentStage({ stages, progress }: Teardown): StageState | undefined {
+  const recorded = stages.findIndex(({ name }) => name === progress.waiting?.stage);
+  const isCertain = ({ work, members }: StageState): boolean =>
+    work === "cleanup" || members.some(({ role }) => role !== "maybe");
+  return stages.find((stage, index) => !isOver(stage, progress) && (isCertain(stage) || index >= recorded));
+}
+
+function markedPlace(child: KubeObject, marker: Marker): Place | undefined {
+  const stage = markedStage(child.metadata, marker);
+  return stage ? { stage } : placeOf(refTo(child), marker, []);
+}
+
+function recordedStage(snapshot: Snapshot, marker: Marker, record: StageRecord): StageState {
+  const namespace = memberNamespace(marker.parent);
+  let complete = true;
+  const members = (record.members ?? []).flatMap(({ name, selector = {}, narrowed, awaited, ...kind }) => {
+    const { apiVersion = `${kind.group}/v1`, namespaced } = snapshot.resource(kind) ?? {};
+    if (namespaced && !namespace) return [];
+    const found = name
+      ? snapshot.get({ apiVersion, kind: kind.kind, namespace, name })
+      : snapshot.list(kind, namespace);
+    if (found === UNKNOWN) complete = false;
+    return [known(found) ?? []]
+      .flat()
+      .filter((object) => matchesSelector(selector, object.metadata.labels) && mayBeMember(object, marker))
+      .map((object): Member => {
+        const marked = markOf(object.metadata, marker) && markedStage(object.metadata, marker) === record.name;
+        return { object, role: narrowed && !marked ? "maybe" : awaited ? "awaited" : "deleted" };
+      });
+  });
+  return { name: record.name, work: record.cleanup ? "cleanup" : "members", members, complete };
+}
+
+/** The stage that is being waited for comes first, and one with held members cannot be the first. */
+function guessedStages(related: KubeObject[], marker: Marker, parent: KubeObject | undefined): StageState[] {
+  const stageOf = ({ metadata }: KubeObject): string => markedStage(metadata, marker) ?? "";
+  const marked = related.filter((object) => markOf(object.metadata, marker) || isChildOf(object, marker));
+  const unheld = marked.filter(({ metadata }) => !markOf(metadata, marker)?.held);
+  const waiting = parent && progressOf(parent, marker.function).waiting;
+  const names = [waiting?.stage ?? "", ...unheld.map(stageOf).sort(), ...marked.map(stageOf).sort()];
+  const membersOf = (name: string) => marked.filter((each) => stageOf(each) === name && !isChildOf(each, marker));
+  return [...new Set(names)].filter(Boolean).map((name) => memberStage(name, membersOf(name)));
+}
+
+function memberStage(name: string, objects: KubeObject[]): StageState {
+  return { name, work: "members", members: objects.map((object) => ({ object, role: "deleted" })), complete: true };
+}

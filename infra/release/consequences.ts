@@ -1,0 +1,77 @@
+import { isOver, type Teardown } from "../../shared/engine/index.ts";
+import { type KubeObject, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { inventoryOf, isAnyWitness, isSameFunction } from "../../shared/stored/index.ts";
+import { markingFunctions, nameOf, readTeardown, type Snapshot } from "../inspect/index.ts";
+import type { ReleaseTarget } from "./plan.ts";
+
+/** One consequence of a parent's going without its teardown. */
+export interface Consequence {
+  type: "cleanup" | "stays" | "unordered" | "finalizer" | "unknown";
+  message: string;
+  object?: ObjectRef;
+  stage?: string;
+}
+
+/** The garbage collector takes these off by itself. */
+const CASCADE_FINALIZERS = ["foregroundDeletion", "orphan"];
+
+export function consequencesOf(target: ReleaseTarget, snapshot: Snapshot): Consequence[] {
+  const { ref, parent, managing, guards } = target;
+  const teardowns = teardownsGivenUp(target, snapshot);
+  const consequences: Consequence[] = [];
+  if (parent && managing.some(({ name }) => !name || !inventoryOf(parent, name))) {
+    const message = "its inventory is missing or was edited, so cleanups and members without a mark cannot be listed";
+    consequences.push({ type: "unknown", message });
+  }
+  for (const { stages, progress } of teardowns) {
+    for (const { name } of stages.filter((stage) => stage.work === "cleanup" && !isOver(stage, progress))) {
+      consequences.push({ type: "cleanup", stage: name, message: `cleanup ${name} will not run` });
+    }
+  }
+
+  const members = teardowns.flatMap(({ stages }) => stages).flatMap((stage) => stage.members);
+  const unsure = members.filter(({ role }) => role === "maybe").map(({ object }) => object);
+  const sure = new Set([
+    ...members.filter(({ role }) => role === "deleted" || role === "shared").map(({ object }) => object),
+    ...teardowns.flatMap(({ unstaged }) => unstaged).filter(({ metadata }) => !isAnyWitness(metadata)),
+  ]);
+  const orphaned = teardowns.some((teardown) => teardown.orphaned);
+  const needs = guards.flatMap((guard) => guard.finalizer ?? []);
+  const waits = parent ? foreignFinalizers(parent, [...needs, ...managing.flatMap((each) => each.finalizers)]) : [];
+  for (const object of new Map([...unsure, ...sure].map((each) => [each.metadata.uid, each])).values()) {
+    const owners = object.metadata.ownerReferences ?? [];
+    const owned = owners.some((owner) => owner.uid === ref.uid);
+    // It goes or stays with its own owner.
+    if (owners.length > 0 && !owned && markingFunctions([object], ref.uid).length === 0) continue;
+    const doomed = snapshot.terminatingNamespace(object);
+    if (doomed || (owned && owners.length === 1 && !orphaned)) {
+      const fate = doomed ? "goes with its namespace" : "is left to the garbage collector";
+      consequences.push(about(object, "unordered", `${fate}, in no order`));
+      waits.push(...foreignFinalizers(object, needs));
+    } else {
+      consequences.push(about(object, "stays", sure.has(object) ? "stays" : "stays, if it is a member at all"));
+    }
+  }
+  return [...consequences, ...waits];
+}
+
+/** `removed` are the finalizers that the release takes off. */
+export function foreignFinalizers(object: KubeObject, removed: string[]): Consequence[] {
+  const others = object.metadata.finalizers?.filter((name) => ![...removed, ...CASCADE_FINALIZERS].includes(name));
+  return others?.length ? [about(object, "finalizer", `still waits for ${others.join(", ")}`)] : [];
+}
+
+function teardownsGivenUp({ ref, parent, managing }: ReleaseTarget, snapshot: Snapshot): Teardown[] {
+  const related = { objects: snapshot.relativesOf(ref.uid), isComplete: () => true };
+  const marking = markingFunctions(related.objects, ref.uid);
+  // Where the parent names no function, the marks do. The empty name finds the children that are owned but unmarked.
+  const unrecorded = ["", ...marking];
+  // A mark has the whole of a name that a record's key has shortened.
+  const inFull = (name: string): string => marking.find((each) => isSameFunction(each, name)) ?? name;
+  const names = managing.length > 0 ? managing.flatMap(({ name }) => (name ? inFull(name) : unrecorded)) : unrecorded;
+  return names.map((name) => readTeardown(snapshot, { function: name, parent: ref }, parent, related));
+}
+
+function about(object: KubeObject, type: Consequence["type"], text: string): Consequence {
+  return { type, object: refTo(object), message: `${nameOf(object)} ${text}` };
+}

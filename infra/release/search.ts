@@ -1,0 +1,38 @@
+import type { KubeClient } from "../../shared/kube/client.ts";
+import type { ApiResource } from "../../shared/kube/discovery.ts";
+import { ApiError, hasStatus } from "../../shared/kube/errors.ts";
+import { type KindRef, type KubeObject, kindKey } from "../../shared/kube/objects.ts";
+import { listableResources } from "../../shared/kube/resolve.ts";
+import { messageOf, summarize } from "../../shared/text.ts";
+import { type Gap, known, Snapshot } from "../inspect/index.ts";
+
+export async function emptySnapshot(client: KubeClient): Promise<Snapshot> {
+  // A server that is still starting lists too few kinds.
+  await client.ready();
+  return new Snapshot(client, await listableResources(client));
+}
+
+/** Lists every kind that can be patched, since a mark may be on any, and gives those that the server refused. */
+export async function searchKinds(
+  snapshot: Snapshot,
+  { namespaced, namespace, label }: { namespaced?: boolean; namespace?: string; label?: string } = {},
+): Promise<Gap[]> {
+  const among = (resource: ApiResource): boolean =>
+    resource.verbs.includes("patch") && (namespaced === undefined || resource.namespaced === namespaced);
+  const { gaps } = await snapshot.evaluate(() => snapshot.search(among, namespace, label));
+  const unanswered = gaps.find(({ kind, error }) => kind !== "*" && !(error instanceof ApiError));
+  if (unanswered) throw unanswered.error;
+  return gaps;
+}
+
+/** The objects of a cluster-scoped kind, which a search has listed before. */
+export function listed(snapshot: Snapshot, kind: KindRef): KubeObject[] {
+  return known(snapshot.list(kind)) ?? [];
+}
+
+export function describeGaps(gaps: Gap[]): string {
+  const reasons = new Map(
+    gaps.map((gap) => [kindKey(gap), hasStatus(gap.error, 403) ? "forbidden" : messageOf(gap.error)]),
+  );
+  return summarize([...reasons].map(([kind, reason]) => `${kind} (${reason})`).sort(), 3);
+}

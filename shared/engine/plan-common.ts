@@ -2,17 +2,9 @@
 // object, and the removal of an object. Each gives no write when the object is already as wanted.
 import type { JsonObject } from "../json.ts";
 import { isDeleting, type KubeObject, type ObjectMeta } from "../kube/objects.ts";
-import {
-  HOLD_LABEL,
-  hasOtherParents,
-  type Mark,
-  type Marker,
-  markKey,
-  markOf,
-  marksOn,
-  markText,
-  recordKey,
-} from "../stored/index.ts";
+import { HOLD_LABEL, markKey, recordKey } from "../stored/keys.ts";
+import { type Mark, type Marker, markOf, marksOn, markText } from "../stored/mark.ts";
+import { hasOtherParents } from "../stored/ownership.ts";
 import type { PlanContext } from "./context.ts";
 import { patchBetween } from "./diff/meaning.ts";
 import type { Delete, Write } from "./steps.ts";

@@ -3,23 +3,9 @@ import type { Child } from "../../definition/outcome.ts";
 import { digest, type JsonObject } from "../../json.ts";
 import { ApiError, hasStatus, isUnavailable } from "../../kube/errors.ts";
 import { controllerOf, describeRef, isDeleting, type KubeObject, type Manifest, refTo } from "../../kube/objects.ts";
-import {
-  appliedBy,
-  canOwn,
-  HOLD_LABEL,
-  isChildOf,
-  isInherited,
-  isNamesake,
-  type Mark,
-  type Marker,
-  managerOf,
-  markKey,
-  markOf,
-  marksOn,
-  markText,
-  nameDigest,
-  ownerReferenceTo,
-} from "../../stored/index.ts";
+import { HOLD_LABEL, managerOf, markKey } from "../../stored/keys.ts";
+import { type Mark, type Marker, markOf, marksOn, markText, nameDigest } from "../../stored/mark.ts";
+import { appliedBy, canOwn, isChildOf, isInherited, isNamesake, ownerReferenceTo } from "../../stored/ownership.ts";
 import type { PlanContext } from "../context.ts";
 import { driftedFields, isPostAtRisk, takeOverFields } from "../diff/managed-fields.ts";
 import { differences, meaningOf } from "../diff/meaning.ts";

@@ -13,18 +13,10 @@ import {
   objectKey,
   refTo,
 } from "../../kube/objects.ts";
-import {
-  type Entry,
-  entryFor,
-  type Inventory,
-  inventoryOf,
-  isWitness,
-  type Marker,
-  markKey,
-  markOf,
-  uniqueEntries,
-  witnessFor,
-} from "../../stored/index.ts";
+import { type Entry, entryFor, type Inventory, inventoryOf, uniqueEntries } from "../../stored/inventory.ts";
+import { markKey } from "../../stored/keys.ts";
+import { type Marker, markOf } from "../../stored/mark.ts";
+import { isWitness, witnessFor } from "../../stored/witness.ts";
 import type { ObserveContext, PlanContext } from "../context.ts";
 import { unlessForbidden } from "../reads.ts";
 

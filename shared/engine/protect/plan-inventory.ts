@@ -1,16 +1,10 @@
 // The parent's inventory and finalizer, which go in one write, and whether it needs a witness.
 import type { Members, Stage } from "../../definition/stages.ts";
 import { isDeleting, type ObjectRef } from "../../kube/objects.ts";
-import {
-  canOwn,
-  type Entry,
-  type Inventory,
-  inventoryOf,
-  type Marker,
-  type StageRecord,
-  seal,
-  uniqueEntries,
-} from "../../stored/index.ts";
+import { type Entry, type Inventory, inventoryOf, type StageRecord, uniqueEntries } from "../../stored/inventory.ts";
+import type { Marker } from "../../stored/mark.ts";
+import { canOwn } from "../../stored/ownership.ts";
+import { seal } from "../../stored/seal.ts";
 import type { PlanContext } from "../context.ts";
 import { planRecords } from "../plan-common.ts";
 import type { Write } from "../steps.ts";

@@ -1,17 +1,11 @@
 // The writes that take a parent's marks, holds and finalizers off other objects where no teardown will.
 import { describeRef, isDeleting, type KubeObject, refTo } from "../../kube/objects.ts";
-import {
-  appliedBy,
-  canOwn,
-  isOwnedBy,
-  isWitness,
-  type Marker,
-  managerOf,
-  markOf,
-  progressOf,
-  seal,
-  wasOrphaned,
-} from "../../stored/index.ts";
+import { managerOf } from "../../stored/keys.ts";
+import { type Marker, markOf } from "../../stored/mark.ts";
+import { appliedBy, canOwn, isOwnedBy } from "../../stored/ownership.ts";
+import { progressOf } from "../../stored/progress.ts";
+import { seal } from "../../stored/seal.ts";
+import { isWitness, wasOrphaned } from "../../stored/witness.ts";
 import type { PlanContext } from "../context.ts";
 import { type Marking, planMark, planRecords, planUnguard } from "../plan-common.ts";
 import type { Step, Write } from "../steps.ts";

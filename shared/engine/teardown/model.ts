@@ -2,20 +2,11 @@
 // that or from the inventory, so all three agree on what is in which stage, what is over and what was orphaned.
 import { type Members, type Stage, stage } from "../../definition/stages.ts";
 import { isDeleting, type KubeObject, kindKey, kindOf, type ObjectRef, refTo } from "../../kube/objects.ts";
-import {
-  canOwn,
-  hasOtherParents,
-  isAnyWitness,
-  isChildOf,
-  isOrphanDeletion,
-  isWitness,
-  type Marker,
-  markKey,
-  marksOn,
-  type Progress,
-  progressOf,
-  wasDisowned,
-} from "../../stored/index.ts";
+import { markKey } from "../../stored/keys.ts";
+import { type Marker, marksOn } from "../../stored/mark.ts";
+import { canOwn, hasOtherParents, isChildOf } from "../../stored/ownership.ts";
+import { type Progress, progressOf } from "../../stored/progress.ts";
+import { isAnyWitness, isOrphanDeletion, isWitness, wasDisowned } from "../../stored/witness.ts";
 
 /** It runs last, for children that no stage names and that the garbage collector would never find. */
 export const REMAINING = stage("remaining-children", []);

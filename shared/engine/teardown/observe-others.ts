@@ -1,16 +1,9 @@
 // How other teardowns bear on this one: they may hold its members, and they may wait for it in turn.
 import { describeRef, isDeleting, type KubeObject, type ObjectRef, refTo } from "../../kube/objects.ts";
-import {
-  functionsRecordedOn,
-  HOLD_LABEL,
-  inventoryOf,
-  type Mark,
-  markedStage,
-  markKey,
-  marksOn,
-  progressOf,
-  recordKey,
-} from "../../stored/index.ts";
+import { inventoryOf } from "../../stored/inventory.ts";
+import { functionsRecordedOn, HOLD_LABEL, markKey, recordKey } from "../../stored/keys.ts";
+import { type Mark, markedStage, marksOn } from "../../stored/mark.ts";
+import { progressOf } from "../../stored/progress.ts";
 import type { ObserveContext } from "../context.ts";
 import { unlessForbidden } from "../reads.ts";
 import { isTerminating } from "../situation.ts";

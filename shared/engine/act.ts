@@ -79,7 +79,8 @@ export class Actor {
         // The API server quotes what it refuses.
         throw secrets.censor(error);
       });
-    writes.push(this.#describe(write, after));
+    const ownSpec = toParent && write.verb === "patch" && "spec" in write.patch;
+    writes.push({ ...this.#describe(write, after), ...(ownSpec && effects.real && { ownSpec }) });
 
     if (write.verb !== "create") {
       if (after) this.#successors.set(versionKey(write.object), after);

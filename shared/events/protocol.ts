@@ -106,6 +106,8 @@ const writeSchema = z.object({
   why: z.string().optional(),
   /** The watch event that this write causes and that needs no answer: `UID:RESOURCEVERSION`, or `UID:gone`. */
   echo: z.string().optional(),
+  /** The function has edited its own parent's spec, so the new generation is no news from a person. */
+  ownSpec: z.boolean().optional(),
 });
 
 const blockerSchema = objectRefSchema.extend({

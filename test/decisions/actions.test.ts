@@ -98,6 +98,15 @@ table([
     reply: "reconcile.completed",
   },
   {
+    name: "an edit of the parent's own spec is pointed out to the watcher",
+    fn: shop({ owns: [], reconcile: (parent) => ({ actions: [edit(parent, { spec: { size: 2 } })] }) }),
+    steps: `
+      patch Shop corner (edit): spec.size=2
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
+    reply: "reconcile.completed",
+    data: { writes: [{ ownSpec: true }, { verb: "status" }] },
+  },
+  {
     name: "an action on a kind that is only read fails the pass",
     fn: shop({ reconcile: async (_shop, { read }) => ({ actions: [remove(await read(kinds.Secret, "key"))] }) }),
     given: [added(key), settled({ fn: shop() })],

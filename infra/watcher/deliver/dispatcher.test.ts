@@ -126,7 +126,11 @@ test("a function that keeps editing its own spec is braked, although each edit i
   const rig = dispatcherRig({ queues: [a] });
   rig.answer = () => {
     setTimeout(() => rig.change(QUEUE, queue("a", { generation: ++generation })), 100);
-    return { writes: [{ verb: "patch", target: "Queue shop/a", fields: ["spec.count"], digest: `${generation}` }] };
+    return {
+      writes: [
+        { verb: "patch", target: "Queue shop/a", fields: ["spec.count"], ownSpec: true, digest: `${generation}` },
+      ],
+    };
   };
   const triggers = await rig.sent(60_000);
   expect(triggers.length).toBeLessThan(30);

@@ -1,6 +1,6 @@
 import { baseFunctionOf, EventType, type Reply, type Trigger, type Wake } from "../../../shared/events/protocol.ts";
 import type { Instrument } from "../../../shared/instrument.ts";
-import { describeRef, type KindRef } from "../../../shared/kube/objects.ts";
+import type { KindRef } from "../../../shared/kube/objects.ts";
 import type { Logger } from "../../../shared/log.ts";
 import { Brakes, type RunResult, type WakeCause, WorkQueue } from "../queue/index.ts";
 import {
@@ -103,7 +103,7 @@ export class Dispatcher {
     const newInputs = this.#setInputs(parent, reply?.data.wakeOn);
     const wakes = this.#filter.endPass(parent, reply, newInputs);
     if (reply?.data.subscription) this.subscriptions.update(parent, reply.data.subscription);
-    if (reply && editsOwnSpec(reply)) this.#selfEdited.add(parent);
+    if (reply?.data.writes?.some(({ ownSpec }) => ownSpec)) this.#selfEdited.add(parent);
     for (const cause of wakes) this.#wake(parent, cause);
     return { failure, ...result };
   }
@@ -165,12 +165,4 @@ export class Dispatcher {
     for (const input of inputs) this.#options.follow(input);
     return inputs;
   }
-}
-
-/** A write to the parent's own spec has no echo, because the function wants to be woken by its result. */
-function editsOwnSpec({ data }: Reply): boolean {
-  return (data.writes ?? []).some(
-    ({ target, fields, echo }) =>
-      !echo && target === describeRef(data) && fields?.some((field) => /^spec\b/.test(field)),
-  );
 }

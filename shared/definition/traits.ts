@@ -30,6 +30,8 @@ export interface Traits {
   confinesMembers: boolean;
   /** It holds a member that something else controls, provided that it holds the controller too. */
   holdsControlledMembers: boolean;
+  /** Its stages may select the same object, so even the first is read while the parent lives, to hold none of its. */
+  stagesMayOverlap: boolean;
   /** Those of its `reads` that teardown may need, and that therefore get a finalizer. */
   inputKinds: readonly KindRef[];
 }
@@ -45,6 +47,7 @@ export function traitsOf({ derive, derived, needs, reads = [] }: Definition): Tr
     protectsOnFailure: Boolean(derived),
     confinesMembers: Boolean(derived),
     holdsControlledMembers: Boolean(derived),
+    stagesMayOverlap: Boolean(derived),
     inputKinds: derived ? (derived.keeps ?? []) : needs ? reads : [],
   };
 }

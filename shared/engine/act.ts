@@ -83,10 +83,12 @@ export class Actor {
     writes.push({ ...this.#describe(write, after), ...(ownSpec && effects.real && { ownSpec }) });
 
     if (write.verb !== "create") {
-      if (after) this.#successors.set(versionKey(write.object), after);
-      else this.#gone.add(write.object.metadata.uid);
+      // A write without a version may land on top of an edit or a deletion, from which this attempt must not go on.
+      const overtaken = write.anyVersion && after?.metadata.generation !== write.object.metadata.generation;
+      if (!after) this.#gone.add(write.object.metadata.uid);
+      else if (!overtaken) this.#successors.set(versionKey(write.object), after);
       // The write's precondition held, which shows as much as a read would.
-      if (toParent && !isDeleting(write.object)) this.#noteConfirmed();
+      if (toParent && !write.anyVersion && !isDeleting(write.object)) this.#noteConfirmed();
     } else if (after) {
       this.#reads.remember(after);
       this.#invocation.unconfirmed.push(after);

@@ -11,19 +11,24 @@ export class Deadline {
   #seconds = PASS_SECONDS;
   #grace = 0;
 
-  /** A cleanup whose author gave it a long timeout must be able to use it, and to have its success recorded. */
-  makeRoomFor(seconds: number): void {
-    this.#seconds = Math.max(this.#seconds, seconds + GRACE_SECONDS);
+  get #elapsed(): number {
+    return (performance.now() - this.#start) / 1000;
   }
 
-  /** Leaves time to say on the object that the pass has failed. */
+  /** A cleanup that starts in time must be able to use its whole timeout, and to have its success recorded. */
+  makeRoomFor(seconds: number): void {
+    if (this.#elapsed >= this.#seconds) return;
+    this.#seconds = Math.max(this.#seconds, Math.ceil(this.#elapsed + seconds + GRACE_SECONDS));
+  }
+
+  /** Leaves a pass that has failed the time to protect its object and to say so. */
   addGrace(): void {
     this.#grace = GRACE_SECONDS;
   }
 
   /** Gives up on `work` at the deadline or at its own limit, even if it ignores the signal. */
   async run<T>(work: (signal: AbortSignal) => T | Promise<T>, limit?: { what: string; seconds: number }): Promise<T> {
-    const left = this.#seconds + this.#grace - (performance.now() - this.#start) / 1000;
+    const left = this.#seconds + this.#grace - this.#elapsed;
     const { what, seconds } = limit && limit.seconds < left ? limit : { what: "the pass", seconds: this.#seconds };
     const expired = (): Error => new Error(`${what} did not finish within ${seconds} s`);
     if (left <= 0) throw expired();

@@ -62,18 +62,19 @@ export async function send(client: KubeClient, write: Write): Promise<KubeObject
     // No existing object has version 1, so this apply creates or conflicts, and never takes an object over.
     return client.apply(withMetadata(write.manifest, { resourceVersion: "1" }), { fieldManager: write.manager });
   }
-  const { uid, resourceVersion } = write.object.metadata;
+  const { uid } = write.object.metadata;
+  const resourceVersion = write.anyVersion ? undefined : write.object.metadata.resourceVersion;
   const ref = refTo(write.object);
   switch (write.verb) {
     case "update":
       return client.apply(withMetadata(write.manifest, { uid, resourceVersion }), { fieldManager: write.manager });
     case "delete":
-      return client.delete(ref, {
-        resourceVersion: write.anyVersion ? undefined : resourceVersion,
-        propagation: propagationOf(write),
-      });
+      return client.delete(ref, { resourceVersion, propagation: propagationOf(write) });
     default: {
-      const metadata = { ...(write.patch.metadata as JsonObject), resourceVersion };
+      const metadata = {
+        ...(write.patch.metadata as JsonObject),
+        ...(write.anyVersion ? { uid } : { resourceVersion }),
+      };
       const subresource = write.verb === "status" ? "status" : undefined;
       const after = await client.patch(ref, { ...write.patch, metadata }, { subresource });
       // When the last finalizer goes, the answer may be the object from before the patch.

@@ -7,31 +7,30 @@
 //   plan      plan*.ts files turn what was read into steps (steps.ts). They are pure.
 //   act       act.ts takes the steps through effects.ts, the only file that writes. A dry run swaps the effects.
 //
-// Every write has a `why`, which replies and `unmoor invoke` show. This is where each is planned:
+// This is where each write is planned. Replies and `unmoor invoke` give a write's `why`, which you can search for.
 //
-//   why                                    what is written                              planned in
-//   inventory                              the parent's inventory and finalizer         protect/plan-inventory.ts
-//   held for stage, needed by teardown,    a hold or a finalizer on another object      protect/plan-guards.ts
-//     no longer guarded
-//   child, manifest changed, adopt,        a child, or the witness that shows an        converge/plan-child.ts
-//     adopted, changed by somebody else,     orphan deletion (protect/index.ts says
-//     take its fields over, replace          when there has to be one)
-//   no longer wanted                       the removal of such a child or witness       converge/plan-prune.ts
-//   edit, link, asked for                  an action that the function returned         converge/plan-action.ts
-//   report                                 status, conditions and Kubernetes Events     status/plan.ts
-//   stage, teardown progress,              a stage's deletes, the record of progress,   teardown/plan.ts
-//     teardown is over,                      the removal of the finalizer, and the
-//     its namespace is terminating           parent's own delete
-//   orphan deletion, no longer covered,    the removal of marks, holds and finalizers   release/plan.ts
-//     its parent ..., its kind is no         where no teardown will do it, and the
-//     longer declared, made too late,        undoing of a child that was made as the
-//     a child came late                      parent's deletion began
-//   what it covers has to be released,     the finalizer of an object that defines a    derived/plan.ts
-//     everything is released                 function
+// While the parent lives:
+//   protect/plan-inventory.ts    its finalizer and inventory, and whether it needs a witness
+//   protect/plan-guards.ts       the hold on a member that is no child, and the finalizer on a needed input
+//   converge/plan-child.ts       making, adopting, updating and replacing a child, with its hold; making the witness
+//   converge/plan-prune.ts       deleting a child or a witness that is no longer wanted
+//   converge/plan-action.ts      the function's own `edit`, `editStatus`, `link` and `remove`
+// Once it is being deleted:
+//   teardown/plan.ts             a stage's deletes, the record of progress, and the finalizer's removal after any kind
+//                                of deletion; also the parent's own delete in a terminating namespace
+//   teardown/plan-wait.ts        the words of the Deleting condition while a stage waits
+// Where no teardown will run:
+//   release/plan.ts              taking marks, holds and the witness away after an orphan deletion, or when the parent
+//                                has vanished (with a ParentVanished Event) or is no longer covered; deleting a child
+//                                that was made just as the deletion began
+// In any situation:
+//   status/plan-conditions.ts    which conditions the parent has
+//   status/plan.ts               the writes of status and conditions, and the Events that announce them
+//   derived/plan.ts              the finalizer and status of an object that defines a function
 //
-// Those planners share plan-common.ts, which builds the patches of marks and records, and diff/, which says whether a
-// change is one in meaning. hooks/ calls the function author's code. ../stored/ has the formats of all that is written,
-// and docs/concepts.md defines the words.
+// The planners share plan-common.ts, and diff/, which says whether a change is one in meaning. hooks/ runs those of the
+// author's hooks that may read or take time; planners only ask the author's tests, such as `adopt`. ../stored/ has the
+// formats of all that is written, and docs/concepts.md defines the words.
 export {
   deriveFromManifests,
   deriveFunction,

@@ -12,7 +12,7 @@ import { type Invocation, type Runtime, startInvocation } from "./invocation.ts"
 import { problemFrom, StaleError } from "./problem.ts";
 import { protectAfterFailure } from "./protect/index.ts";
 import { Reads } from "./reads.ts";
-import { releaseSkipped, releaseStrays, releaseUncovered, undoLateCreates } from "./release/index.ts";
+import { releaseSkipped, releaseStrays, releaseUncovered, settleLateCreates } from "./release/index.ts";
 import { isCovered, observeSituation } from "./situation.ts";
 import { reportFailure } from "./status/index.ts";
 import { deleteWithNamespace, reportPausedTeardown, tearDown } from "./teardown/index.ts";
@@ -54,7 +54,7 @@ export async function runPass(fn: FunctionDefinition, request: PassRequest, runt
       const hints = vanished ? { namespaceActive: request.hints?.namespaceActive } : request.hints;
       const pass = resource && observed && createPass(invocation, reads, { fn, resource, observed, hints });
 
-      await undoLateCreates(invocation, pass?.actor ?? new Actor(invocation, reads), pass);
+      await settleLateCreates(invocation, pass?.actor ?? new Actor(invocation, reads), pass);
       const verdict = pass ? await handle(pass) : gone(resource);
       // This comes last, so that a new parent of the same name adopts before the garbage collector is let in.
       if (vanished) await releaseStrays(fn, { ...ref, uid: vanished }, reads, new Actor(invocation, reads));
@@ -70,6 +70,7 @@ export async function runPass(fn: FunctionDefinition, request: PassRequest, runt
 
 async function handle(pass: Pass): Promise<Verdict> {
   const verdict = await handleSituation(pass).catch(async (error: unknown) => {
+    pass.invocation.deadline.addGrace();
     const protects = pass.traits.protectsOnFailure && isCovered(pass) && !isDeleting(pass.parent);
     const lasting = !(error instanceof StaleError) && !isUnavailable(error);
     const unprotected = protects && lasting ? await protectAfterFailure(pass).catch((cause) => cause) : undefined;

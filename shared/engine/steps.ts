@@ -10,6 +10,8 @@ export type Write = {
   why: string;
   /** The watcher ignores a function's own writes. This one has to wake the function all the same. */
   wakes?: boolean;
+  /** Only the uid has to match, not the version. */
+  anyVersion?: boolean;
 } & (
   | { verb: "create"; manifest: Manifest; manager: string }
   | { verb: "update"; object: KubeObject; manifest: Manifest; manager: string; fields: string[] }
@@ -22,8 +24,6 @@ export interface Delete {
   object: KubeObject;
   /** By default, foreground for kinds that may have dependents. */
   propagation?: "Background" | "Foreground";
-  /** Only the uid has to match, not the version. */
-  anyVersion?: boolean;
 }
 
 /** A Kubernetes Event. Nothing depends on it, so its failure is no failure of the pass. */

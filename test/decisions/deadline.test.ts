@@ -10,7 +10,7 @@ beforeEach(() => void vi.spyOn(performance, "now").mockImplementation(() => elap
 afterEach(() => void vi.restoreAllMocks());
 
 const slowCleanup = () => {
-  taking(200)();
+  taking(290)();
   outside("deregister");
 };
 
@@ -28,9 +28,28 @@ table([
     data: { message: expect.stringContaining("the pass did not finish within 90 s") },
   },
   {
+    name: "a pass that is out of time still stores what a call returned",
+    fn: shop({
+      reconcile: async (_shop, { call }) => ({
+        status: { visitors: await call("count", () => outside("count", 7)) },
+        children: [menu, configMap("prices", { soup: "3" })],
+      }),
+    }),
+    given: [settled({ fn: shopWith([menu, configMap("prices", { soup: "2" })]) }), deleted("ConfigMap menu")],
+    meanwhile: { "create ConfigMap menu": taking(91) },
+    steps: `
+      call count
+      create ConfigMap menu (child): +controller corner-1; data.soup=leek; mark shop.corner-1=[child]
+      status Shop corner (report): status.visitors=7
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
+  },
+  {
     name: "a cleanup may use a timeout that is longer than a pass's, and its success counts",
     fn: shop({ teardown: () => [stage("deregister", slowCleanup, { timeoutSeconds: 300 })] }),
     given: [settled(), deleted("Shop corner")],
+    meanwhile: { "get Shop corner": taking(80) },
     steps: `
       call deregister
       patch Shop corner (teardown is over): -finalizer shop`,

@@ -78,14 +78,4 @@ table([
       patch Shop corner (teardown is over): -finalizer shop`,
     reply: "teardown.completed",
   },
-  {
-    name: "a member that the first stage selects too is not held for a later one",
-    fn: shop({ teardown: () => [storage, { ...storage, name: "again" }] }),
-    given: [added(disk)],
-    steps: `
-      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
-      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer shop; +inventory; stages=[storage, again]
-      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
-    reply: "reconcile.completed",
-  },
 ]);

@@ -24,6 +24,7 @@ import {
   shop,
   shopWith,
   staged,
+  storage,
   table,
   terminating,
   traffic,
@@ -391,6 +392,13 @@ table([
       status Shop corner (report): Ready=False/ChildTerminating
       event Warning ChildTerminating on Shop corner`,
     reply: "reconcile.completed, ChildTerminating",
+  },
+  {
+    name: "the first stage is not read while the parent lives",
+    fn: shop({ teardown: () => [traffic, storage] }),
+    given: [added(disk), settled()],
+    refuse: { "list Service": answer(403, "forbidden") },
+    reply: "reconcile.completed",
   },
   {
     name: "a witness's name that is taken stops the pass",

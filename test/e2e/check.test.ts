@@ -25,6 +25,7 @@ const MUTANTS = [
     "planChild",
     (real, at, wanted, ...rest) => real(at, { ...wanted, adopt: () => true }, ...rest),
   ],
+  ["no-stages", model, "teardownOf", (real, parts) => real({ ...parts, placeOf: () => ({ stage: "front" }) })],
   ["no-guards", guards, "planGuard", () => []],
   ["no-work-test", inventory, "planInventory", (_real, at) => planRecords(at, { finalizer: true }, "mutant")],
   [
@@ -125,6 +126,7 @@ describe("on one control plane", () => {
       "input-removed/secret.key/background",
       /G5: the cleanup of stage account ran without its input "key"/,
     ],
+    ["no-stages", "lingering/background", /G3: /],
     ["no-orphan-test", "delete/orphan", /G6: the cleanup of stage account ran in an orphan deletion/],
     ["no-ownership-test", "foreign/same-name", /G6: somebody else's .* was changed during the create/],
     ["no-explaining", "lingering/background", /G8: the object waits for ConfigMap front and has no Deleting condition/],

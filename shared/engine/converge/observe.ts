@@ -5,14 +5,13 @@ import type { ApiResource } from "../../kube/discovery.ts";
 import { KindNotServedError } from "../../kube/errors.ts";
 import { describeRef, type KubeObject, kindOf, type Manifest, objectKey, refTo } from "../../kube/objects.ts";
 import { isPathSegment } from "../../kube/paths.ts";
-import { canOwn, entryFor, isUnmoorKey, withoutKeys } from "../../stored/index.ts";
+import { entryFor, isUnmoorKey, withoutKeys } from "../../stored/index.ts";
 import type { ObserveContext } from "../context.ts";
 import { requireDeclared } from "../hooks/declared.ts";
 import { type Problem, problemFrom } from "../problem.ts";
 import { mayHoldIn } from "../protect/observe.ts";
 import type { KnownObjects } from "../protect/observe-inventory.ts";
-import { placeOf } from "../teardown/model.ts";
-import type { WantedChild } from "./plan-child.ts";
+import { planPlace, type WantedChild } from "./plan-child.ts";
 
 /** Checks the children that a function asked for, and completes them. A kind that is not served holds up no other. */
 export async function observeWanted(
@@ -34,10 +33,8 @@ export async function observeWanted(
     const manifest = wireForm(child.manifest, resource, marker.parent.namespace);
     const ref = refTo(manifest);
     if (wanted.has(objectKey(ref))) throw new Error(`${describeRef(ref)} is listed twice among the children`);
-    const stage = placeOf(ref, marker, stages)?.stage;
-    // The first stage waits for nothing, and no cascade from the parent reaches a child that it cannot own.
-    const holdable = stages.findIndex(({ name }) => name === stage) > 0 && canOwn(marker.parent, ref);
-    const hold = holdable && (await mayHoldIn(context, ref.namespace)) ? resource.plural : undefined;
+    const { stage, held } = planPlace(context, stages, ref);
+    const hold = held && (await mayHoldIn(context, ref.namespace)) ? resource.plural : undefined;
     wanted.set(objectKey(ref), { ...child, manifest, stage, hold });
   }
   return { wanted: [...wanted.values()], unserved };

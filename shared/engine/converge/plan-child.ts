@@ -1,8 +1,17 @@
 // The next write for one child: to create, adopt, update or replace it.
 import type { Child } from "../../definition/outcome.ts";
+import type { Stage } from "../../definition/stages.ts";
 import { digest, type JsonObject } from "../../json.ts";
 import { ApiError, hasStatus, isUnavailable } from "../../kube/errors.ts";
-import { controllerOf, describeRef, isDeleting, type KubeObject, type Manifest, refTo } from "../../kube/objects.ts";
+import {
+  controllerOf,
+  describeRef,
+  isDeleting,
+  type KubeObject,
+  type Manifest,
+  type ObjectRef,
+  refTo,
+} from "../../kube/objects.ts";
 import { HOLD_LABEL, managerOf, markKey } from "../../stored/keys.ts";
 import { type Mark, type Marker, markOf, marksOn, markText, nameDigest } from "../../stored/mark.ts";
 import { appliedBy, canOwn, isChildOf, isInherited, isNamesake, ownerReferenceTo } from "../../stored/ownership.ts";
@@ -11,6 +20,7 @@ import { driftedFields, isPostAtRisk, takeOverFields } from "../diff/managed-fie
 import { differences, meaningOf } from "../diff/meaning.ts";
 import { type Problem, problemFrom, Reason } from "../problem.ts";
 import type { Write } from "../steps.ts";
+import { placeOf } from "../teardown/model.ts";
 import { countChurn, type InputDigests, isChurning } from "./plan-churn.ts";
 
 /** A child whose manifest is complete and in its wire form. */
@@ -25,6 +35,16 @@ export interface ChildPlan {
   write?: Write;
   /** `code` is the HTTP status, if the API server answered no. */
   problem?: Problem & { code?: number };
+}
+
+/** A child's stage, and whether it is held. The first stage waits for nothing, and no cascade reaches an unowned child. */
+export function planPlace(
+  { marker }: PlanContext,
+  stages: Stage[],
+  child: ObjectRef,
+): { stage?: string; held: boolean } {
+  const stage = placeOf(child, marker, stages)?.stage;
+  return { stage, held: stages.findIndex(({ name }) => name === stage) > 0 && canOwn(marker.parent, child) };
 }
 
 export function planChild(

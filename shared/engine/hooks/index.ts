@@ -27,14 +27,19 @@ const OUTCOME_FIELDS: readonly string[] = [
   "requeueAfterSeconds",
 ] satisfies (keyof Outcome<unknown>)[];
 
+export interface Answer {
+  outcome: Outcome<unknown>;
+  /** The objects that the function has read. */
+  read: KubeObject[];
+  /** Whether it has changed anything outside the cluster. */
+  called: boolean;
+}
+
 /**
- * Calls `reconcile`, and gives its outcome with the objects that it read. What it throws becomes an outcome that leaves
+ * Calls `reconcile`. What it throws becomes an outcome that leaves
  * everything as it is. `beforeCall` is awaited once, before the function first changes anything outside the cluster.
  */
-export async function callReconcile(
-  pass: Pass,
-  beforeCall: () => Promise<void>,
-): Promise<{ outcome: Outcome<unknown>; read: KubeObject[] }> {
+export async function callReconcile(pass: Pass, beforeCall: () => Promise<void>): Promise<Answer> {
   const { rawSpec: _, ...parent } = pass.view.stored;
   const read: KubeObject[] = [];
   let prepared: Promise<void> | undefined;
@@ -49,15 +54,14 @@ export async function callReconcile(
         return pass.actor.call(description, () => effect(signal));
       },
     });
-  try {
-    return {
-      outcome: asOutcome(await pass.invocation.deadline.run(reconcile, { what: "reconcile", seconds: 30 })),
-      read,
-    };
-  } catch (error) {
-    if (error instanceof StaleError) throw error;
-    return { outcome: { error: error ?? new Error("reconcile threw nothing") }, read };
-  }
+  const outcome = await pass.invocation.deadline
+    .run(reconcile, { what: "reconcile", seconds: 30 })
+    .then(asOutcome)
+    .catch((error: unknown) => {
+      if (error instanceof StaleError) throw error;
+      return { error: error ?? new Error("reconcile threw nothing") };
+    });
+  return { outcome, read, called: Boolean(prepared) };
 }
 
 function asOutcome(outcome: unknown = {}): Outcome<unknown> {

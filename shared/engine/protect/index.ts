@@ -6,32 +6,37 @@
 //   the guards      are holds on the members of later stages, and finalizers on needed inputs
 //
 // Start at `protect`, which writes the first three.
-import type { Stage } from "../../definition/stages.ts";
+
 import { isDeleting, type KubeObject, objectKey, refTo } from "../../kube/objects.ts";
 import { type Entry, entryFor, witnessFor } from "../../stored/index.ts";
 import type { Pass } from "../context.ts";
 import { applyChildren } from "../converge/apply.ts";
+import type { Protection } from "./observe.ts";
 import { observeInventory } from "./observe-inventory.ts";
 import { type Guard, planGuard } from "./plan-guards.ts";
 import { needsWitness, planFallbackInventory, planInventory } from "./plan-inventory.ts";
 
 /** The witness comes before the finalizer, because a teardown without one could delete what was meant to stay. */
-export async function protect(pass: Pass, stages: Stage[], children: Entry[], guarded: Entry[]): Promise<void> {
-  const witness = needsWitness(pass.marker, stages, children) ? [await applyWitness(pass)] : [];
+export async function protect(pass: Pass, protection: Protection, children: Entry[], guarded: Entry[]): Promise<void> {
+  const { stages } = protection;
+  const needed = needsWitness(pass.marker, stages, children);
+  if (needed) protection.witness ??= await applyWitness(pass);
+  const witness = needed ? [entryFor(witnessFor(pass.marker))] : [];
   await pass.actor.run(planInventory(pass, stages, [...children, ...witness], guarded));
 }
 
 /** Stages that cannot be worked out are work all the same, so a deletion has to wait. Earlier guards stay as they are. */
 export async function protectAfterFailure(pass: Pass): Promise<void> {
   const { guarded } = await observeInventory(pass);
-  await pass.actor.run(planFallbackInventory(pass, await applyWitness(pass), guarded));
+  await applyWitness(pass);
+  await pass.actor.run(planFallbackInventory(pass, entryFor(witnessFor(pass.marker)), guarded));
 }
 
-async function applyWitness(pass: Pass): Promise<Entry> {
+async function applyWitness(pass: Pass): Promise<KubeObject | undefined> {
   const manifest = witnessFor(pass.marker);
   const existing = await pass.reads.findAll([refTo(manifest)]);
-  const { failures } = await applyChildren(pass, [{ manifest }], existing, { all: "", foreign: "" });
-  if (!failures[0]) return entryFor(manifest);
+  const { children, failures } = await applyChildren(pass, [{ manifest }], existing, { all: "", foreign: "" });
+  if (!failures[0]) return children[0];
   throw new Error(`without its witness, an orphan deletion could not be told from others: ${failures[0].message}`);
 }
 

@@ -1,13 +1,15 @@
 import type { Members, Stage } from "../../definition/stages.ts";
-import { kindOf, objectKey, refTo } from "../../kube/objects.ts";
+import { type KubeObject, kindOf, objectKey, refTo } from "../../kube/objects.ts";
 import type { ObserveContext } from "../context.ts";
 import { isTerminating } from "../situation.ts";
 import { type DeclaredTeardown, observeDeclared, observeMembers, withOptionalKinds } from "../teardown/observe.ts";
 import { type KnownObjects, observeInventory } from "./observe-inventory.ts";
-import { chooseHolds, type Guard, selectsLaterMembers } from "./plan-guards.ts";
+import { chooseHolds, type Guard } from "./plan-guards.ts";
 
 export interface Protection extends DeclaredTeardown {
   known: KnownObjects;
+  /** Set once this attempt has made sure of it. */
+  witness?: KubeObject;
 }
 
 /** What a live parent has marked, and the teardown that it would have now. */
@@ -29,8 +31,9 @@ async function withoutIdleMembers(context: ObserveContext, stage: Stage): Promis
 export async function observeGuards(context: ObserveContext, { stages, needed }: Protection): Promise<Guard[]> {
   const guards = new Map<string, Guard>();
   const found: Parameters<typeof chooseHolds>[1] = [];
-  for (const { name, members } of selectsLaterMembers(stages) ? stages : []) {
-    found.push({ name, members: await observeMembers(context, withOptionalKinds(members)) });
+  for (const [index, { name, members }] of stages.entries()) {
+    const matters = index > 0 || (context.traits.stagesMayOverlap && stages.length > 1);
+    found.push({ name, members: matters ? await observeMembers(context, withOptionalKinds(members)) : [] });
   }
   for (const { object, stage } of chooseHolds(context, found)) {
     if (!(await mayHoldIn(context, object.metadata.namespace))) continue;

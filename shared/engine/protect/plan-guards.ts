@@ -1,5 +1,5 @@
 // The holds on members that the parent did not make, and the finalizers on its needed inputs. A child's hold is part of
-// its manifest instead: see converge/observe.ts.
+// its manifest instead: see converge/plan-child.ts.
 import type { Stage } from "../../definition/stages.ts";
 import { controllerOf, isDeleting, type KubeObject } from "../../kube/objects.ts";
 import { type Entry, entryFor, hasOtherController, type Mark, markOf } from "../../stored/index.ts";
@@ -73,9 +73,5 @@ export function guardEntry({ object, stage, need }: Guard): Entry {
 
 /** Whether the function guards objects other than through their manifests. */
 export function hasGuards({ fn }: PlanContext, stages: Stage[]): boolean {
-  return Boolean(fn.needs) || selectsLaterMembers(stages);
-}
-
-export function selectsLaterMembers(stages: Stage[]): boolean {
-  return stages.slice(1).some(({ members }) => members.some(({ by }) => by !== "children"));
+  return Boolean(fn.needs) || stages.slice(1).some(({ members }) => members.some(({ by }) => by !== "children"));
 }

@@ -101,7 +101,7 @@ export async function releaseStrays(
 }
 
 /** An earlier attempt made children, and then learnt that the parent had changed. `pass` is undefined if it is gone. */
-export async function undoLateCreates(invocation: Invocation, actor: Actor, pass: Pass | undefined): Promise<void> {
+export async function settleLateCreates(invocation: Invocation, actor: Actor, pass: Pass | undefined): Promise<void> {
   const writes = planLateCreates(pass, invocation.unconfirmed);
   await actor.run(writes);
   if (writes.length > 0) invocation.unconfirmed = [];

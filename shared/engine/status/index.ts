@@ -3,16 +3,26 @@
 import { EventType } from "../../events/protocol.ts";
 import { isUnavailable } from "../../kube/errors.ts";
 import { isDeleting } from "../../kube/objects.ts";
-import { statusSchemaOf } from "../../kube/schemas.ts";
+import { type Schema, statusSchemaOf } from "../../kube/schemas.ts";
 import type { Pass, Verdict } from "../context.ts";
 import { problemFrom, StaleError } from "../problem.ts";
-import { planStatus } from "./plan.ts";
+import { planOwnStatus, planStatus } from "./plan.ts";
 import { type Findings, wayOut } from "./plan-conditions.ts";
 
 export async function writeStatus(pass: Pass, findings: Findings): Promise<void> {
-  const { reader, deadline, secrets } = pass.invocation;
-  const schema = pass.traits.writesStatus ? await deadline.run(() => statusSchemaOf(reader, pass.resource)) : undefined;
-  await pass.actor.run(planStatus(pass, schema, secrets.scrub(findings)));
+  await pass.actor.run(planStatus(pass, await observeSchema(pass), pass.invocation.secrets.scrub(findings)));
+}
+
+export async function writeOwnStatus(pass: Pass, status: unknown): Promise<void> {
+  await pass.actor.run(planOwnStatus(pass, await observeSchema(pass), pass.invocation.secrets.scrub(status)));
+}
+
+async function observeSchema({
+  traits,
+  resource,
+  invocation: { deadline, reader },
+}: Pass): Promise<Schema | undefined> {
+  return traits.writesStatus ? deadline.run(() => statusSchemaOf(reader, resource)) : undefined;
 }
 
 /** Puts an error on the object. The finalizer stays, whatever went wrong. */

@@ -8,7 +8,7 @@ import type { PlanContext } from "../context.ts";
 import { patchBetween } from "../diff/meaning.ts";
 import { planRecords } from "../plan-common.ts";
 import { Reason } from "../problem.ts";
-import type { EventStep, Step } from "../steps.ts";
+import type { EventStep, Step, Write } from "../steps.ts";
 import { conditionsFor, type Findings, mergeConditions } from "./plan-conditions.ts";
 import { acceptsOnly, asStored, keepsConditions } from "./schema.ts";
 
@@ -30,22 +30,34 @@ export function planStatus(context: PlanContext, schema: Schema | undefined, fin
     failing: findings.problems?.some(({ reason }) => reason === Reason.error),
   });
 
-  const steps: Step[] = [];
-  if (schema && writable) {
-    const stored = isRecord(parent.status) ? parent.status : {};
-    const given = findings.status;
-    const own = given === undefined ? stored : withOwnFields(fn.resource.status, stored, plain(given));
-    const succeeded = findings.reconciled && !findings.problems?.length;
-    const engines = {
-      observedGeneration: (succeeded ? generation : undefined) ?? stored.observedGeneration,
-      ...(inStatus && after.length + before.length > 0 && nested(path, after)),
-    };
-    const status = patchBetween(stored, asStored(mergePatch(own, plain(engines)), schema), ["status"]);
-    const verb = hasSubresource ? "status" : "patch";
-    if (status) steps.push({ verb, object: parent, patch: { status }, why: "report" });
-  }
+  const succeeded = findings.reconciled && !findings.problems?.length;
+  const engines = {
+    observedGeneration: (succeeded ? generation : undefined) ?? valueAt(parent.status, ["observedGeneration"]),
+    ...(inStatus && after.length + before.length > 0 && nested(path, after)),
+  };
+  const steps = schema && writable ? planPatch(context, schema, findings.status, engines) : [];
   const conditions = (inStatus ? undefined : conditionsAnnotation(after)) ?? null;
   return [...steps, ...planRecords(context, { conditions }, "report"), ...planEvents(context, before, after, findings)];
+}
+
+/** The function's own fields alone. They hold a call's result, which stays true however the parent has changed. */
+export function planOwnStatus(context: PlanContext, schema: Schema | undefined, status: unknown): Write[] {
+  if (!schema || status === undefined) return [];
+  const engines = { observedGeneration: valueAt(context.parent.status, ["observedGeneration"]) };
+  return planPatch(context, schema, status, engines).map((write) => ({ ...write, anyVersion: true }));
+}
+
+function planPatch(
+  { fn, parent, resource }: PlanContext,
+  schema: Schema,
+  given: unknown,
+  engines: JsonObject,
+): Write[] {
+  const stored = isRecord(parent.status) ? parent.status : {};
+  const own = given === undefined ? stored : withOwnFields(fn.resource.status, stored, plain(given));
+  const status = patchBetween(stored, asStored(mergePatch(own, plain(engines)), schema), ["status"]);
+  const verb = resource.subresources.includes("status") ? "status" : "patch";
+  return status ? [{ verb, object: parent, patch: { status }, why: "report" }] : [];
 }
 
 /** One Event for each reason that is news, and none for a pass that went well. */

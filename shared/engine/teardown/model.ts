@@ -117,7 +117,8 @@ export function presentAmong(members: Member[], marker: Marker): Member[] {
   for (const member of members) {
     const { object } = member;
     if (byUid.has(object.metadata.uid) || staysOnlyAsInput(object, marker)) continue;
-    byUid.set(object.metadata.uid, hasOtherParents(object, marker) ? { ...member, role: "shared" } : member);
+    const shared = member.role === "deleted" && hasOtherParents(object, marker);
+    byUid.set(object.metadata.uid, shared ? { ...member, role: "shared" } : member);
   }
   return [...byUid.values()];
 }

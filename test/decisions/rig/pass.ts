@@ -101,7 +101,7 @@ function clientOf(cluster, reach) {
       return write("update", refTo(manifest), () => cluster.apply(manifest, fieldManager));
     },
     patch(ref, patch, { subresource } = {}) {
-      expect(patch.metadata?.resourceVersion, "the precondition of a patch").toBeDefined();
+      expect(patch.metadata?.resourceVersion ?? patch.metadata?.uid, "the precondition of a patch").toBeDefined();
       return write(subresource ?? "patch", ref, () => cluster.patch(ref, patch, "unmoor"));
     },
     delete(ref, options) {

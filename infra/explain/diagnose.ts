@@ -1,8 +1,8 @@
 import { traitsOf } from "../../shared/definition/traits.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import { isDeleting, type KubeObject, kindKey, refTo } from "../../shared/kube/objects.ts";
-import type { Served } from "../../shared/kube/resolve.ts";
 import { isKind, nameOf, Snapshot } from "../inspect/index.ts";
+import type { Served } from "../inspect/resolve.ts";
 import { finalizerNode } from "./finalizers.ts";
 import type { Explanation, TreeNode } from "./model.ts";
 import { namespaceNodes } from "./namespace.ts";

@@ -14,10 +14,10 @@ import {
   refTo,
   withoutVersion,
 } from "../../shared/kube/objects.ts";
-import type { Served } from "../../shared/kube/resolve.ts";
 import { parseMarkKey } from "../../shared/stored/index.ts";
 import { coreRef, entryIn, grouped, isBodiless, isKind, slim, typeName } from "./objects.ts";
 import { readingOnce, unlessServed } from "./reader.ts";
+import type { Served } from "./resolve.ts";
 
 /** Stands for what could not be read, or has not been yet. It is never the same as "absent". */
 export const UNKNOWN = Symbol("unknown");

@@ -4,9 +4,9 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { builtInFunctions } from "../../functions/index.ts";
 import { type FunctionDefinition, isFunctionDefinition } from "../../shared/definition/function.ts";
-import { configure } from "../../shared/definition/settings.ts";
 import { valueAt } from "../../shared/json.ts";
 import { messageOf } from "../../shared/text.ts";
+import { configure } from "./settings.ts";
 
 const MODULE = /\.[cm]?[jt]s$/;
 

@@ -1,9 +1,9 @@
 import { builtInFunctions } from "../../functions/index.ts";
 import { type FunctionDefinition, isFunctionDefinition } from "../../shared/definition/function.ts";
-import { configure } from "../../shared/definition/settings.ts";
 import { checkSenderPolicy, createAuth, createFunctionApp, type SenderPolicy } from "../../shared/host/index.ts";
 import { connect } from "../../shared/kube/client.ts";
 import { createLogger, type Logger } from "../../shared/log.ts";
+import { configure } from "../loader/settings.ts";
 
 export interface HandlerOptions extends SenderPolicy {
   /** A file. Otherwise `KUBECONFIG`, then `~/.kube/config`, then the Pod's service account. */

@@ -2,9 +2,9 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import type { ApiResource } from "../../shared/kube/discovery.ts";
 import { ApiError, hasStatus } from "../../shared/kube/errors.ts";
 import { type KindRef, type KubeObject, kindKey } from "../../shared/kube/objects.ts";
-import { listableResources } from "../../shared/kube/resolve.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
 import { type Gap, known, Snapshot } from "../inspect/index.ts";
+import { listableResources } from "../inspect/resolve.ts";
 
 export async function emptySnapshot(client: KubeClient): Promise<Snapshot> {
   // A server that is still starting lists too few kinds.

@@ -1,6 +1,7 @@
 import { beforeAll, describe, it } from "vitest";
 import { holdPolicy, isHoldPolicyInForce } from "../../infra/deploy/hold-policy.ts";
 import { explain, renderText } from "../../infra/explain/index.ts";
+import { resolveObject } from "../../infra/inspect/resolve.ts";
 import { describeRequest, requests } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
@@ -8,7 +9,6 @@ import { children, kinds, matching, need, stage, waiting } from "../../shared/in
 import { connect } from "../../shared/kube/client.ts";
 import { refTo } from "../../shared/kube/objects.ts";
 import { objectPath } from "../../shared/kube/paths.ts";
-import { resolveObject } from "../../shared/kube/resolve.ts";
 import { appCrd, configMap, setUpApp, workload } from "../support/app.ts";
 import { runCli, startCli, TestProcess } from "../support/process.ts";
 import { startProxy } from "../support/proxy.ts";

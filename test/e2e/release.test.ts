@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import clusterFunction from "../../functions/cluster/index.ts";
 import { holdPolicy } from "../../infra/deploy/hold-policy.ts";
+import { resolveObject } from "../../infra/inspect/resolve.ts";
 import { standInCrds, startStandInProvider } from "../../infra/local/cluster-api/index.ts";
 import { prepareRelease } from "../../infra/release/index.ts";
 import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
@@ -9,7 +10,6 @@ import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { kinds } from "../../shared/index.ts";
 import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
-import { resolveObject } from "../../shared/kube/resolve.ts";
 import { FROZEN, freezePolicy } from "../fixtures/matrix/freeze.ts";
 import { CAPI, clusterScene, isHeld, type Scene, SHOP, shopScene } from "../fixtures/matrix/scenes.ts";
 import shop from "../fixtures/matrix/shop.ts";

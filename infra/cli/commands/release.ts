@@ -32,7 +32,7 @@ export const releaseCommand = defineCommand({
   ],
   examples: ["unmoor release cluster/prod -n fleet --dry-run", "unmoor release secret/credentials -n shop --yes"],
 }).action(async (words: string[], flags: ClusterFlags & DialogueFlags & { namespace?: string }) => {
-  const { resolveObject } = await import("../../../shared/kube/resolve.ts");
+  const { resolveObject } = await import("../../inspect/resolve.ts");
   const { prepareRelease } = await import("../../release/index.ts");
   const { conduct } = await import("../dialogue.ts");
 

@@ -1,8 +1,8 @@
 import { parse } from "yaml";
 import { z } from "zod";
-import { isRecord, type JsonObject } from "../json.ts";
-import { describeIssues, messageOf } from "../text.ts";
-import type { FunctionDefinition } from "./function.ts";
+import type { FunctionDefinition } from "../../shared/definition/function.ts";
+import { isRecord, type JsonObject } from "../../shared/json.ts";
+import { describeIssues, messageOf } from "../../shared/text.ts";
 
 type Schema = z.core.JSONSchema.JSONSchema;
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { defineFunction } from "./function.ts";
+import { defineFunction } from "../../shared/definition/function.ts";
 import { configure } from "./settings.ts";
 
 const define = (kind: string, settings?: z.ZodType) =>

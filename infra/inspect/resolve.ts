@@ -1,9 +1,9 @@
-import { messageOf } from "../text.ts";
-import type { KubeClient } from "./client.ts";
-import type { ApiResource } from "./discovery.ts";
-import { hasStatus } from "./errors.ts";
-import { kindKey, type ObjectRef } from "./objects.ts";
-import { isPathSegment } from "./paths.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import type { ApiResource } from "../../shared/kube/discovery.ts";
+import { hasStatus } from "../../shared/kube/errors.ts";
+import { kindKey, type ObjectRef } from "../../shared/kube/objects.ts";
+import { isPathSegment } from "../../shared/kube/paths.ts";
+import { messageOf } from "../../shared/text.ts";
 
 export interface FailedGroup {
   group: string;

@@ -1,7 +1,7 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { valueAt } from "../../shared/json.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";
-import { forShell } from "../shell.ts";
+import { forShell } from "../../shared/shell.ts";
 
 /** What another operator left in the way, and the commands that remove it. unmoor never runs them. */
 export interface Advice {

@@ -1,8 +1,8 @@
 import { ApiError, hasStatus } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { quote } from "../../shared/shell.ts";
 import { messageOf, summarize, truncate } from "../../shared/text.ts";
 import { known, nameOf, typeName } from "../inspect/index.ts";
-import { quote } from "../shell.ts";
 import type { NextStep, TreeNode } from "./model.ts";
 import { conditionsOf, listAt, node, reasonOf, textAt } from "./objects.ts";
 import { teardownsOf } from "./teardowns.ts";

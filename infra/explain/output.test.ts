@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
+import { quote } from "../../shared/shell.ts";
 import { printable } from "../../shared/text.ts";
-import { quote } from "../shell.ts";
 import { duration } from "./labels.ts";
 import { renderMermaid } from "./mermaid.ts";
 import { renderText } from "./text.ts";

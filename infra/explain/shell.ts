@@ -1,6 +1,6 @@
 import { type KubeObject, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
+import { forShell } from "../../shared/shell.ts";
 import { type Snapshot, typeName } from "../inspect/index.ts";
-import { forShell } from "../shell.ts";
 import type { NextStep } from "./model.ts";
 
 type Target = KubeObject | ObjectRef;

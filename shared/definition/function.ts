@@ -121,6 +121,8 @@ export interface FunctionOptions<
    * must be false for the defaults. While it is, a deployment does not let the function create those kinds.
    */
   grantsRights?(settings: z.output<Settings>): boolean;
+  /** False for a kind whose status is another controller's. It is then never written, and conditions go to an annotation. */
+  ownsStatus?: boolean;
   conditions?: {
     /** Where under `status` the list is, by version. `["conditions"]` by default. */
     path?: (version: string) => readonly string[];
@@ -209,6 +211,7 @@ const OPTIONS = new Set<string>([
     "finalizer",
     "settings",
     "grantsRights",
+    "ownsStatus",
     "conditions",
   ],
   ...["skip", "paused", "validate", "warnOnDelete", "reconcile", "needs", "teardown", "whileDeleting"],

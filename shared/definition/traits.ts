@@ -36,13 +36,15 @@ export interface Traits {
   inputKinds: readonly KindRef[];
 }
 
-type Definition = Partial<Pick<FunctionDefinition, "derive" | "needs" | "reads">> & { derived?: Partial<Derived> };
+type Definition = Partial<Pick<FunctionDefinition, "derive" | "needs" | "reads" | "ownsStatus">> & {
+  derived?: Partial<Derived>;
+};
 
-export function traitsOf({ derive, derived, needs, reads = [] }: Definition): Traits {
+export function traitsOf({ derive, derived, needs, reads = [], ownsStatus = true }: Definition): Traits {
   return {
     definesFunctions: Boolean(derive),
     coverage: derived && { source: derived.source, selector: derived.selector, frozen: Boolean(derived.fault) },
-    writesStatus: !derived,
+    writesStatus: ownsStatus && !derived,
     makesChildren: !derived,
     protectsOnFailure: Boolean(derived),
     confinesMembers: Boolean(derived),

@@ -31,6 +31,9 @@ export type ReplyType = (typeof REPLY_TYPES)[number];
 
 const name = z.string().max(253).refine(isPathSegment, "not a Kubernetes name");
 
+/** Stands for the name of a vanished parent of which only the uid is known. */
+export const UNKNOWN_NAME = "-";
+
 export const objectRefSchema = z.object({
   apiVersion: z.string().regex(/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9][a-z0-9-]*$/, "not an API version"),
   kind: z.string().regex(/^[A-Za-z][A-Za-z0-9-]*$/, "not a kind"),

@@ -2,7 +2,7 @@
 // object and gives a value. Later releases must open whatever this one stores, so a changed format gets a new version.
 //
 // Start at keys.ts, which names it all. A parent carries an inventory, its progress and perhaps conditions. The objects
-// around it carry a mark. ownership.ts and witness.ts draw the conclusions from those.
+// around it carry a mark, or a short mark. ownership.ts and witness.ts draw the conclusions from those.
 export * from "./conditions.ts";
 export * from "./coverage.ts";
 export * from "./inventory.ts";
@@ -11,4 +11,5 @@ export * from "./mark.ts";
 export * from "./ownership.ts";
 export * from "./progress.ts";
 export { seal } from "./seal.ts";
+export * from "./short-mark.ts";
 export * from "./witness.ts";

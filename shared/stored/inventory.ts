@@ -40,6 +40,11 @@ const inventorySchema = z.object({
   children: z.array(entrySchema),
   /** Held members and needed inputs. */
   guarded: z.array(entrySchema),
+  /**
+   * In version 2, which is for names too many to store. The children and held members are then found by listing these
+   * collections. Only the witness and the needed inputs are still named.
+   */
+  lists: z.array(objectRefSchema.pick({ apiVersion: true, kind: true, namespace: true })).optional(),
 });
 
 export type Entry = z.infer<typeof entrySchema>;

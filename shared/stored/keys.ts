@@ -4,6 +4,7 @@ import { digest } from "../json.ts";
 import type { ObjectMeta, ObjectRef } from "../kube/objects.ts";
 
 const PREFIX = "unmoor.dev/";
+export const HOLD_PREFIX = "hold.";
 
 /**
  * The label that the hold policy looks for. Its value is the object's own plural, so that it holds nothing when a
@@ -23,6 +24,11 @@ export function isUnmoorKey(key: string): boolean {
 export function markKey(marker: { function: string; parent: { uid: string } }): string {
   // A derived function's name has dots, but the only dot in the key comes before the uid.
   return `${PREFIX}${shorten(marker.function.replaceAll(".", "-"), 26, marker.function)}.${marker.parent.uid}`;
+}
+
+/** Holds an object that cannot take the hold label. It is a mark's key under another domain. */
+export function holdFinalizer(marker: Parameters<typeof markKey>[0]): string {
+  return `${HOLD_PREFIX}${markKey(marker)}`;
 }
 
 /** The parts of a mark's key. The function's name may have been shortened. */

@@ -10,12 +10,19 @@ export type Annotated = Pick<KubeObject, "metadata">;
  * That guards against accidents only: whoever can edit the parent can forge it, so it is never a reason to delete.
  */
 export function seal(parent: Annotated, record: object): string {
-  return canonicalJson({ v: 1, ...record, sum: digest([parent.metadata.uid, record], 8) });
+  return canonicalJson({ v: versionOf(record), ...record, sum: digest([parent.metadata.uid, record], 8) });
 }
 
 export function unseal<T>(parent: Annotated, key: string, schema: z.ZodType<T>): T | undefined {
   const stored = tryParseJson(parent.metadata.annotations?.[key]);
   if (!isRecord(stored)) return undefined;
   const { v, sum, ...record } = stored;
-  return v === 1 && sum === digest([parent.metadata.uid, record], 8) ? schema.safeParse(record).data : undefined;
+  return v === versionOf(record) && sum === digest([parent.metadata.uid, record], 8)
+    ? schema.safeParse(record).data
+    : undefined;
+}
+
+/** A record has the lowest version that can hold it, so that earlier releases read all that they can. */
+function versionOf(record: object): number {
+  return "lists" in record ? 2 : 1;
 }

@@ -1,8 +1,8 @@
 import { randomInt } from "node:crypto";
 import { Argument, InvalidArgumentError, Option } from "commander";
+import { forShell } from "../../../shared/shell.ts";
 import { FAMILIES } from "../../check/guarantees.ts";
 import { loadFunctions } from "../../loader/index.ts";
-import { forShell } from "../../shell.ts";
 import {
   defineCommand,
   functionArgument,

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { forShell } from "../../shell.ts";
+import { forShell } from "../../../shared/shell.ts";
 import { clusterOptions, defineCommand, functionArgument, loggerFor, logOptions, setOption } from "../flags.ts";
 import { printLines } from "../output.ts";
 import {

@@ -1,11 +1,11 @@
 import { InvalidArgumentError, Option } from "commander";
 import { connect } from "../../../shared/kube/client.ts";
 import { describeRef } from "../../../shared/kube/objects.ts";
+import { forShell } from "../../../shared/shell.ts";
 import { printable } from "../../../shared/text.ts";
 import { type Certificates, hostOf, installWithCertificates, portOf, serviceOf } from "../../deploy/index.ts";
 import { loadFunctions } from "../../loader/index.ts";
 import { DEFAULT_WEBHOOK_PORT } from "../../runtime/index.ts";
-import { forShell } from "../../shell.ts";
 import {
   type ClusterFlags,
   certDirOption,

@@ -1,5 +1,5 @@
 import { Argument } from "commander";
-import { forShell } from "../../shell.ts";
+import { forShell } from "../../../shared/shell.ts";
 import { defineCommand } from "../flags.ts";
 import { printLines } from "../output.ts";
 

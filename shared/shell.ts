@@ -1,4 +1,4 @@
-import { printable } from "../shared/text.ts";
+import { printable } from "./text.ts";
 
 /** One word for a shell. What a terminal must not be sent is spelled as bytes, so that the word is still exact. */
 export function quote(word: string): string {

@@ -30,6 +30,12 @@ export interface DeleteOptions {
   resourceVersion?: string;
 }
 
+/** One operation of a JSON patch (RFC 6902). In a path, a key's `~` is written `~0` and its `/` is written `~1`. */
+export type JsonPatchOperation =
+  | { op: "add" | "replace" | "test"; path: string; value: unknown }
+  | { op: "remove"; path: string }
+  | { op: "move" | "copy"; path: string; from: string };
+
 /** The reading half of a cluster, which manifests in files can stand in for. */
 export interface ClusterReader {
   /** Undefined when the kind is not served. */
@@ -146,6 +152,12 @@ export class KubeClient implements ClusterReader {
   patch(ref: ObjectRef, patch: unknown, options: WriteOptions & { subresource?: string } = {}): Promise<KubeObject> {
     const request = { contentType: "application/merge-patch+json", query: writeQuery(options), body: patch };
     return this.#onObject(ref, { method: "PATCH", ...request }, options.subresource);
+  }
+
+  /** JSON patch. If a `test` fails or a path is missing, the server changes nothing and answers 422. */
+  jsonPatch(ref: ObjectRef, operations: readonly JsonPatchOperation[], options?: WriteOptions): Promise<KubeObject> {
+    const request = { contentType: "application/json-patch+json", query: writeQuery(options), body: operations };
+    return this.#onObject(ref, { method: "PATCH", ...request });
   }
 
   /** Returns the object while finalizers or a grace period keep it, and undefined once it is gone. */

@@ -193,6 +193,30 @@ describe.concurrent("objects", () => {
     },
   );
 
+  test("a JSON patch needs no resource version, and changes nothing if its test fails", async ({ expect }) => {
+    const ref = refTo(await cluster.create(configMap(await cluster.namespace(), "it", { a: "old" })));
+    const relabel = (from, value, options?) =>
+      cluster.client.jsonPatch(
+        ref,
+        [
+          { op: "test", path: "/metadata/labels/a", value: from },
+          { op: "replace", path: "/metadata/labels/a", value },
+        ],
+        options,
+      );
+    expect((await relabel("old", "dry", { dryRun: true })).metadata.labels).toEqual({ a: "dry" });
+    const { metadata } = await relabel("old", "new");
+    expect(metadata.managedFields.map(({ manager }) => manager)).toContain("unmoor");
+    await expect(relabel("old", "late")).rejects.toMatchObject({ status: 422 });
+    expect((await cluster.get(ref)).metadata.labels).toEqual({ a: "new" });
+  });
+
+  test("a create that is a dry run stores nothing", async ({ expect }) => {
+    const manifest = configMap(await cluster.namespace(), "it");
+    expect(await cluster.client.create(manifest, { dryRun: true })).toMatchObject({ metadata: { name: "it" } });
+    expect(await cluster.get(manifest)).toBeUndefined();
+  });
+
   test("in a missing namespace an object is absent, and a write says why it failed", async ({ expect }) => {
     expect(await cluster.get(configMap("missing", "it"))).toBeUndefined();
     await expect(cluster.apply(configMap("missing", "it"))).rejects.toThrow('namespaces "missing" not found');

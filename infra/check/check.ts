@@ -6,9 +6,10 @@ import { type KindRef, kindOf } from "../../shared/kube/objects.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
 import { FAMILIES, type Guarantee, NotApplicable, Violation } from "./guarantees.ts";
 import { seededRandom } from "./random.ts";
+import type { Subject } from "./sample.ts";
 import { type Baseline, type CleanRun, runClean, type Scenario, scenariosFor } from "./scenarios/index.ts";
 import { ExpectedState } from "./state.ts";
-import { Trial, type TrialOptions } from "./trial.ts";
+import { type Release, Trial, type TrialOptions } from "./trial.ts";
 
 export interface ScenarioResult {
   name: string;
@@ -20,8 +21,10 @@ export interface ScenarioResult {
   faults: string[];
 }
 
-export interface CheckOptions extends Omit<TrialOptions, "stuckAfterMs"> {
+export interface CheckOptions extends Subject, Pick<TrialOptions, "sandbox" | "sample" | "signal" | "log"> {
   seed: number;
+  /** Runs the function as the ServiceAccount that `unmoor manifests` prints, instead of with full rights. */
+  printedRights?: boolean;
   /** Names of scenarios, or their beginnings up to a slash. The clean run is always made. */
   only?: readonly string[];
   onResult?: (result: ScenarioResult) => void;
@@ -39,10 +42,9 @@ const STUCK_AFTER_MS = 20_000;
 const CONCURRENCY = 8;
 
 /** Tries the guarantees on one function. It throws if the sample cannot be created, or the control plane fails. */
-export async function check({ seed, only, onResult, ...given }: CheckOptions): Promise<CheckResult> {
-  // A function that an object defines learns the scope of its kind only from a cluster.
-  const fn = traitsOf(given.fn).coverage ? await withScope(given.fn, given.sandbox.client) : given.fn;
-  const options = { ...given, fn, stuckAfterMs: STUCK_AFTER_MS };
+export async function check(given: CheckOptions): Promise<CheckResult> {
+  const { seed, only, onResult } = given;
+  const options = { ...given, ...(await releaseOf(given, given)), stuckAfterMs: STUCK_AFTER_MS };
   const run: Run = (scenario) => runScenario(scenario, new Trial(options, seededRandom(seed, scenario.name)));
 
   const { result: clean, baseline } = await runCleanTwice(run, options);
@@ -68,6 +70,15 @@ export async function check({ seed, only, onResult, ...given }: CheckOptions): P
   return {
     scenarios: [clean, ...chosen.flatMap((scenario) => results.get(scenario) ?? [])],
     varying: [...new Set(Object.values(baseline.expected).flatMap(({ varying }) => varying))],
+  };
+}
+
+async function releaseOf({ loaded, fn }: Subject, { sandbox, printedRights }: CheckOptions): Promise<Release> {
+  const derived = traitsOf(fn).coverage ? [fn] : [];
+  return {
+    // A function that an object defines learns the scope of its kind only from a cluster.
+    fn: derived.length > 0 ? await withScope(fn, sandbox.plane.client) : fn,
+    account: printedRights ? await sandbox.printedAccount(loaded, ...derived) : sandbox.unmoor,
   };
 }
 

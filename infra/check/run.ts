@@ -1,11 +1,8 @@
-import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import type { Logger } from "../../shared/log.ts";
 import { type CheckOptions, type CheckResult, check } from "./check.ts";
 import { startSandbox } from "./sandbox.ts";
 
-export interface RunCheckOptions extends Pick<CheckOptions, "fn" | "sample" | "seed" | "only"> {
-  /** The function to install. It differs from `fn` when the sample derives that from it. */
-  installed: FunctionDefinition;
+export interface RunCheckOptions extends Omit<CheckOptions, "sandbox" | "signal" | "log" | "onResult"> {
   /** Adds the stand-in Cluster API provider. */
   provider: boolean;
   /** Gets the progress. */
@@ -17,8 +14,8 @@ export interface RunCheckOptions extends Pick<CheckOptions, "fn" | "sample" | "s
 
 /** Runs the check on a control plane of its own, and removes that at the end. */
 export async function runCheck(options: RunCheckOptions): Promise<CheckResult> {
-  const { installed, provider, log, functionLog, stopping, ...subject } = options;
-  const sandbox = await startSandbox([installed], {
+  const { provider, log, functionLog, stopping, ...subject } = options;
+  const sandbox = await startSandbox([subject.loaded], {
     crds: subject.sample.crds,
     provider,
     signal: stopping,

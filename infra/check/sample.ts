@@ -18,19 +18,25 @@ export interface Sample {
 
 const LABEL = "example.com/checked";
 
+/** A function to try. `loaded` is the module's own, which differs from `fn` when the sample derives that from it. */
+export interface Subject {
+  loaded: FunctionDefinition;
+  fn: FunctionDefinition;
+}
+
 /** A function that derives others is tried through the one that the sample defines, such as a policy's. */
 export async function subjectOf(
   loaded: FunctionDefinition,
   manifests: readonly Manifest[],
   source: string,
-): Promise<{ fn: FunctionDefinition; sample: Sample }> {
-  if (!traitsOf(loaded).definesFunctions) return { fn: loaded, sample: sampleFrom(loaded, manifests, source) };
+): Promise<Subject & { sample: Sample }> {
+  if (!traitsOf(loaded).definesFunctions) return { loaded, fn: loaded, sample: sampleFrom(loaded, manifests, source) };
   const { group, kind } = loaded.resource;
   const sources = manifests.filter((each) => kindKey(kindOf(each)) === kindKey({ group, kind }));
   const [fn, another] = await deriveFromManifests([loaded], sources);
   if (!fn || another) throw new Error(`${source} must hold exactly one ${kind}, and an object that it covers`);
   const rest = manifests.filter((each) => !sources.includes(each));
-  return { fn, sample: sampleFrom(fn, rest, source) };
+  return { loaded, fn, sample: sampleFrom(fn, rest, source) };
 }
 
 /** Sorts the documents of a sample file. `source` names it in errors. */

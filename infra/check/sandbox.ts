@@ -1,8 +1,8 @@
 import { generateCrd, withCompanions } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { connect, type KubeClient } from "../../shared/kube/client.ts";
 import type { Manifest } from "../../shared/kube/objects.ts";
 import { install } from "../deploy/install.ts";
+import { type Account, type Accounts, createAccounts, signIn } from "../local/accounts.ts";
 import { standInCrds, startStandInProvider } from "../local/cluster-api/index.ts";
 import { type ControlPlane, type ControlPlaneOptions, startControlPlane } from "../local/control-plane.ts";
 import type { StandIn } from "../local/stand-in-loop.ts";
@@ -12,9 +12,11 @@ import { History } from "./history.ts";
 /** A throwaway control plane on which functions are installed but not run. */
 export interface Sandbox {
   plane: ControlPlane;
-  /** The function's client. `plane.client` is everybody else's. */
-  client: KubeClient;
   history: History;
+  /** The user `unmoor`, who has full rights. `plane.client` is everybody else's. */
+  unmoor: Account;
+  /** The ServiceAccount that `unmoor manifests` prints for a function, and for those that it derives. */
+  printedAccount(fn: FunctionDefinition, ...derived: FunctionDefinition[]): Promise<Account>;
   stop(): Promise<void>;
 }
 
@@ -34,18 +36,25 @@ export async function startSandbox(
   const plane = await startControlPlane({ ...options, crds: [...byName.values()] });
   const history = new History(plane.client);
   const standIns: StandIn[] = [];
-  let client: KubeClient | undefined;
+  const deployments: Promise<Accounts>[] = [];
+  let unmoor: Account | undefined;
   const stop = async (): Promise<void> => {
     await Promise.allSettled([history, ...standIns].map((part) => part.stop()));
-    client?.close();
+    await Promise.allSettled(deployments.map(async (accounts) => (await accounts).close()));
+    unmoor?.client.close();
     await plane.stop();
+  };
+  const printedAccount: Sandbox["printedAccount"] = async (fn, ...derived) => {
+    const accounts = createAccounts(plane, [fn, ...derived], String(deployments.length + 1));
+    deployments.push(accounts);
+    return (await accounts).of(fn.name);
   };
   try {
     standIns.push(await startStandInNode(plane.client, { onError }));
     if (provider) standIns.push(startStandInProvider(plane.client, { onError }));
-    client = await connect({ kubeconfig: await plane.kubeconfigFor("unmoor"), timeoutMs: 60_000 });
-    await install(client, functions);
-    return { plane, client, history, stop };
+    unmoor = await signIn(plane, "unmoor");
+    await install(unmoor.client, functions);
+    return { plane, history, unmoor, printedAccount, stop };
   } catch (error) {
     await stop();
     throw error;

@@ -5,6 +5,7 @@ import { isUnavailable } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey } from "../../shared/kube/objects.ts";
 import { type Logger, silentLogger } from "../../shared/log.ts";
 import { type Marker, markKey } from "../../shared/stored/index.ts";
+import type { Account } from "../local/accounts.ts";
 import { poll } from "../poll.ts";
 import { type Fault, type FaultMaker, FunctionProcess, type Interceptor, isWrite } from "./faults.ts";
 import { Fixture } from "./fixture.ts";
@@ -15,9 +16,14 @@ import type { Sandbox } from "./sandbox.ts";
 
 export type TrialPhase = "create" | "update" | "delete";
 
-export interface TrialOptions {
-  sandbox: Sandbox;
+/** One version of a function, and who it is to the API server. */
+export interface Release {
   fn: FunctionDefinition;
+  account: Account;
+}
+
+export interface TrialOptions extends Release {
+  sandbox: Sandbox;
   sample: Sample;
   /** How long nothing may change before a run counts as stuck. */
   stuckAfterMs: number;
@@ -79,7 +85,7 @@ export class Trial {
     const event = { namespace, name, uid, hints: { marked, namespaceActive: !this.fixture.terminating } };
     let last: PassResult | undefined;
     const invoke = async (target: PassRequest): Promise<void> => {
-      const instance = this.#idle.pop() ?? new FunctionProcess(sandbox.client);
+      const instance = this.#idle.pop() ?? new FunctionProcess(this.options.account.client);
       instance.intercept = this.#interceptor();
       const { client } = instance;
       const result = await runPass(this.fn, target, { reader: client, writer: client, log }).catch((error: unknown) => {

@@ -96,8 +96,9 @@ function testModule(name: string, kind: string): string {
 import { expect, test } from "vitest";
 import fn from "./${name}.ts";
 
-// A real API server and garbage collector, which last as long as this file's tests.
-const cluster = useCluster({ functions: [fn], node: true });
+// A real API server and garbage collector, which last as long as this file's tests. The function has only the rights that
+// "unmoor manifests" prints for it.
+const cluster = useCluster({ functions: [fn], node: true, printedRights: true });
 
 test("it becomes ready, rests, and goes in order", async () => {
   const namespace = await cluster.namespace();
@@ -167,7 +168,7 @@ An unmoor function that reconciles the kind ${kind}.
 
 \`\`\`sh
 npm install
-npm test            # on a real, local API server
+npm test            # on a real, local API server, with the rights of a deployment
 npm run typecheck
 npm run plan        # the writes for the sample, without a cluster
 npm run dev         # a local control plane; prints its kubeconfig, and reloads on save

@@ -1,4 +1,4 @@
-import type { AuditEntry, ControlPlane } from "../local/index.ts";
+import { type AuditEntry, type ControlPlane, isUnmoor } from "../local/index.ts";
 
 export const GARBAGE_COLLECTOR = "system:serviceaccount:kube-system:generic-garbage-collector";
 export const NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller";
@@ -7,6 +7,7 @@ export interface AuditFilter {
   /** Only requests after the one with this `sequence`. */
   since?: number;
   namespace?: string;
+  /** `unmoor` also stands for the ServiceAccounts of `printedRights`. */
   user?: string;
   /** A plural. */
   resource?: string;
@@ -22,8 +23,10 @@ export async function mark(plane: ControlPlane): Promise<number> {
 /** Everybody's requests, unless the filter names a user. */
 export async function requests(plane: ControlPlane, filter: AuditFilter = {}): Promise<AuditEntry[]> {
   const fields = (["namespace", "user", "resource"] as const).filter((field) => filter[field] !== undefined);
+  const matches = (entry: AuditEntry, field: (typeof fields)[number]): boolean =>
+    field === "user" && filter.user === "unmoor" ? isUnmoor(entry.user) : entry[field] === filter[field];
   return (await plane.audit()).filter(
-    (entry) => entry.sequence > (filter.since ?? 0) && fields.every((field) => entry[field] === filter[field]),
+    (entry) => entry.sequence > (filter.since ?? 0) && fields.every((field) => matches(entry, field)),
   );
 }
 

@@ -3,13 +3,14 @@ import { afterAll, beforeAll } from "vitest";
 import { generateCrd, withCompanions } from "../../shared/crd/index.ts";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { valueAt } from "../../shared/json.ts";
-import { connect, type KubeClient, type Propagation } from "../../shared/kube/client.ts";
+import type { KubeClient, Propagation } from "../../shared/kube/client.ts";
 import { describeRef, type KubeObject, type Manifest, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import { install } from "../deploy/index.ts";
+import { readPolicies } from "../deploy/manifests/policies.ts";
 import { editFinalizers } from "../finalizers.ts";
 import { configure } from "../loader/settings.ts";
-import type { AuditEntry, StandIn } from "../local/index.ts";
-import { type ControlPlane, startControlPlane, startStandInNode } from "../local/index.ts";
+import type { Accounts, AuditEntry, StandIn } from "../local/index.ts";
+import { type ControlPlane, createAccounts, signIn, startControlPlane, startStandInNode } from "../local/index.ts";
 import { type AuditFilter, deleteOrder, describeRequest, mark, requests, writes } from "./audit.ts";
 import { type RunningFunctions, startFunctions } from "./functions.ts";
 import { type UntilOptions, until } from "./wait.ts";
@@ -23,6 +24,11 @@ export interface ClusterOptions {
   crds?: readonly Manifest[] | (() => readonly Manifest[] | Promise<readonly Manifest[]>);
   /** Runs the stand-in node, so that workloads become available. */
   node?: boolean;
+  /**
+   * Runs the functions and their watcher as the ServiceAccounts that `unmoor manifests` prints, instead of with full
+   * rights. `policies` are files, as for its `--policy`.
+   */
+  printedRights?: boolean | { policies: readonly string[] };
 }
 
 /** An object, its manifest, or a reference. It is looked up by name, and its uid is ignored. */
@@ -47,29 +53,35 @@ export class TestCluster {
   plane!: ControlPlane;
   /** The administrator's client. */
   client!: KubeClient;
-  /** The code under test uses these. They give full rights, as the user `unmoor`. */
+  /** They give full rights, as the user `unmoor`. The functions use them, unless they have `printedRights`. */
   unmoor!: { client: KubeClient; kubeconfig: string };
   #node?: StandIn;
+  #accounts?: Accounts;
   #running?: RunningFunctions;
 
-  async start({ crds = [], node, ...options }: ClusterOptions): Promise<void> {
+  async start({ crds = [], node, printedRights, ...options }: ClusterOptions): Promise<void> {
     const functions = configure(options.functions ?? [], options.settings ?? []);
     const generated = functions.flatMap(withCompanions).map(generateCrd);
     const all = [...generated, ...(typeof crds === "function" ? await crds() : crds)];
     this.plane = await startControlPlane({ crds: [...new Map(all.map((crd) => [crd.metadata.name, crd])).values()] });
     void this.plane.crashed.then((error) => console.error(error.message));
     this.client = this.plane.client;
-    const kubeconfig = await this.plane.kubeconfigFor("unmoor");
-    this.unmoor = { kubeconfig, client: await connect({ kubeconfig }) };
+    const unmoor = await signIn(this.plane, "unmoor");
+    this.unmoor = unmoor;
     if (node) this.#node = await startStandInNode(this.client);
     if (functions.length === 0) return;
     for (const { warning } of await install(this.client, functions)) if (warning) console.warn(warning);
-    this.#running = await startFunctions(functions, this.unmoor.client);
+    if (printedRights) {
+      const derived = await readPolicies(printedRights === true ? [] : printedRights.policies, functions, console.warn);
+      this.#accounts = await createAccounts(this.plane, [...functions, ...[...derived.values()].flat()]);
+    }
+    this.#running = await startFunctions(functions, this.#accounts ?? { watcher: unmoor, of: () => unmoor });
   }
 
   async stop(): Promise<void> {
     await this.#running?.stop();
     await this.#node?.stop();
+    this.#accounts?.close();
     this.unmoor?.client.close();
     await this.plane?.stop();
   }

@@ -1,10 +1,10 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { runPass } from "../../shared/engine/index.ts";
+import { type Runtime, runPass } from "../../shared/engine/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/index.ts";
-import type { KubeClient } from "../../shared/kube/client.ts";
 import { describeRef, kindOf, type ObjectRef } from "../../shared/kube/objects.ts";
 import { createLogger } from "../../shared/log.ts";
+import type { Accounts } from "../local/index.ts";
 import { startWatcher } from "../watcher/index.ts";
 import { until } from "./wait.ts";
 
@@ -19,7 +19,7 @@ export interface RunningFunctions {
 /** Runs the watcher and the functions in the test's own process, so that spies and coverage see them. */
 export async function startFunctions(
   functions: readonly FunctionDefinition[],
-  client: KubeClient,
+  accounts: Omit<Accounts, "close">,
 ): Promise<RunningFunctions> {
   // The log goes to the console, because vitest shows that under the test that was running.
   const log = createLogger({
@@ -27,10 +27,13 @@ export async function startFunctions(
     format: "text",
     stream: { write: (line) => console.warn(line.trimEnd()) },
   });
-  const runtime = { reader: client, writer: client, log };
+  const runtimeOf = (name = ""): Runtime => {
+    const { client } = accounts.of(name);
+    return { reader: client, writer: client, log };
+  };
   const watcher = startWatcher({
-    ...{ client, functions, log },
-    deliver: (trigger) => handleTrigger(functions, trigger, runtime),
+    ...{ client: accounts.watcher.client, functions, log },
+    deliver: (trigger) => handleTrigger(functions, trigger, runtimeOf(trigger.function)),
   });
   await watcher.ready;
   return {
@@ -42,7 +45,7 @@ export async function startFunctions(
       const matching = functions.filter(({ resource }) => resource.group === group && resource.kind === kind);
       if (matching.length === 0) throw new Error(`none of the functions given to useCluster reconciles ${kind}`);
       for (const fn of matching) {
-        const { type, data, found } = await runPass(fn, target, runtime);
+        const { type, data, found } = await runPass(fn, target, runtimeOf(fn.name));
         if (!found) throw new Error(`cannot reconcile ${describeRef(target)}: it does not exist`);
         if (type === EventType.reconcileFailed) {
           throw new Error(`the pass over ${describeRef(target)} failed: ${JSON.stringify(data)}`);

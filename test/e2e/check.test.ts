@@ -73,9 +73,9 @@ describe("on one control plane", () => {
   });
   afterAll(() => sandbox?.stop());
 
-  async function run(loaded, only: string[]) {
+  async function run(loaded, only: string[], options = {}) {
     const subject = await subjectOf(loaded, MANIFESTS, "the sample");
-    const { scenarios } = await check({ sandbox, ...subject, seed: 1, only });
+    const { scenarios } = await check({ sandbox, ...subject, seed: 1, only, printedRights: true, ...options });
     return scenarios.map(({ name, outcome, guarantees, message }) =>
       outcome === "passed" ? `${name} passed` : `${name} ${outcome} ${guarantees}: ${message}`,
     );
@@ -96,6 +96,15 @@ describe("on one control plane", () => {
     expect(await run(idle, ["foreign/same-name"])).toEqual([
       "clean passed",
       "foreign/same-name not applicable : the object has no children in its namespace",
+    ]);
+  });
+
+  test.concurrent("a function that lacks a right fails with the printed rights, and only with those", async ({
+    expect,
+  }) => {
+    expect(await run(broken.escalating(), [], { printedRights: false })).toEqual(["clean passed"]);
+    expect(await run(broken.escalating(), [])).toEqual([
+      expect.stringMatching(/^clean failed G4: .*is attempting to grant RBAC permissions not currently held/),
     ]);
   });
 

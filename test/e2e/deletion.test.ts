@@ -331,8 +331,10 @@ describe.concurrent("orphan deletion", () => {
       ],
     });
     let allowed = 0;
-    const proxy = await startProxy(cluster.plane, ({ method }) =>
-      method !== "GET" && allowed-- <= 0 ? "reset" : undefined,
+    const proxy = await startProxy(
+      cluster.plane,
+      ({ method }) => (method !== "GET" && allowed-- <= 0 ? "reset" : undefined),
+      app.account.identity,
     );
     test.onTestFinished(() => proxy.close());
     const client = await connect({ kubeconfig: proxy.kubeconfig });

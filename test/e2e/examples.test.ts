@@ -21,7 +21,7 @@ beforeAll(async () => {
 });
 afterAll(() => void server.close());
 
-const cluster = useCluster({ functions: [queue, bucket], node: true });
+const cluster = useCluster({ functions: [queue, bucket], node: true, printedRights: true });
 
 async function create(kind, spec) {
   const namespace = await cluster.namespace();

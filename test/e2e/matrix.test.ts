@@ -2,6 +2,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import clusterFunction from "../../functions/cluster/index.ts";
 import { holdPolicy, isHoldPolicyInForce } from "../../infra/deploy/hold-policy.ts";
 import { standInCrds, startStandInProvider } from "../../infra/local/cluster-api/index.ts";
+import { isUnmoor } from "../../infra/local/index.ts";
 import { describeRequest, GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, requests } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
@@ -13,6 +14,7 @@ import { History } from "../fixtures/matrix/history.ts";
 import { clusterScene, type Scene, SHOP, shopScene } from "../fixtures/matrix/scenes.ts";
 import shop from "../fixtures/matrix/shop.ts";
 import { startRecordStore } from "../fixtures/matrix/store.ts";
+import { kubeconfigToRun } from "../support/accounts.ts";
 import { marksOf } from "../support/app.ts";
 import { runCli, startCli, type TestProcess } from "../support/process.ts";
 
@@ -60,7 +62,13 @@ async function play(some: Row[], ...steps: ((row: Row) => Promise<unknown>)[]): 
 }
 
 async function startUnmoor(): Promise<TestProcess> {
-  const unmoor = startCli(["run", SHOP, "cluster", "--kubeconfig", cluster.unmoor.kubeconfig]);
+  const unmoor = startCli([
+    "run",
+    SHOP,
+    "cluster",
+    "--kubeconfig",
+    await kubeconfigToRun(cluster, shop, clusterFunction),
+  ]);
   processes.push(unmoor);
   await unmoor.waitForLog("watching");
   return unmoor;
@@ -239,7 +247,7 @@ async function expectPaced(row: Row) {
         ({ code, resource, name }) => code < 300 && resource === pluralOf(member) && name === member.metadata.name,
       ),
     );
-    expect(accepted.map((entry) => entry?.user)).toEqual(members.map(() => "unmoor"));
+    expect(accepted.map((entry) => entry && isUnmoor(entry.user))).toEqual(members.map(() => true));
     expect(Math.min(...accepted.map(({ sequence }) => sequence))).toBeGreaterThan(previous);
     previous = Math.max(...accepted.map(({ sequence }) => sequence));
   }

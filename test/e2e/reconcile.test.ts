@@ -445,12 +445,16 @@ describe.concurrent("a pass", () => {
     await app.create();
     await app.pass();
     await cluster.patch(app.ref(), { spec: { value: "two" } });
-    const proxy = await startProxy(cluster.plane, async ({ path }) => {
-      if (!path.endsWith("/configmaps/c")) return;
-      proxy.hook = undefined;
-      await cluster.patch(app.ref(), { spec: { value: "three" } });
-      await app.pass();
-    });
+    const proxy = await startProxy(
+      cluster.plane,
+      async ({ path }) => {
+        if (!path.endsWith("/configmaps/c")) return;
+        proxy.hook = undefined;
+        await cluster.patch(app.ref(), { spec: { value: "three" } });
+        await app.pass();
+      },
+      app.account.identity,
+    );
     test.onTestFinished(() => proxy.close());
     await app.pass("app", await connect({ kubeconfig: proxy.kubeconfig }));
     expect(proxy.requests.filter(({ method }) => method !== "GET")).toEqual([]);

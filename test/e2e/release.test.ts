@@ -14,6 +14,7 @@ import { FROZEN, freezePolicy } from "../fixtures/matrix/freeze.ts";
 import { CAPI, clusterScene, isHeld, type Scene, SHOP, shopScene } from "../fixtures/matrix/scenes.ts";
 import shop from "../fixtures/matrix/shop.ts";
 import { startRecordStore } from "../fixtures/matrix/store.ts";
+import { kubeconfigToRun } from "../support/accounts.ts";
 import { runCli, startCli } from "../support/process.ts";
 import { startProxy } from "../support/proxy.ts";
 
@@ -35,7 +36,8 @@ async function succeed(command: ReturnType<typeof runCli>) {
 }
 
 async function startUnmoor(...args: string[]) {
-  const running = startCli(["run", SHOP, "cluster", "--kubeconfig", cluster.unmoor.kubeconfig, ...args]);
+  const kubeconfig = await kubeconfigToRun(cluster, shop, clusterFunction);
+  const running = startCli(["run", SHOP, "cluster", "--kubeconfig", kubeconfig, ...args]);
   await running.waitForLog("watching");
   return running;
 }

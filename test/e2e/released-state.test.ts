@@ -8,7 +8,9 @@ import { parseAllDocuments } from "yaml";
 import teardownPolicy from "../../functions/teardown-policy/index.ts";
 import { useCluster } from "../../infra/testing/index.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
+import { deriveFromManifests } from "../../shared/engine/index.ts";
 import library from "../fixtures/released/library.ts";
+import { kubeconfigToRun } from "../support/accounts.ts";
 import { expectOrder } from "../support/order.ts";
 import { runCli, startCli, type TestProcess } from "../support/process.ts";
 
@@ -67,10 +69,15 @@ beforeAll(async () => {
     await k8s.create({ apiVersion: "v1", kind: "Namespace", metadata: { name } });
   }
   for (const object of frozen) await restore(object);
-  const args = ["test/fixtures/released/library.ts", "teardown-policy", "--kubeconfig", k8s.unmoor.kubeconfig];
-  const { code, stderr } = await runCli(["install", ...args]);
+  const args = ["test/fixtures/released/library.ts", "teardown-policy", "--kubeconfig"];
+  const { code, stderr } = await runCli(["install", ...args, k8s.unmoor.kubeconfig]);
   if (code !== 0) throw new Error(stderr);
-  run = startCli(["run", ...args, "--port=0", "--log-level=debug"]);
+  const policies = await deriveFromManifests(
+    [teardownPolicy],
+    frozen.filter(({ kind }) => kind === "TeardownPolicy"),
+  );
+  const kubeconfig = await kubeconfigToRun(k8s, library, teardownPolicy, ...policies);
+  run = startCli(["run", ...args, kubeconfig, "--port=0", "--log-level=debug"]);
   await run.waitForLog("watching");
 });
 

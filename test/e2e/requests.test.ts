@@ -118,7 +118,7 @@ describe("a ConfigMap that version 0.1.0 made by POST", () => {
     };
     const edit = (patch, fieldManager = "person") => cluster.plane.client.patch(ref, patch, { fieldManager });
     // This is the request by which that version made it.
-    const { client } = cluster.unmoor;
+    const { client } = app.account;
     vi.spyOn(client, "apply").mockImplementationOnce(
       ({ metadata: { resourceVersion: _, ...metadata }, ...body }, options) =>
         client.create({ ...body, metadata }, options),

@@ -104,7 +104,11 @@ const isGone = (target) => async () => !(await k8s.get(target));
 
 /** A client whose writes are spoiled by `hook`. */
 async function faultyClient({ onTestFinished }, hook) {
-  const proxy = await startProxy(k8s.plane, (request) => (request.method === "GET" ? undefined : hook(request)));
+  const proxy = await startProxy(
+    k8s.plane,
+    (request) => (request.method === "GET" ? undefined : hook(request)),
+    api.identity(),
+  );
   const client = await connect({ kubeconfig: proxy.kubeconfig });
   onTestFinished(() => {
     client.close();

@@ -18,14 +18,32 @@ const k8s = useCluster({
   crds: [generateCrd(fn), generateCrd(clusterFunction), ...standInCrds, exampleCrd("Widget")],
   node: true,
 });
-const rig = usePolicies(k8s);
 
 let standIns = [];
-beforeAll(async () => {
+beforeAll(() => {
   standIns = [startStandInProvider(k8s.client), startStandInClusterController(k8s.client)];
-  for (const manifest of await readManifests(["infra/deploy/policies"])) await k8s.apply(manifest);
 });
 afterAll(() => Promise.all(standIns.map((standIn) => standIn.stop())));
+
+/** Each suite has only its own file's policies, so that one policy's rights cannot make up for another's. */
+function useReadyMade(path) {
+  const rig = usePolicies(k8s);
+  const policies = [];
+  beforeAll(async () => {
+    for (const manifest of await readManifests([path])) policies.push(await rig.apply(manifest));
+  });
+  afterAll(async () => {
+    for (const each of policies) await k8s.delete(each);
+    await allGone(policies);
+  });
+  test("is ready", async () => {
+    const live = await Promise.all(policies.map((each) => k8s.waitFor(each, ({ status }) => status?.conditions)));
+    expect(live.map(({ status }) => status.conditions)).toMatchObject(
+      live.map(() => [{ type: "Ready", status: "True" }]),
+    );
+  });
+  return rig;
+}
 
 const list = (namespace, group, kind) => k8s.client.list({ group, kind }, { namespace });
 const core = (kind, namespace, name, metadata = {}, more = {}) =>
@@ -33,7 +51,7 @@ const core = (kind, namespace, name, metadata = {}, more = {}) =>
 const allGone = (objects) => Promise.all(objects.map((object) => k8s.waitUntilGone(object)));
 
 /** A Deployment's ReplicaSet and Pod, once both are held. */
-async function heldPartsOf({ metadata: { namespace } }) {
+async function heldPartsOf(rig, { metadata: { namespace } }) {
   const [pod] = await until("a Pod", async () => {
     const pods = await list(namespace, "", "Pod");
     return pods.length > 0 && pods;
@@ -42,58 +60,61 @@ async function heldPartsOf({ metadata: { namespace } }) {
   return Promise.all([rig.held(set), rig.held(pod)]);
 }
 
-test("every ready-made policy is ready", async () => {
-  const manifests = await readManifests(["infra/deploy/policies"]);
-  const live = await Promise.all(manifests.map((each) => k8s.waitFor(each, ({ status }) => status?.conditions)));
-  expect(live.map(({ status }) => status.conditions)).toMatchObject(
-    live.map(() => [{ type: "Ready", status: "True" }]),
-  );
+describe("every ready-made policy at once", () => {
+  void useReadyMade("infra/deploy/policies");
 });
 
-describe.concurrent("Cluster API, beside stand-ins for its controllers", () => {
+describe("Cluster API, beside stand-ins for its controllers", () => {
+  const rig = useReadyMade("infra/deploy/policies/cluster-api.yaml");
   const cases = [...MODES.map((mode) => [mode, "owner"]), ["Foreground", "controller"], ["namespace", "controller"]];
 
-  test.for(cases)("G3 keeps its order under %s deletion, with the Cluster as %s", async ([mode, form], { expect }) => {
-    const namespace = await k8s.namespace();
-    const secrets = [await core("Secret", namespace, "a-credentials"), await core("Secret", namespace, "a-kubeconfig")];
-    const objects = [];
-    for (const manifest of sampleCluster({ namespace, name: "a", workers: 1 })) {
-      const annotations = { "stand-in/owns-as": form };
-      objects.push(await k8s.create({ ...manifest, metadata: { ...manifest.metadata, annotations } }));
-    }
-    const [infrastructure, , controlPlane, , cluster] = objects;
-    const machines = await until("two Machines to have a node", async () => {
-      const all = await list(namespace, CAPI, "Machine");
-      return all.filter(({ status }) => status?.nodeRef).length === 2 && all;
-    });
-    const master = machines.find(({ metadata }) => `${CAPI}/control-plane` in metadata.labels);
-    const worker = machines.find((machine) => machine !== master);
-    const host = (await list(namespace, `infrastructure.${CAPI}`, "DevMachine")).find(
-      ({ metadata }) => metadata.name === master.metadata.name,
-    );
-    const later = [controlPlane, master, host, infrastructure];
-    const [, , , linked] = await Promise.all([...later.map(rig.held), ...secrets.map(rig.marked)]);
-    expect(Boolean(linked.metadata.ownerReferences[0].controller)).toBe(form === "controller");
-    for (const object of [worker, host, infrastructure]) await k8s.addFinalizer(object);
+  test.concurrent.for(cases)(
+    "G3 keeps its order under %s deletion, with the Cluster as %s",
+    async ([mode, form], { expect }) => {
+      const namespace = await k8s.namespace();
+      const secrets = [
+        await core("Secret", namespace, "a-credentials"),
+        await core("Secret", namespace, "a-kubeconfig"),
+      ];
+      const objects = [];
+      for (const manifest of sampleCluster({ namespace, name: "a", workers: 1 })) {
+        const annotations = { "stand-in/owns-as": form };
+        objects.push(await k8s.create({ ...manifest, metadata: { ...manifest.metadata, annotations } }));
+      }
+      const [infrastructure, , controlPlane, , cluster] = objects;
+      const machines = await until("two Machines to have a node", async () => {
+        const all = await list(namespace, CAPI, "Machine");
+        return all.filter(({ status }) => status?.nodeRef).length === 2 && all;
+      });
+      const master = machines.find(({ metadata }) => `${CAPI}/control-plane` in metadata.labels);
+      const worker = machines.find((machine) => machine !== master);
+      const host = (await list(namespace, `infrastructure.${CAPI}`, "DevMachine")).find(
+        ({ metadata }) => metadata.name === master.metadata.name,
+      );
+      const later = [controlPlane, master, host, infrastructure];
+      const [, , , linked] = await Promise.all([...later.map(rig.held), ...secrets.map(rig.marked)]);
+      expect(Boolean(linked.metadata.ownerReferences[0].controller)).toBe(form === "controller");
+      for (const object of [worker, host, infrastructure]) await k8s.addFinalizer(object);
 
-    await rig.remove(cluster, mode);
-    await k8s.waitFor(worker, isDeleting);
-    if (mode !== "Background") await Promise.all([controlPlane, infrastructure].map(rig.cascadeRefused));
-    expect(await rig.touched(...later)).toEqual([]);
-    await k8s.removeFinalizer(worker);
-    await k8s.waitFor(host, isDeleting);
-    expect(await rig.touched(infrastructure)).toEqual([]);
-    await k8s.removeFinalizer(host);
-    await k8s.waitFor(infrastructure, isDeleting);
-    for (const object of [worker, controlPlane, master]) expect(await k8s.get(object)).toBeUndefined();
-    for (const secret of secrets) expect(await k8s.get(secret)).toBeDefined();
-    await k8s.removeFinalizer(infrastructure);
-    await k8s.waitUntilGone(cluster);
-    if (mode === "namespace") await k8s.waitUntilGone(namespaceRef(namespace));
-    else expect(await rig.touched(...secrets)).toEqual([]);
-  });
+      await rig.remove(cluster, mode);
+      await k8s.waitFor(worker, isDeleting);
+      if (mode !== "Background") await Promise.all([controlPlane, infrastructure].map(rig.cascadeRefused));
+      expect(await rig.touched(...later)).toEqual([]);
+      await k8s.removeFinalizer(worker);
+      await k8s.waitFor(host, isDeleting);
+      expect(await rig.touched(infrastructure)).toEqual([]);
+      await k8s.removeFinalizer(host);
+      await k8s.waitFor(infrastructure, isDeleting);
+      for (const object of [worker, controlPlane, master]) expect(await k8s.get(object)).toBeUndefined();
+      for (const secret of secrets) expect(await k8s.get(secret)).toBeDefined();
+      await k8s.removeFinalizer(infrastructure);
+      await k8s.waitUntilGone(cluster);
+      if (mode === "namespace") await k8s.waitUntilGone(namespaceRef(namespace));
+      else expect(await rig.touched(...secrets)).toEqual([]);
+    },
+  );
 
-  test("a paused Cluster loses nothing", async ({ expect }) => {
+  test.concurrent("a paused Cluster loses nothing", async ({ expect }) => {
     const namespace = await k8s.namespace();
     const [infrastructure, , , , cluster] = sampleCluster({ namespace, name: "a", workers: 0 });
     const kept = await k8s.create(infrastructure);
@@ -104,14 +125,15 @@ describe.concurrent("Cluster API, beside stand-ins for its controllers", () => {
   });
 });
 
-describe.concurrent("an operator after its custom resources", () => {
+describe("an operator after its custom resources", () => {
+  const rig = useReadyMade("infra/deploy/policies/operator.yaml");
   const cases = [
     ...MODES.map((mode) => ["Deployment", mode]),
     ["Namespace", "Background"],
     ["Namespace", "Foreground"],
   ];
 
-  test.for(cases)(
+  test.concurrent.for(cases)(
     "G3 with the %s as target, its Pod outlives them under %s deletion",
     async ([kind, mode], { expect }) => {
       const namespace = await k8s.namespace();
@@ -123,7 +145,7 @@ describe.concurrent("an operator after its custom resources", () => {
       const target = await k8s.patch(whole ? namespaceRef(namespace) : operator, {
         metadata: { labels: { "teardown.unmoor.dev/operator": whole ? "op" : "true" } },
       });
-      const [set, pod] = await heldPartsOf(operator);
+      const [set, pod] = await heldPartsOf(rig, operator);
       const later = [set, pod, ...(whole ? [await rig.held(operator), await rig.held(account)] : [])];
 
       await rig.remove(target, mode);
@@ -135,20 +157,21 @@ describe.concurrent("an operator after its custom resources", () => {
     },
   );
 
-  test("a Deployment that a person deletes takes its held Pods along", async ({ expect }) => {
+  test.concurrent("a Deployment that a person deletes takes its held Pods along", async ({ expect }) => {
     const namespace = await k8s.namespace();
     const operator = await k8s.create(workload("Deployment", namespace, "op", { "app.kubernetes.io/name": "op" }));
     const labels = { "teardown.unmoor.dev/operator": "op" };
     const target = await k8s.patch(namespaceRef(namespace), { metadata: { labels } });
-    const parts = await heldPartsOf(operator);
+    const parts = await heldPartsOf(rig, operator);
     await k8s.delete(operator);
     await allGone(parts);
     expect(await rig.touched(target)).toEqual([]);
   });
 });
 
-describe.concurrent("LoadBalancer Services before what they depend on", () => {
-  test.for(MODES)("G3 keeps its order under %s deletion", async (mode, { expect }) => {
+describe("LoadBalancer Services before what they depend on", () => {
+  const rig = useReadyMade("infra/deploy/policies/load-balancers.yaml");
+  test.concurrent.for(MODES)("G3 keeps its order under %s deletion", async (mode, { expect }) => {
     const namespace = await k8s.namespace();
     const labels = { "app.kubernetes.io/instance": "site" };
     const release = await core("ConfigMap", namespace, "site", {
@@ -160,7 +183,7 @@ describe.concurrent("LoadBalancer Services before what they depend on", () => {
     const inner = await core("Service", namespace, "inner", { labels }, { spec: { ...spec, type: "ClusterIP" } });
     const controller = await k8s.create(workload("Deployment", namespace, "lb", labels, { ...part, ...KEPT }));
     const secret = await core("Secret", namespace, "cloud", part);
-    const workloads = [await rig.held(controller), ...(await heldPartsOf(controller))];
+    const workloads = [await rig.held(controller), ...(await heldPartsOf(rig, controller))];
     await rig.held(secret);
 
     await rig.remove(release, mode);
@@ -177,7 +200,7 @@ describe.concurrent("LoadBalancer Services before what they depend on", () => {
     else expect(await rig.touched(inner)).toEqual([]);
   });
 
-  test("it deletes no Pod that a controller would make again", async ({ expect }) => {
+  test.concurrent("it deletes no Pod that a controller would make again", async ({ expect }) => {
     const namespace = await k8s.namespace();
     const labels = { "app.kubernetes.io/instance": "site" };
     const release = await core("ConfigMap", namespace, "site", {

@@ -40,7 +40,7 @@ async function setUp() {
     k8s.create({ apiVersion: "v1", kind: "ConfigMap", metadata: { namespace, name, ...metadata }, ...more });
   return {
     ...{ namespace, labels, target, make, name: namespace },
-    apply: (spec, suffix = "") => k8s.apply(policy(namespace + suffix, { target, ...spec })),
+    apply: (spec, suffix = "") => rig.apply(policy(namespace + suffix, { target, ...spec })),
   };
 }
 
@@ -68,7 +68,7 @@ async function protectedScene(suffix = "") {
 describe.concurrent("the example in the manual", () => {
   test.for(MODES)("G3 keeps its order under %s deletion", async (mode, { expect }) => {
     const manifests = await readManifests(["test/samples/teardown-policy/delete-workers/state.yaml"]);
-    await k8s.apply(manifests.find(({ kind }) => kind === "TeardownPolicy"));
+    await rig.apply(manifests.find(({ kind }) => kind === "TeardownPolicy"));
     const { namespace, make } = await setUp();
     const shop = await make("shop", { labels: { role: "release" } });
     const own = ownedBy(shop);
@@ -328,7 +328,7 @@ describe("explain", () => {
     const invalid = await explain("root", policy(name, { target, stages, pausedWhen: "objekt" }));
     expect([invalid.code, invalid.stderr]).toEqual([1, expect.stringContaining("spec.pausedWhen: Unknown variable")]);
     expect(tracesOn(await k8s.get(root))).toEqual([]);
-    await k8s.apply(draft);
+    await rig.apply(draft);
     await Promise.all([rig.held(second), rig.marked({ ...refTo(root), name: "needed" })]);
     expect((await explain("root")).stdout).toMatch(plan);
   });

@@ -16,8 +16,8 @@ const twoStages = {
   teardown: () => [stage("workers", children(ConfigMap, ["worker"])), stage("control", children(ConfigMap))],
 };
 
-async function through(test, hook) {
-  const proxy = await startProxy(cluster.plane, hook);
+async function through(test, app, hook) {
+  const proxy = await startProxy(cluster.plane, hook, app.account.identity);
   test.onTestFinished(() => proxy.close());
   return { proxy, client: await connect({ kubeconfig: proxy.kubeconfig }) };
 }
@@ -58,7 +58,7 @@ describe.concurrent("teardown", () => {
     });
     // The other controller gets in between our read and our write: adding at the start, and removing at the end.
     const raced = new Set();
-    const { client } = await through(test, async ({ method, path, body }) => {
+    const { client } = await through(test, app, async ({ method, path, body }) => {
       if (method !== "PATCH" || !body.includes('"finalizers"')) return;
       const name = path.split("/").at(-1);
       const adding = body.includes('"unmoor.dev/app"');
@@ -173,7 +173,7 @@ describe.concurrent("teardown", () => {
     const app = await setUpApp(cluster, test, twoStages);
     await app.create();
     await app.pass();
-    const { proxy, client } = await through(test, async ({ path }) => {
+    const { proxy, client } = await through(test, app, async ({ path }) => {
       if (!path.endsWith("/configmaps/worker")) return;
       proxy.hook = undefined;
       await cluster.delete(app.ref());
@@ -193,7 +193,7 @@ describe.concurrent("teardown", () => {
     };
     const app = await setUpApp(cluster, test, { owns: [kinds.ClusterRole], reconcile: () => ({ children: [role] }) });
     await app.create();
-    const { proxy, client } = await through(test, async ({ method, path }) => {
+    const { proxy, client } = await through(test, app, async ({ method, path }) => {
       if (method !== "PATCH" || !path.endsWith("/made-too-late")) return;
       proxy.hook = undefined;
       await cluster.delete(app.ref());
@@ -225,7 +225,7 @@ describe.concurrent("teardown", () => {
       let countdown = 0;
       let crashed = false;
       // From the chosen write on, nothing gets through until the next pass: as good as a crash.
-      const { client } = await through(test, ({ method }) => {
+      const { client } = await through(test, app, ({ method }) => {
         if (crashed) return "reset";
         crashed = method !== "GET" && --countdown === 0;
         return crashed ? fault : undefined;

@@ -9,7 +9,7 @@ import { until } from "../../infra/testing/wait.ts";
 type Role = "serve" | "watch";
 
 /** Real `unmoor serve` and `unmoor watch` processes, with a relay between them that plays the function's Service. */
-export async function startFleet(kubeconfig: string, onCrash: (error: Error) => void) {
+export async function startFleet(kubeconfigs: Record<Role, string>, onCrash: (error: Error) => void) {
   const supervisor = new Supervisor(resolve(tmpdir(), "unmoor-soak-"));
   const running = new Map<Role, Program>();
   let [started, servePort] = [0, 0];
@@ -32,7 +32,7 @@ export async function startFleet(kubeconfig: string, onCrash: (error: Error) => 
       role,
       resolve("test/soak/depot.ts"),
       "--kubeconfig",
-      kubeconfig,
+      kubeconfigs[role],
       "--port",
       "0",
       ...(role === "watch" ? sink : []),

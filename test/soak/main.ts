@@ -4,6 +4,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { seededRandom } from "../../infra/check/random.ts";
 import { startSandbox } from "../../infra/check/sandbox.ts";
+import { createAccounts } from "../../infra/local/index.ts";
 import depot from "./depot.ts";
 import { startFleet } from "./fleet.ts";
 import { startLedger } from "./ledger.ts";
@@ -38,7 +39,11 @@ const sandbox = await startSandbox([depot]);
 const { plane, history } = sandbox;
 void plane.crashed.then(crashed);
 await history.follow(await Promise.all(KINDS.map((kind) => plane.client.resource(kind))));
-const fleet = await startFleet(await plane.kubeconfigFor("unmoor"), crashed);
+const accounts = await createAccounts(plane, [depot]);
+const fleet = await startFleet(
+  { serve: accounts.of(depot.name).kubeconfig, watch: accounts.watcher.kubeconfig },
+  crashed,
+);
 const users = new Users(sandbox, seededRandom(seed, "users"), ledger.url);
 const kills = { serve: 0, watch: 0, "API server": 0 };
 const end = Date.now() + minutes * 60_000;

@@ -10,6 +10,7 @@ import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { defineFunction, type FunctionOptions, kinds, z } from "../../shared/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { createLogger } from "../../shared/log.ts";
+import { printedAccounts } from "./accounts.ts";
 
 /** One kind for all engine tests. Each test gives it a behaviour of its own, in a namespace of its own. */
 export const appResource = {
@@ -37,6 +38,8 @@ export async function setUpApp(
 ) {
   const namespace = await cluster.namespace();
   const fn = defineFunction({ resource: appResource, owns: [kinds.ConfigMap], reconcile: () => ({}), ...behaviour });
+  const accounts = await printedAccounts(cluster, fn);
+  const account = accounts.of(fn.name);
   const logs: string[] = [];
   const log = createLogger({ format: "json", stream: { write: (line) => logs.push(line) } });
   const runtimeOn = (client: KubeClient) => ({ reader: client, writer: client, log });
@@ -47,6 +50,8 @@ export async function setUpApp(
   const app = {
     fn,
     namespace,
+    /** The function's ServiceAccount, with the rights that `unmoor manifests` prints. */
+    account,
     /** What the watcher sent and got, for this namespace. */
     events,
     logs,
@@ -74,9 +79,9 @@ export async function setUpApp(
       return app.waitFor("Ready", "True", name);
     },
     /** One pass, without the watcher. */
-    pass: (name = "app", client = cluster.unmoor.client) => runPass(fn, { namespace, name }, runtimeOn(client)),
-    send: (trigger: Trigger) => handleTrigger([fn], trigger, runtimeOn(cluster.unmoor.client)),
-    async start(client = cluster.unmoor.client) {
+    pass: (name = "app", client = account.client) => runPass(fn, { namespace, name }, runtimeOn(client)),
+    send: (trigger: Trigger) => handleTrigger([fn], trigger, runtimeOn(account.client)),
+    async start(client = account.client) {
       const deliver: Deliver = async (trigger) => {
         if ((trigger.data.namespace ?? namespace) !== namespace) {
           return { ...trigger, id: randomUUID(), inreplyto: trigger.id, type: EventType.reconcileCompleted };
@@ -86,7 +91,7 @@ export async function setUpApp(
         events.push(reply);
         return reply;
       };
-      watcher = startWatcher({ client: cluster.unmoor.client, functions: [fn], deliver, log });
+      watcher = startWatcher({ client: accounts.watcher.client, functions: [fn], deliver, log });
       await watcher.ready;
     },
     async stop() {

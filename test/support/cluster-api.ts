@@ -11,6 +11,7 @@ import type { Reply, Trigger } from "../../shared/events/protocol.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { printedAccounts, printedRuntime } from "./accounts.ts";
 import { recordInto } from "./event-recorder.ts";
 import { expectOrder } from "./order.ts";
 
@@ -29,15 +30,14 @@ export function clusterOwners({ metadata }: KubeObject): string[] {
 /** Runs the cluster function, its watcher and the stand-in provider for the file or suite that calls this. */
 export function useClusterApi(k8s: TestCluster) {
   const events: (Trigger | Reply)[] = [];
-  const runtime = () => ({ reader: k8s.unmoor.client, writer: k8s.unmoor.client, log: silentLogger });
   let running: { stop(): Promise<void> }[] = [];
   let watcher: Watcher;
   beforeAll(async () => {
     await install(k8s.client, [fn]);
     watcher = startWatcher({
-      client: k8s.unmoor.client,
+      client: (await printedAccounts(k8s, fn)).watcher.client,
       functions: [fn],
-      deliver: (trigger) => handleTrigger([fn], trigger, runtime()),
+      deliver: async (trigger) => handleTrigger([fn], trigger, await printedRuntime(k8s, fn)),
       instrument: recordInto(events),
       log: silentLogger,
     });
@@ -47,7 +47,8 @@ export function useClusterApi(k8s: TestCluster) {
   afterAll(() => Promise.all(running.map((part) => part.stop())));
 
   const list = (namespace: string, kind: string) => k8s.client.list({ group: CAPI, kind }, { namespace });
-  const pass = ({ metadata: { namespace, name } }) => runPass(fn, { namespace, name }, runtime());
+  const pass = async ({ metadata: { namespace, name } }) =>
+    runPass(fn, { namespace, name }, await printedRuntime(k8s, fn));
   const isControlPlane = ({ metadata }: KubeObject) => `${CAPI}/control-plane` in (metadata.labels ?? {});
 
   return {

@@ -8,6 +8,7 @@ import { runPass } from "../../shared/engine/index.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import type { FunctionDefinition } from "../../shared/index.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { printedAccounts, printedRuntime } from "./accounts.ts";
 import { conditionOf } from "./app.ts";
 
 export function withClusterRbac(fn: FunctionDefinition, clusterRBAC: unknown): FunctionDefinition {
@@ -16,23 +17,27 @@ export function withClusterRbac(fn: FunctionDefinition, clusterRBAC: unknown): F
 
 /** Runs the collector function and its watcher. It sees only namespaces whose names start with `watched`. */
 export function useCollectors(k8s: TestCluster, fn: FunctionDefinition) {
-  const runtime = () => ({ reader: k8s.unmoor.client, writer: k8s.unmoor.client, log: silentLogger });
   let watcher: Watcher;
   beforeAll(async () => {
     await install(k8s.client, [fn]);
     const blind = { ...fn, skip: () => true };
     watcher = startWatcher({
-      client: k8s.unmoor.client,
+      client: (await printedAccounts(k8s, fn)).watcher.client,
       functions: [fn],
-      deliver: (trigger) =>
-        handleTrigger([trigger.data.namespace?.startsWith("watched") ? fn : blind], trigger, runtime()),
+      deliver: async (trigger) =>
+        handleTrigger(
+          [trigger.data.namespace?.startsWith("watched") ? fn : blind],
+          trigger,
+          await printedRuntime(k8s, fn),
+        ),
       log: silentLogger,
     });
     await watcher.ready;
   });
   afterAll(() => watcher?.stop());
 
-  const pass = ({ metadata: { namespace, name } }, as = fn) => runPass(as, { namespace, name }, runtime());
+  const pass = async ({ metadata: { namespace, name } }, as = fn) =>
+    runPass(as, { namespace, name }, await printedRuntime(k8s, as));
   return {
     pass,
 

@@ -8,6 +8,7 @@ import { runPass } from "../../shared/engine/index.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { kinds } from "../../shared/index.ts";
 import { silentLogger } from "../../shared/log.ts";
+import { printedAccounts, printedRuntime } from "./accounts.ts";
 
 export const OLM = "operators.coreos.com";
 const on = { ...off, configured: { createRbac: true } };
@@ -27,20 +28,19 @@ export function ownersOf({ metadata }): string[] {
 /** Runs the function and its watcher. Creating RBAC is on, except in namespaces whose name starts with `off`. */
 export function useOlm(k8s: TestCluster, prepare: () => Promise<unknown> = async () => {}) {
   const fnIn = (namespace = "") => (namespace.startsWith("off") ? off : on);
-  const runtime = () => ({ reader: k8s.unmoor.client, writer: k8s.unmoor.client, log: silentLogger });
   const braked = new Set<string>();
   const busy = new Map<string, number>();
   let watcher: Watcher;
   const start = async () => {
     watcher = startWatcher({
-      client: k8s.unmoor.client,
+      client: (await printedAccounts(k8s, off)).watcher.client,
       functions: [off],
       async deliver(trigger) {
         const { namespace = "", hints } = trigger.data;
         if (hints?.loop) braked.add(namespace);
         busy.set(namespace, (busy.get(namespace) ?? 0) + 1);
         try {
-          return await handleTrigger([fnIn(namespace)], trigger, runtime());
+          return await handleTrigger([fnIn(namespace)], trigger, await printedRuntime(k8s, fnIn(namespace)));
         } finally {
           busy.set(namespace, busy.get(namespace) - 1);
         }
@@ -51,8 +51,8 @@ export function useOlm(k8s: TestCluster, prepare: () => Promise<unknown> = async
   };
   beforeAll(() => prepare().then(start));
   afterAll(() => watcher?.stop());
-  const pass = ({ metadata: { namespace, name } }, client = k8s.unmoor.client) =>
-    runPass(fnIn(namespace), { namespace, name }, { ...runtime(), reader: client, writer: client });
+  const pass = async ({ metadata: { namespace, name } }, client?) =>
+    runPass(fnIn(namespace), { namespace, name }, await printedRuntime(k8s, fnIn(namespace), client));
 
   return {
     pass,

@@ -1,10 +1,12 @@
 import { afterAll, beforeAll } from "vitest";
 import fn from "../../functions/teardown-policy/index.ts";
 import { install } from "../../infra/deploy/install.ts";
+import { type Accounts, createAccounts } from "../../infra/local/index.ts";
 import { GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, requests } from "../../infra/testing/audit.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { startWatcher, type Watcher } from "../../infra/watcher/index.ts";
+import { deriveFunction } from "../../shared/engine/index.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { isDeleting, type KubeObject, kindOf } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
@@ -48,7 +50,7 @@ export function ownedBy({ apiVersion, kind, metadata: { name, uid } }: KubeObjec
 /** Every label, annotation and finalizer of unmoor's. */
 export function tracesOn({ metadata }: KubeObject): string[] {
   const keys = [...Object.keys({ ...metadata.labels, ...metadata.annotations }), ...(metadata.finalizers ?? [])];
-  return keys.filter((key) => key.startsWith("unmoor.dev/"));
+  return keys.filter((key) => /^(hold\.)?unmoor\.dev\//.test(key));
 }
 
 export function reportOn(object: KubeObject, name: string, type: string): string {
@@ -56,13 +58,19 @@ export function reportOn(object: KubeObject, name: string, type: string): string
   return found ? `${found.reason}: ${found.message}` : "";
 }
 
-/** Runs the teardown-policy function and its watcher, with the hold policy, for the file that calls this. */
+/**
+ * Runs the teardown-policy function and its watcher, with the hold policy, for the file or suite that calls this. They
+ * have the rights that `unmoor manifests` prints for the policies that have been given to `apply`.
+ */
 export function usePolicies(k8s: TestCluster) {
   let watcher: Watcher;
-  const runtime = (client = k8s.unmoor.client) => ({ reader: client, writer: client, log: silentLogger });
+  let accounts: Accounts;
+  const derived = [];
+  let granted: Promise<unknown> = Promise.resolve();
+  const runtime = (client = accounts.of(fn.name).client) => ({ reader: client, writer: client, log: silentLogger });
   const start = async (): Promise<void> => {
     watcher = startWatcher({
-      client: k8s.unmoor.client,
+      client: accounts.watcher.client,
       functions: [fn],
       deliver: (trigger) => handleTrigger([fn], trigger, runtime()),
       timing: { recountMs: 100, leftoverGraceMs: 500 },
@@ -72,6 +80,7 @@ export function usePolicies(k8s: TestCluster) {
   };
   beforeAll(async () => {
     await install(k8s.client, [fn]);
+    accounts = await createAccounts(k8s.plane, [fn]);
     await start();
   });
   afterAll(() => watcher?.stop());
@@ -79,9 +88,20 @@ export function usePolicies(k8s: TestCluster) {
   return {
     runtime,
     start,
+
+    /** Grants a policy's rights, unless it is invalid, and then applies it. */
+    async apply(source): Promise<KubeObject> {
+      derived.push(...(await deriveFunction(fn, source).then(Array.of, () => [])));
+      // Grants take turns, or an earlier one could overwrite a later one.
+      granted = granted.then(async () => (await createAccounts(k8s.plane, [fn, ...derived])).close());
+      await granted;
+      return k8s.apply(source);
+    },
+
     stop: () => watcher.stop(),
     idle: () => until("the passes under way to end", () => watcher.isIdle()),
-    held: (object) => k8s.waitFor(object, ({ metadata }) => metadata.labels?.["unmoor.dev/hold"]),
+    held: (object) =>
+      k8s.waitFor(object, (live) => tracesOn(live).some((key) => /^unmoor\.dev\/hold$|^hold\./.test(key))),
     marked: (object) => k8s.waitFor(object, (live) => tracesOn(live).length > 0),
     released: (object) => k8s.waitFor(object, (live) => tracesOn(live).length === 0),
 

@@ -3,7 +3,7 @@ import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Serv
 import { Agent, request as httpsRequest } from "node:https";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
-import type { ControlPlane } from "../../infra/local/control-plane.ts";
+import type { ControlPlane, Identity } from "../../infra/local/control-plane.ts";
 
 export interface ProxiedRequest {
   method: string;
@@ -29,7 +29,7 @@ export type Hook = (request: ProxiedRequest) => Fault | undefined | Promise<Faul
 
 export interface ApiProxy {
   url: string;
-  /** For the user `unmoor`, through this proxy. */
+  /** For the identity that was given, through this proxy. */
   kubeconfig: string;
   /** Can be replaced at any time. */
   hook?: Hook;
@@ -51,7 +51,7 @@ interface Stream {
 }
 
 /** Plain HTTP on loopback in front of the real API server, for the faults that a network adds. */
-export async function startProxy(plane: ControlPlane, hook?: Hook): Promise<ApiProxy> {
+export async function startProxy(plane: ControlPlane, hook?: Hook, identity: Identity = "unmoor"): Promise<ApiProxy> {
   const agent = new Agent({ keepAlive: true, ca: readFileSync(plane.certificateAuthority) });
   const streams = new Map<ServerResponse, Stream>();
 
@@ -95,7 +95,7 @@ export async function startProxy(plane: ControlPlane, hook?: Hook): Promise<ApiP
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const proxy: ApiProxy = {
     url,
-    kubeconfig: await plane.kubeconfigFor("unmoor", { server: url }),
+    kubeconfig: await plane.kubeconfigFor(identity, { server: url }),
     hook,
     requests: [],
     openStreams: () => [...streams.values()].filter(({ frozen }) => !frozen).map(({ request }) => request),

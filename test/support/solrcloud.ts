@@ -3,6 +3,7 @@ import { afterAll, beforeAll } from "vitest";
 import builtIn from "../../functions/solrcloud/index.ts";
 import { install } from "../../infra/deploy/install.ts";
 import { configure } from "../../infra/loader/settings.ts";
+import type { Account } from "../../infra/local/index.ts";
 import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
 import type { TestCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
@@ -14,6 +15,7 @@ import { kinds } from "../../shared/index.ts";
 import type { KubeObject } from "../../shared/kube/objects.ts";
 import { silentLogger } from "../../shared/log.ts";
 import { annotatedConditions } from "../../shared/stored/index.ts";
+import { printedAccounts } from "./accounts.ts";
 import { expectOrder } from "./order.ts";
 import { startSolrStandIn } from "./solr-stand-in.ts";
 
@@ -30,7 +32,8 @@ export function useSolrCloud(k8s: TestCluster) {
   /** The watcher's events for these namespaces are dropped, as if unmoor were down. */
   const unattended = new Set<string>();
   const busy = new Map<string, Promise<unknown>>();
-  const runtime = (client = k8s.unmoor.client) => ({ reader: client, writer: client, log: silentLogger });
+  let account: Account;
+  const runtime = (client = account.client) => ({ reader: client, writer: client, log: silentLogger });
   let standIn: Awaited<ReturnType<typeof startSolrStandIn>>;
   let fn: typeof builtIn;
   let watcher: Watcher;
@@ -38,6 +41,8 @@ export function useSolrCloud(k8s: TestCluster) {
     standIn = await startSolrStandIn();
     [fn] = configure([builtIn], [`solrcloud.url=${standIn.url}`]);
     await install(k8s.client, [fn]);
+    const accounts = await printedAccounts(k8s, fn);
+    account = accounts.of(fn.name);
     const deliver = async (trigger) => {
       const { namespace } = trigger.data;
       const dropped = { ...trigger, id: randomUUID(), inreplyto: trigger.id, type: EventType.reconcileCompleted };
@@ -46,7 +51,7 @@ export function useSolrCloud(k8s: TestCluster) {
       busy.set(namespace, reply);
       return reply;
     };
-    watcher = startWatcher({ client: k8s.unmoor.client, functions: [fn], deliver, log: silentLogger });
+    watcher = startWatcher({ client: accounts.watcher.client, functions: [fn], deliver, log: silentLogger });
     await watcher.ready;
   });
   afterAll(async () => {
@@ -60,6 +65,7 @@ export function useSolrCloud(k8s: TestCluster) {
   return {
     list,
     pass,
+    identity: () => account.identity,
     addSolr: ({ metadata }, nodes: number) => standIn.add(metadata.namespace, metadata.name, nodes),
 
     /** From here on, only the test's own passes work on this namespace. */

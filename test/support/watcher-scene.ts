@@ -3,7 +3,8 @@ import { until } from "../../infra/testing/wait.ts";
 import { startWatcher } from "../../infra/watcher/index.ts";
 import { handleTrigger } from "../../shared/host/dispatch.ts";
 import { connect } from "../../shared/kube/client.ts";
-import { createLogger, silentLogger } from "../../shared/log.ts";
+import { createLogger } from "../../shared/log.ts";
+import { printedAccounts, printedRuntime } from "./accounts.ts";
 import { recordInto } from "./event-recorder.ts";
 import { startProxy } from "./proxy.ts";
 
@@ -37,9 +38,9 @@ export function noteFunction(topic, { message = (note) => note.spec.message, ...
 /** A namespace, and a watcher that reaches the API server through a proxy. The function reaches it directly. */
 export async function watcherScene(cluster, fn, { onTestFinished }) {
   const namespace = await cluster.namespace(fn.name);
-  const proxy = await startProxy(cluster.plane);
+  const proxy = await startProxy(cluster.plane, undefined, (await printedAccounts(cluster, fn)).watcher.identity);
   const client = await connect({ kubeconfig: proxy.kubeconfig });
-  const runtime = { reader: cluster.unmoor.client, writer: cluster.unmoor.client, log: silentLogger };
+  const runtime = await printedRuntime(cluster, fn);
   const logs = [];
   const events = [];
   const watchers = [];

@@ -90,7 +90,7 @@ async function requireSamePlan({ options, fixture }: Trial, withValues: boolean)
         return outcome;
       },
     };
-    const { data } = await runPass(fn, fixture.parent, { reader: options.sandbox.client, log: silentLogger });
+    const { data } = await runPass(fn, fixture.parent, { reader: options.account.client, log: silentLogger });
     const writes = (data.writes ?? []).map(({ verb, target }, index): [string, string] => [
       `write ${index + 1} (${verb} ${target})`,
       "",

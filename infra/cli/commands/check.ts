@@ -20,6 +20,7 @@ import { stopSignal } from "../signals.ts";
 interface Flags extends OutputFlags, SettingFlags, LogFlags {
   seed?: number;
   only?: string[];
+  printedRights?: boolean;
 }
 
 export const checkCommand = defineCommand({
@@ -38,28 +39,31 @@ export const checkCommand = defineCommand({
     new Option("--only <SCENARIO>", `such as crash/3, or all of one of: ${FAMILIES.join(", ")}; repeatable`).argParser(
       scenarioNames,
     ),
+    new Option("--printed-rights", 'run it with the rights that "unmoor manifests" prints, not with all'),
     setOption(),
     outputOption(),
     ...logOptions(),
   ],
   examples: ["unmoor check ./queue.ts sample.yaml", "unmoor check ./queue.ts sample.yaml --seed 7 --only crash/3"],
 }).action(async (source: string, file: string, flags: Flags) => {
-  const { seed = randomInt(1_000_000), only, set = [] } = flags;
+  const { seed = randomInt(1_000_000), only, printedRights, set = [] } = flags;
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
   const { readManifests } = await import("../../../shared/manifests/index.ts");
   const { renderReport, reportOn, runCheck, subjectOf } = await import("../../check/index.ts");
 
-  const [installed] = await loadFunctions([source], set);
-  if (!installed) return;
-  const { fn, sample } = await subjectOf(installed, await readManifests([file]), file);
+  const [loaded] = await loadFunctions([source], set);
+  if (!loaded) return;
+  const subject = await subjectOf(loaded, await readManifests([file]), file);
   printWarning("the cluster is a throwaway, but what the function calls outside it is really called, many times");
   const provider = source === "cluster";
   const functionLog = flags.logLevel === "debug" ? log : undefined;
-  const findings = await runCheck({ installed, fn, sample, seed, only, provider, log, functionLog, stopping });
+  const findings = await runCheck({ ...subject, seed, only, printedRights, provider, log, functionLog, stopping });
 
-  const words = ["unmoor", "check", source, file, ...set.flatMap((value) => ["--set", value]), "--seed", String(seed)];
+  const given = [...set.flatMap((value) => ["--set", value]), ...(printedRights ? ["--printed-rights"] : [])];
+  const words = ["unmoor", "check", source, file, ...given, "--seed", String(seed)];
   const replay = (scenario: string): string => forShell(...words, "--only", scenario);
+  const { fn, sample } = subject;
   const report = reportOn(findings, { function: fn.name, seed, update: sample.update, partial: Boolean(only), replay });
   if (flags.output) printJson(report);
   else printLines(renderReport(report));

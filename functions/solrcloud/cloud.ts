@@ -1,12 +1,12 @@
 import { type Kind, type KubeObject, kind, type kinds } from "unmoor";
 import type { SolrCloud, Spec } from "./schema.ts";
-import { isSet } from "./values.ts";
+import { field, isSet } from "./values.ts";
 
 type ObjectOf<K> = K extends Kind<infer T> ? T : never;
 export type Pod = ObjectOf<typeof kinds.Pod>;
 export type StatefulSet = ObjectOf<typeof kinds.StatefulSet>;
 export type Labels = Record<string, string>;
-type Named = Pick<KubeObject, "metadata">;
+export type Named = Pick<KubeObject, "metadata">;
 
 export const ZookeeperCluster = kind("zookeeper.pravega.io/v1beta1", "ZookeeperCluster");
 export const SOLR_CONTAINER = "solrcloud-node";
@@ -37,9 +37,20 @@ export function isOwnedBy(object: Named, owner: Named): boolean {
   return object.metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) ?? false;
 }
 
-/** A name alone is no reason to take an object over. It must say that it is for this SolrCloud. */
-export function isMeantFor(object: Named, cloud: Named): boolean {
-  return isOwnedBy(object, cloud) || object.metadata.labels?.["solr-cloud"] === cloud.metadata.name;
+/** A name alone is no reason to take an object over. It must say that it is for this SolrCloud, and for nothing else. */
+export function isMeantFor(object: KubeObject, cloud: Named): boolean {
+  const { name } = cloud.metadata;
+  const controller = object.metadata.ownerReferences?.find((owner) => owner.controller);
+  // By name rather than uid, as the children of a SolrCloud that was restored from a backup have it.
+  if (controller) return controller.kind === "SolrCloud" && controller.name === name;
+  // Upstream gives its budget no labels.
+  const labels = object.kind === "PodDisruptionBudget" ? "spec.selector.matchLabels" : "metadata.labels";
+  return isOwnedBy(object, cloud) || field(object, `${labels}.solr-cloud`) === name;
+}
+
+/** Whether a Pod has a name that the SolrCloud's StatefulSet gives. */
+export function isSolrPod(pod: Named, cloud: Named): boolean {
+  return pod.metadata.name === `${nameOf(cloud)}-${ordinalOf(pod)}`;
 }
 
 /** The number after a name's last dash. */

@@ -2,10 +2,11 @@ import { createServer } from "node:http";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { listen } from "../../test/support/loopback.ts";
-import { claimSelector, surplusClaims } from "./claims.ts";
+import { claimSelector, isDataClaim, surplusClaims } from "./claims.ts";
 import { collectionsApi } from "./collections-api.ts";
 import { NOT_STOPPED } from "./gates.ts";
 import { advance } from "./progress.ts";
+import { startingReplicas } from "./scale-down.ts";
 import { specSchema } from "./schema.ts";
 import { ignoredFields } from "./unsupported.ts";
 
@@ -148,17 +149,54 @@ describe("a managed update", () => {
 });
 
 describe("claims", () => {
+  const claim = (name, spec?) => ({ metadata: { name }, spec });
+  const dataClaim = (ordinal) => claim(`data-a-solrcloud-${ordinal}`);
+  const under = (reclaimPolicy) => ({ dataStorage: { persistent: { reclaimPolicy } } });
+
   test.each([
-    ["Delete", 1, 1, [], ["data-1", "data-10"]],
+    ["Delete", 1, 1, [], [1, 10]],
     ["Retain", 1, 1, [], []],
-    ["Delete", 1, 2, [], ["data-10"]],
-    ["Delete", 2, 1, [], ["data-10"]],
-    ["Delete", 1, 1, [pod(1)], ["data-10"]],
+    ["Delete", 1, 2, [], [10]],
+    ["Delete", 2, 1, [], [10]],
+    ["Delete", 1, 1, [pod(1)], [10]],
   ])("under %s, with %d Pods wanted and %d set", async (reclaimPolicy, replicas, current, pods, expected) => {
-    const list = async () => ["data-0", "data-1", "data-10", "data-x"].map((name) => ({ metadata: { name } }));
-    const cloud = cloudOf({ replicas, dataStorage: { persistent: { reclaimPolicy } } });
-    const claims = await surplusClaims(cloud, setOf(current), pods, { list });
-    expect(claims.map(({ metadata }) => metadata.name)).toEqual(expected);
+    const list = async () => [...[0, 1, 10, "x"].map(dataClaim), claim("a-backup-2026-12-26")];
+    const set = setOf(current);
+    set.spec.volumeClaimTemplates = [claim("data")];
+    const claims = await surplusClaims(cloudOf({ replicas, ...under(reclaimPolicy) }), set, pods, { list });
+    expect(claims).toEqual(expected.map(dataClaim));
+  });
+
+  test.each([
+    ["data-a-solrcloud-26", undefined, true],
+    ["data-a-solrcloud-0", { kind: "VolumeSnapshot", name: "data-a-solrcloud-0" }, true],
+    ["data-a-solrcloud-0", { kind: "PersistentVolumeClaim", name: "data-old-solrcloud-0" }, true],
+    ["data-a-solrcloud-26", { kind: "PersistentVolumeClaim", name: "data-a-solrcloud-0" }, false],
+    ["backup-a-solrcloud-1", undefined, false],
+    ["old-data-a-solrcloud-1", undefined, false],
+    ["data-a-solrcloud-0-1", undefined, false],
+    ["data-a-solrcloud-01", undefined, false],
+    ["data-a-solrcloud-2026", undefined, false],
+    ["data-a-solrcloud", undefined, false],
+  ])("%s, filled from %j, is the StatefulSet's: %s", (name, dataSource, expected) => {
+    expect(isDataClaim(claim(name, { dataSource }), cloudOf(), ["data"])).toBe(expected);
+  });
+
+  const three = [0, 1, 2].map(dataClaim);
+
+  test.each([
+    ["nothing was there before", under("Delete"), {}, 1],
+    ["status last counted more", {}, { lastSeen: 3 }, 3],
+    ["Pods were orphaned", {}, { Pod: [pod(0), pod(2), claim("a-debug-7")] }, 3],
+    ["claims would be deleted", under("Delete"), { lastSeen: 1, PersistentVolumeClaim: three }, 3],
+    ["claims are retained, and status is lost", under("Retain"), { PersistentVolumeClaim: three }, 3],
+    ["claims are retained from an earlier size", under("Retain"), { lastSeen: 1, PersistentVolumeClaim: three }, 1],
+    ["a backup has the labels", under("Delete"), { PersistentVolumeClaim: [claim("a-backup-2026-12-26")] }, 1],
+    ["vacating is off", { scaling: { vacatePodsOnScaleDown: false } }, { lastSeen: 3 }, 1],
+    ["no Pod is wanted", { replicas: 0 }, { lastSeen: 3 }, 0],
+  ])("a new StatefulSet has the right size when %s", async (_, spec, { lastSeen, ...found }, expected) => {
+    const cloud = { ...cloudOf({ replicas: 1, ...spec }), status: { replicas: lastSeen } };
+    expect(await startingReplicas(cloud, { list: async ({ kind }) => found[kind] ?? [] })).toBe(expected);
   });
 
   test.each(["", "solr-cloud=a", "solr-cloud=b,technology=solr-cloud"])("the selector %j selects none", (selector) => {

@@ -1,6 +1,6 @@
 import { isStopped, type StopReason } from "./gates.ts";
 import { type Fleet, isServing, POLL_SECONDS, type Step } from "./operation.ts";
-import { scaleDown } from "./scale-down.ts";
+import { scaleDown, vacatesPods } from "./scale-down.ts";
 import { neverStarted, outdatedPods, update } from "./update.ts";
 
 export interface Progress extends Partial<Step> {
@@ -13,8 +13,7 @@ export interface Progress extends Partial<Step> {
 export async function advance(fleet: Fleet, templateSettled: boolean): Promise<Progress> {
   const { cloud, set } = fleet;
   const [current, wanted] = [set.spec?.replicas ?? 0, cloud.spec.replicas];
-  const vacates = wanted > 0 && cloud.spec.scaling?.vacatePodsOnScaleDown !== false;
-  if (wanted > current || (wanted < current && !vacates)) return { replicas: wanted };
+  if (wanted > current || (wanted < current && !vacatesPods(cloud.spec))) return { replicas: wanted };
 
   const [first, ...rest] = outdatedPods(fleet);
   if (first && !templateSettled) {

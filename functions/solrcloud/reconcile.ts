@@ -9,7 +9,7 @@ import {
   type ReconcileContext,
   remove,
 } from "unmoor";
-import { allReady, surplusClaims } from "./claims.ts";
+import { allReady, recordTemplates, surplusClaims } from "./claims.ts";
 import {
   checkName,
   isMeantFor,
@@ -25,13 +25,13 @@ import { collectionsApi } from "./collections-api.ts";
 import { configMap, readConfig, SOLR_XML } from "./config.ts";
 import { gateActions } from "./gates.ts";
 import { advance, type Progress } from "./progress.ts";
+import { startingReplicas } from "./scale-down.ts";
 import type { Settings, SolrCloud, Status } from "./schema.ts";
 import { disruptionBudget, service } from "./services.ts";
 import { chooseTemplate, statefulSet, upstreamOperation } from "./stateful-set.ts";
 import { statusOf } from "./status.ts";
 import { storageOf } from "./storage.ts";
 import { blockingFields, ignoredFields } from "./unsupported.ts";
-import { field } from "./values.ts";
 import { connectionOf, providedOf, zookeeperCluster } from "./zookeeper.ts";
 
 type Context = ReconcileContext<Settings>;
@@ -47,7 +47,10 @@ interface Observed {
 interface Plan {
   children?: Child[];
   progress?: Progress;
-  obsolete?: KubeObject[];
+  /** The claims to delete. */
+  surplus?: KubeObject[];
+  /** A budget that the spec has turned off. */
+  budget?: KubeObject;
   error?: unknown;
 }
 
@@ -61,8 +64,9 @@ export async function reconcile(cloud: SolrCloud, context: Context): Promise<Out
   const {
     children,
     progress = {},
-    obsolete = [],
-    error,
+    surplus = [],
+    budget,
+    error = progress.error,
   } = blocking.length > 0 ? NOTHING : await plan(observed, context);
 
   const leaving = progress.remove ?? [];
@@ -70,13 +74,19 @@ export async function reconcile(cloud: SolrCloud, context: Context): Promise<Out
   const staying = pods.filter((pod) => !leaving.includes(pod));
   return {
     children,
+    inherited: budget && [budget],
     // A ZooKeeper that is no longer asked for has data, and outdated Pods still mount the generated ConfigMap.
-    keep: () => true,
-    actions: [...gateActions(staying, progress.stop, mayReopen, context.now), ...[...leaving, ...obsolete].map(remove)],
+    keep: ({ metadata }) => metadata.uid !== budget?.metadata.uid,
+    actions: [
+      ...recordTemplates(cloud, set),
+      ...gateActions(staying, progress.stop, mayReopen, context.now),
+      ...[...leaving, ...surplus].map(remove),
+    ],
     status,
-    conditions: [blocking.length > 0 ? BLOCKED : readiness(observed, progress)],
+    // An error says more than a count of Pods, and a Ready condition of ours would take its place.
+    conditions: error ? [] : [blocking.length > 0 ? BLOCKED : readiness(observed, progress)],
     unsupported: [...blocking, ...ignoredFields(cloud, set, pods)],
-    error: error ?? progress.error,
+    error,
     requeueAfterSeconds: progress.requeueAfterSeconds,
   };
 }
@@ -127,7 +137,6 @@ async function planWorkload({ cloud, set, pods, status }: Observed, context: Con
   const storage = storageOf(cloud, set);
   const template = chooseTemplate(cloud, config, storage, set);
   const children: Child[] = [];
-  const obsolete: KubeObject[] = [];
   if (config.solrXml.generated) {
     const live = template.adopted ? await context.read(kinds.ConfigMap, config.solrXml.configMap) : undefined;
     children.push(adoptable(cloud, configMap(cloud, live?.data?.[SOLR_XML] ?? config.solrXml.text)));
@@ -138,24 +147,21 @@ async function planWorkload({ cloud, set, pods, status }: Observed, context: Con
 
   const solr = collectionsApi(cloud, context);
   const ephemeral = storage.volume !== undefined;
-  const progress = set ? await advance({ cloud, set, pods, ephemeral, solr }, template.settled) : {};
-  const replicas = progress.replicas ?? set?.spec?.replicas ?? cloud.spec.replicas;
+  // A StatefulSet that is being deleted loses its Pods anyway, and the next one takes the work up again.
+  const active = set && !set.metadata.deletionTimestamp;
+  const progress = active ? await advance({ cloud, set, pods, ephemeral, solr }, template.settled) : {};
+  const replicas = progress.replicas ?? set?.spec?.replicas ?? (await startingReplicas(cloud, context));
   children.push(adoptable(cloud, statefulSet(cloud, set, { template, storage, replicas })));
 
-  if (cloud.spec.availability?.podDisruptionBudget?.enabled === false) {
-    const budget = await context.read(kinds.PodDisruptionBudget, nameOf(cloud));
-    if (budget && isOwnedBy(budget, cloud)) obsolete.push(budget);
-  } else {
-    const selectsOurs = (budget: KubeObject): boolean =>
-      field(budget, "spec.selector.matchLabels.solr-cloud") === cloud.metadata.name;
-    children.push(child(disruptionBudget(cloud), { adopt: selectsOurs }));
-  }
+  const budgeted = cloud.spec.availability?.podDisruptionBudget?.enabled !== false;
+  if (budgeted) children.push(adoptable(cloud, disruptionBudget(cloud)));
+  const budget = budgeted ? undefined : await context.read(kinds.PodDisruptionBudget, nameOf(cloud));
 
-  const claims = set && allReady(status) ? await surplusClaims(cloud, set, pods, context) : [];
-  if (allReady(cloud.status)) obsolete.push(...claims);
+  const claims = active && allReady(status) ? await surplusClaims(cloud, set, pods, context) : [];
+  if (allReady(cloud.status)) return { children, progress, budget, surplus: claims };
   // The status that this pass writes allows it, and writing that wakes nobody.
-  else if (claims.length > 0) progress.requeueAfterSeconds = 0;
-  return { children, progress, obsolete };
+  if (claims.length > 0) progress.requeueAfterSeconds = 0;
+  return { children, progress, budget };
 }
 
 const BLOCKED: Condition = {

@@ -25,8 +25,10 @@ export function statusOf(cloud: SolrCloud, set: StatefulSet | undefined, pods: P
   const other = solrNodes.find(({ version }) => version !== target)?.version;
   const { hosts, chroot, external } = connectionOf(cloud);
   const commonPort = ports.common === usualPort ? "" : `:${ports.common}`;
+  // The last count stands while there is no StatefulSet to give one, since the next has to start with it.
+  const counted = set && !set.metadata.deletionTimestamp ? set : cloud;
   return {
-    replicas: set?.status?.replicas ?? 0,
+    replicas: counted.status?.replicas ?? 0,
     readyReplicas: solrNodes.filter(({ ready }) => ready).length,
     upToDateNodes: solrNodes.filter(({ specUpToDate }) => specUpToDate).length,
     podSelector: podSelectorOf(cloud, set),

@@ -178,6 +178,40 @@ describe.concurrent("a live SolrCloud", () => {
     expect((await api.pass(cloud)).data.reason).toBe("ChildConflict");
     expect(await k8s.get(service)).toEqual(service);
   });
+
+  test("G6: leaves a labelled Service alone that something else controls", async ({ expect }) => {
+    const { cloud, put } = await setUp({}, { attended: false });
+    const { apiVersion, kind, metadata } = await put("ConfigMap", "other", {});
+    const ownerReferences = [{ apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true }];
+    const body = { spec: { ports: [{ port: 1 }] } };
+    const service = await put("Service", "a-solrcloud-common", body, { labels: SELECTOR, ownerReferences });
+    expect((await api.pass(cloud)).data.reason).toBe("ChildConflict");
+    expect(await k8s.get(service)).toEqual(service);
+  });
+
+  test("G6: copies of a claim outlive a scale-down and the SolrCloud, whatever their labels", async ({ expect }) => {
+    const { cloud, put, ref, claims } = await running(DELETING);
+    const original = await k8s.get(ref("PersistentVolumeClaim", "data-a-solrcloud-0"));
+    const labels = Object.fromEntries(Object.entries(original.metadata.labels).filter(([key]) => !/unmoor/.test(key)));
+    const dataSource = { kind: "PersistentVolumeClaim", name: original.metadata.name };
+    const copies = { "a-backup-2026-12-26": {}, "backup-a-solrcloud-1": {}, "data-a-solrcloud-26": { dataSource } };
+    for (const [name, source] of Object.entries(copies)) {
+      await put("PersistentVolumeClaim", name, { spec: { ...CLAIM_SPEC, ...source } }, { labels });
+    }
+    api.addSolr(cloud, 2);
+    await k8s.patch(cloud, { spec: { replicas: 1 } });
+    await k8s.waitUntilGone(ref("PersistentVolumeClaim", "data-a-solrcloud-1"));
+    await remove(cloud);
+    expect(await claims()).toEqual(Object.keys(copies));
+  });
+
+  test("still cleans up its claims after the spec has renamed their template", async ({ expect }) => {
+    const { cloud, claims } = await running(DELETING);
+    await k8s.patch(cloud, { spec: { dataStorage: { persistent: { pvcTemplate: { metadata: { name: "index" } } } } } });
+    await api.reported(cloud, "Unsupported", /pvcTemplate.metadata.name/);
+    await remove(cloud);
+    expect(await claims()).toEqual([]);
+  });
 });
 
 describe.concurrent("taking over from upstream's operator", () => {
@@ -257,6 +291,28 @@ describe.concurrent("scaling down and updating", () => {
       "pods/a-solrcloud-1",
     ]);
     expect(await claims()).toEqual(["data-a-solrcloud-0"]);
+  });
+
+  test.for([
+    ["Background", "Delete"],
+    ["Foreground", "Delete"],
+    ["Foreground", "Retain"],
+    ["Orphan", undefined],
+  ])("goes on after a %s deletion of the StatefulSet, with the policy %s", async ([how, policy], { expect }) => {
+    const storage = policy ? { dataStorage: persistent(policy) } : {};
+    const { cloud, set, node, claims } = await running({ ...storage, replicas: 3 });
+    const before = await claims();
+    await k8s.patch(cloud, { spec: { replicas: 1 } });
+    await api.reported(cloud, "Ready", /keeps its 3 Pods/);
+    const { uid } = (await k8s.get(set)).metadata;
+    await k8s.delete(set, how);
+    const remade = await k8s.waitFor(set, ({ metadata }) => metadata.uid !== uid);
+    expect([remade.spec.replicas, await claims()]).toEqual([3, before]);
+
+    const solr = api.addSolr(cloud, 3);
+    await api.ready(cloud, 1);
+    expect(Object.values(solr.replicas)).toEqual(Array(3).fill({ node: node(0) }));
+    if (policy === "Delete") await until("two claims to go", async () => (await claims()).length === 1);
   });
 
   test("reports a failed move, and puts the Pod back in service when the scale-down is called off", async ({

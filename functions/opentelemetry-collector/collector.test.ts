@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { namesOf, selectorOf, versionOf } from "./names.ts";
 import { settingsSchema } from "./rbac.ts";
-import { reconcile } from "./reconcile.ts";
+import { historyOf, reconcile } from "./reconcile.ts";
 import { specSchema } from "./schema.ts";
 import { validate } from "./validate.ts";
 
@@ -97,6 +97,15 @@ describe("children", () => {
     }
   });
 
+  test("do not count a ConfigMap that only has the labels among the versions to keep", () => {
+    const configMap = (name, resourceVersion, ownerReferences?) => ({
+      kind: "ConfigMap",
+      metadata: { name, resourceVersion, ownerReferences },
+    });
+    const found = [configMap("old", "1", [{}]), configMap("new", "2", [{}]), configMap("copy", "3")];
+    expect(historyOf(found, "new", 1)).toEqual(["new", "old"]);
+  });
+
   test("route a subdomain to each receiver, and none to an exporter", async () => {
     const { find } = await outcomeOf({
       config: configOf({ zipkin: {} }, { exporters: { prometheus: {} } }),
@@ -180,6 +189,11 @@ describe("validation", () => {
     [{ mode: "daemonset", config: prometheus, targetAllocator: { enabled: true, allocationStrategy: "per-node" } }, ""],
   ])("of %j finds errors in %j", (spec, expected) => {
     expect(fields(validate(collectorOf(spec), { settings }).errors)).toBe(expected);
+  });
+
+  test("refuses config text whose aliases expand to more than a ConfigMap holds", () => {
+    const config = `a: &text ${"x".repeat(100_000)}\nb: [${Array(20).fill("*text")}]`;
+    expect(validate(collectorOf({ config }), { settings }).errors).toEqual([expect.stringContaining("1 MiB")]);
   });
 
   test("refuses another mode, and takes a missing one for deployment", () => {

@@ -7,6 +7,8 @@ export const SECTIONS = ["receivers", "exporters", "processors", "connectors", "
 export const SERVICE_KEYS = ["extensions", "telemetry", "pipelines"] as const;
 export const PIPELINE_KEYS = ["exporters", "processors", "receivers"] as const;
 
+const MAX_SIZE = 2 ** 20;
+
 export type Section = "receivers" | "exporters" | "processors" | "extensions";
 
 export interface Component {
@@ -19,8 +21,16 @@ export interface Component {
 /** Either version's `spec.config` as data. Throws for text that holds no mapping. */
 export function readConfig(config: Mapping | string): Mapping {
   if (typeof config !== "string") return config;
+  const parsed: unknown = parse(config, { merge: true, logLevel: "error" }) ?? null;
+  // Aliases can make a short text stand for far more data, so it is measured as it is expanded.
+  let size = 0;
+  const measure = (key: string, value: unknown): unknown => {
+    size += key.length + (typeof value === "string" ? value.length : 1);
+    if (size > MAX_SIZE) throw new Error("it expands to more than the 1 MiB that a ConfigMap holds");
+    return value;
+  };
   // Through JSON, so that the text means what the same YAML would have meant inside a manifest.
-  const data: unknown = JSON.parse(JSON.stringify(parse(config, { merge: true, logLevel: "error" }) ?? null));
+  const data: unknown = JSON.parse(JSON.stringify(parsed, measure));
   if (!isMapping(data)) throw new Error("it must be a mapping");
   return data;
 }

@@ -59,11 +59,6 @@ export function selectorOf({ metadata: { name, namespace = "" } }: Identity): La
   };
 }
 
-/** Whether a namesake in another namespace could have the same selector. */
-export function hasShortenedSelector({ metadata: { name, namespace = "" } }: Identity): boolean {
-  return `${namespace}.${name}`.length >= LIMIT;
-}
-
 export function versionOf(image = ""): string {
   const parts = image.split(":");
   const pinned = parts.find((part) => part.endsWith("@sha256"))?.replace(/@sha256$/, "") ?? "";

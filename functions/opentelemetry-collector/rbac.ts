@@ -1,15 +1,5 @@
-import {
-  type Condition,
-  children,
-  type KubeObject,
-  kinds,
-  type Manifest,
-  matching,
-  type Stage,
-  stage,
-  z,
-} from "unmoor";
-import { hasShortenedSelector, type Identity, isUnclaimed, metadataOf, namesOf, selectorOf } from "./names.ts";
+import { type Condition, children, type KubeObject, kinds, type Manifest, named, type Stage, stage, z } from "unmoor";
+import { type Identity, isUnclaimed, metadataOf, namesOf } from "./names.ts";
 import { serviceAccountOf } from "./pod.ts";
 import { type Rule, resourcesIn, rulesOf, STANDARD_RESOURCES } from "./rules.ts";
 import { type Collector, GROUP } from "./schema.ts";
@@ -89,15 +79,11 @@ export function clusterRbac(
 /** The garbage collector takes the namespaced children. Upstream's finalizer says that it may have made these too. */
 export function teardown(collector: Identity & { metadata: { finalizers?: string[] } }): Stage[] {
   const { clusterRole, clusterRoleBinding } = namesOf(collector);
-  const where = (object: KubeObject): boolean =>
-    isUnclaimed(collector, object) &&
-    (!hasShortenedSelector(collector) || [clusterRole, clusterRoleBinding].includes(object.metadata.name));
-  const inherited = collector.metadata.finalizers?.includes(FINALIZER) ? RBAC_KINDS : [];
-  const selector = { matchLabels: selectorOf(collector) };
-  return [
-    stage("cluster-rbac", [
-      ...RBAC_KINDS.map((kind) => children(kind)),
-      ...inherited.map((kind) => matching<KubeObject>(kind, selector, { optional: true, where })),
-    ]),
+  const where = (object: KubeObject): boolean => isUnclaimed(collector, object);
+  const inherited = [
+    named(kinds.ClusterRoleBinding, clusterRoleBinding, { optional: true, where }),
+    named(kinds.ClusterRole, clusterRole, { optional: true, where }),
   ];
+  const own = RBAC_KINDS.map((kind) => children(kind));
+  return [stage("cluster-rbac", collector.metadata.finalizers?.includes(FINALIZER) ? [...own, ...inherited] : own)];
 }

@@ -13,7 +13,7 @@ import { horizontalPodAutoscaler, minimumOf, podDisruptionBudget } from "./scali
 import type { Collector, Status } from "./schema.ts";
 import { obstaclesIn, omissionsIn } from "./unsupported.ts";
 import { at, type Mapping } from "./values.ts";
-import { imageOf, statusOf, WORKLOAD_KINDS, workload } from "./workload.ts";
+import { imageOf, statusOf, takesClaimsAlong, WORKLOAD_KINDS, workload } from "./workload.ts";
 
 export async function reconcile(collector: Collector, context: ReadContext<Settings>): Promise<Outcome<Status>> {
   const { spec } = collector;
@@ -62,9 +62,12 @@ export async function reconcile(collector: Collector, context: ReadContext<Setti
   ].flatMap((manifest): Manifest | [] => manifest || []);
 
   const adopt = (existing: KubeObject): boolean => isUnclaimed(collector, existing);
+  const replaceable = !takesClaimsAlong(live.workload);
   const history = historyOf(live.children, names.configMap(blueprint.hash), spec.configVersions);
   return {
-    children: manifests.map((manifest) => child(manifest, { adopt, replace: manifest.kind === kind.kind })),
+    children: manifests.map((manifest) =>
+      child(manifest, { adopt, replace: replaceable && manifest.kind === kind.kind }),
+    ),
     inherited: live.children,
     keep: ({ kind, metadata }) =>
       // Cluster RBAC stays until the collector goes, as pods of an earlier config may still need it.
@@ -105,7 +108,8 @@ export function historyOf(children: KubeObject[], current: string, versions: num
     // Creation times are whole seconds.
     Number(b.resourceVersion) - Number(a.resourceVersion);
   const names = children
-    .filter(({ kind }) => kind === "ConfigMap")
+    // One that only has the labels, as a person's copy does, must not push a real one out.
+    .filter(({ kind, metadata }) => kind === "ConfigMap" && metadata.ownerReferences?.length)
     .sort(age)
     .map(({ metadata }) => metadata.name);
   return (names.includes(current) ? names : [current, ...names]).slice(0, Math.max(versions, 1) + 1);

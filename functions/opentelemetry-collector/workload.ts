@@ -32,6 +32,12 @@ export function imageOf({ spec, status }: Collector, live: KubeObject | undefine
   return (appliedFields(live) ? live.metadata.annotations?.[ADOPTED_IMAGE] : runningImage(live)) || DEFAULT_IMAGE;
 }
 
+/** Whether Kubernetes deletes the workload's claims with it. */
+export function takesClaimsAlong(live: KubeObject | undefined): boolean {
+  const policy = at(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted");
+  return policy === "Delete" && listAt(live, "spec", "volumeClaimTemplates").length > 0;
+}
+
 function modeFields(collector: Collector, replicas: number): Mapping {
   const { spec } = collector;
   if (spec.mode === "daemonset") return { updateStrategy: spec.daemonSetUpdateStrategy ?? spec.updateStrategy };

@@ -129,6 +129,15 @@ describe.concurrent("taking over from upstream", () => {
     expect([await k8s.get(role), await k8s.get(binding)]).toEqual([undefined, undefined]);
   });
 
+  test("G6: a copy of its ClusterRole outlives it, although it has the labels", async ({ expect }) => {
+    const { collector, role } = await inherit("deployment");
+    const { metadata, ...body } = await k8s.get(role);
+    const copy = await k8s.create({ ...body, metadata: { name: `${metadata.name}-copy`, labels: metadata.labels } });
+    await k8s.delete(collector);
+    await until("the collector to go", async () => (await pass(collector, fn)) && !(await k8s.get(collector)));
+    expect([await k8s.get(role), await k8s.get(copy)]).toEqual([undefined, copy]);
+  });
+
   test("its finalizer goes where there is no cluster RBAC to clean up", async ({ expect }) => {
     const { collector } = await inherit("deployment", { withRbac: false });
     await pass(collector, fn);
@@ -206,6 +215,20 @@ describe.concurrent("a live collector", () => {
     const { ready, ref } = await setUp();
     await change(await ready({ mode: "statefulset" }), { serviceName: "other" });
     expect((await k8s.get(ref("StatefulSet"))).spec.serviceName).toBe("other");
+  });
+
+  test("keeps a StatefulSet that would take its claims along, and refuses the change", async ({ expect }) => {
+    const { ready, ref } = await setUp();
+    const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+    const collector = await ready({
+      mode: "statefulset",
+      volumeClaimTemplates: [{ metadata: { name: "queue" }, spec }],
+      persistentVolumeClaimRetentionPolicy: { whenDeleted: "Delete" },
+    });
+    const { uid } = (await k8s.get(ref("StatefulSet"))).metadata;
+    await change(collector, { serviceName: "other" }, "ChildRefused");
+    const { metadata } = await k8s.get(ref("StatefulSet"));
+    expect([metadata.uid, metadata.deletionTimestamp]).toEqual([uid, undefined]);
   });
 
   test.for([

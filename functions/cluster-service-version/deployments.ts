@@ -88,9 +88,11 @@ export function asChild(csv: Csv, { manifest, stale }: Workload, { strangers, de
   return child(manifest, { controller: false, repair: stale, adopt });
 }
 
-/** The CSV's Deployments that it no longer lists, those that OLM made included, once the listed ones are written. */
+/** The Deployments that the CSV alone owns and no longer lists, OLM's included, once the listed ones are written. */
 export async function leftovers(csv: Csv, workloads: Workload[], { list }: Context): Promise<KubeObject[]> {
   if (workloads.some(({ missing, stale }) => missing || stale)) return [];
   const labelled = await list(kinds.Deployment, { matchLabels: ownerLabels(csv) }, { metadataOnly: true });
-  return labelled.filter((each) => isOwnedBy(each, csv) && !workloads.some(({ name }) => name === each.metadata.name));
+  return labelled
+    .filter((each) => isOwnedBy(each, csv) && each.metadata.ownerReferences?.length === 1)
+    .filter((each) => !workloads.some(({ name }) => name === each.metadata.name));
 }

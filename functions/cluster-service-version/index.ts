@@ -1,6 +1,6 @@
-import { children, defineFunction, kind, kinds, matching, stage, z } from "unmoor";
+import { children, defineFunction, type KubeObject, kind, kinds, matching, stage, z } from "unmoor";
 import { isCopy } from "./lineage.ts";
-import { fitsLabel, ownerLabels } from "./ownership.ts";
+import { fitsLabel, isUncontrolled, ownerLabels } from "./ownership.ts";
 import { reconcile } from "./reconcile.ts";
 import {
   APIService,
@@ -61,7 +61,7 @@ export default defineFunction({
     stage("cluster-scoped", [
       ...CLUSTER_RBAC.map((each) => children(each)),
       ...(fitsLabel(csv) ? [...CLUSTER_RBAC, ...WEBHOOKS] : []).map((each) =>
-        matching<unknown>(each, { matchLabels: ownerLabels(csv) }),
+        matching<KubeObject>(each, { matchLabels: ownerLabels(csv) }, { where: isUncontrolled }),
       ),
     ]),
   ],

@@ -22,6 +22,11 @@ export function isOwnedBy(object: Identified, csv: Identified): boolean {
   return object.metadata.ownerReferences?.some(({ uid }) => uid === csv.metadata.uid) ?? false;
 }
 
+/** A controller may copy the CSV's labels to objects of its own, which are not the CSV's to delete. */
+export function isUncontrolled({ metadata }: Identified): boolean {
+  return !metadata.ownerReferences?.some(({ controller }) => controller);
+}
+
 /** Its owners, if it has any and all of them are CSVs. */
 export function csvOwners({ metadata: { ownerReferences = [] } }: Identified): Owner[] {
   const isCsv = ({ apiVersion, kind }: Owner): boolean => kind === KIND && apiVersion.startsWith(`${GROUP}/`);

@@ -69,9 +69,12 @@ export async function reconcile(csv: Csv, context: Context): Promise<Outcome<Sta
   return {
     // Rights come first, so that a new version never runs without them.
     children: [...grants.children, ...(next === "install" ? workloads.map((each) => asChild(csv, each, lineage)) : [])],
+    inherited: unlisted,
     keep: ({ kind, metadata }) =>
-      !granting || kind === "Deployment" || (kind === "ServiceAccount" && accountsOf(csv).includes(metadata.name)),
-    actions: [...annotating, ...grants.actions, ...unlisted.map(remove)],
+      kind === "Deployment"
+        ? !unlisted.some((each) => each.metadata.uid === metadata.uid)
+        : !granting || (kind === "ServiceAccount" && accountsOf(csv).includes(metadata.name)),
+    actions: [...annotating, ...grants.actions],
     status: (live, failures) => statusFor(stored, stateAfter(live, failures), entries, now),
     requeueAfterSeconds: grants.unsettled ? 0 : (timerSeconds(next, facts) ?? polling),
   };

@@ -142,6 +142,19 @@ describe.concurrent("installing", () => {
     expect(olm.braked.has(namespace)).toBe(false);
   });
 
+  test("G6: an unlisted Deployment stays if it has another owner too", async ({ expect }) => {
+    const { reach, ref, put } = await setUp();
+    const csv = await reach(SUCCEEDED, { strategy: { deployments: [entry(), entry("shared"), entry("extra")] } });
+    const { apiVersion, kind, metadata } = await put("v1", "ConfigMap", "other");
+    const shared = await k8s.get(ref("apps/v1", "Deployment", "shared"));
+    const other = { apiVersion, kind, name: metadata.name, uid: metadata.uid };
+    await k8s.patch(shared, { metadata: { ownerReferences: [...shared.metadata.ownerReferences, other] } });
+    await setDeployments(csv, entry());
+    await k8s.waitUntilGone(ref("apps/v1", "Deployment", "extra"));
+    expect(await olm.writesAtRest(csv)).toEqual([]);
+    expect(ownersOf(await k8s.get(shared))).toEqual(["beacon.v1", "other"]);
+  });
+
   test("a timer fails an install after five minutes", async ({ expect }) => {
     const csv = await (await setUp()).reach("Installing InstallWaiting", { metadata: UNREADY });
     await k8s.patchStatus(csv, { lastTransitionTime: new Date(Date.now() - 297_000).toISOString() });
@@ -254,6 +267,11 @@ describe.concurrent("rights", () => {
     for (const key of Object.keys(labelsFor(namespace))) {
       spared.push(...(await grant(labelled(key, { [key]: "another" }), [NODES], accountIn(namespace))));
     }
+    const [{ apiVersion, metadata }] = spared.slice(-2);
+    const owner = { apiVersion, kind: "ClusterRole", name: metadata.name, uid: metadata.uid, controller: true };
+    spared.push(
+      ...(await grant({ ...labelled("controlled"), ownerReferences: [owner] }, [NODES], accountIn(namespace))),
+    );
     await k8s.patch(spared[0], { metadata: { labels: labelsFor(namespace) } });
     await k8s.delete(csv);
     await k8s.waitUntilGone(csv);

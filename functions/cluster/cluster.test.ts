@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { reconcile } from "./observe.ts";
 import { isAdoptable, isDeletable, isDescendant, otherClusterOf } from "./ownership.ts";
 import { highestVersion, referenceAt } from "./references.ts";
 import { conditionsOf, newEndpoint, statusOf } from "./status.ts";
@@ -94,6 +95,20 @@ describe("ownership", () => {
   test("an owner reference of another version and uid still makes it the Cluster's to delete", () => {
     const machine = descendant("Machine", { labels: ["set-name"], owners: [owner("Cluster", "a")] });
     expect(isDeletable(cluster(), machine)).toBe(true);
+  });
+
+  test("a neighbour's Machine with a copy of the label is not waited for", () => {
+    const machine = descendant("Machine", { clusterName: "b" });
+    machine.metadata.labels[`${G}/cluster-name`] = "a";
+    expect([isDescendant(cluster(), machine), isDescendant(cluster({ name: "b" }), machine)]).toEqual([false, true]);
+  });
+
+  test("a kind that cannot be listed fails the pass, but the other kinds are adopted", async () => {
+    const failure = new Error("its conversion webhook is down");
+    const list = async ({ kind }) => (kind === "MachinePool" ? Promise.reject(failure) : [descendant(kind)]);
+    const { actions, error } = await reconcile({ ...cluster(), spec: {} }, { discover: async () => true, list });
+    expect(actions.map(({ object }) => object.kind)).toEqual(["MachineDeployment", "MachineSet", "Machine"]);
+    expect(error).toBe(failure);
   });
 
   test("the label alone makes a descendant, and claims an unowned provider object", () => {

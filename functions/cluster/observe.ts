@@ -16,21 +16,31 @@ import { conditionsOf, flagsOf, newEndpoint, type Seen, statusOf } from "./statu
 const RETRY_ABSENT_SECONDS = 30;
 const MAX_LABEL_LENGTH = 63;
 
-/** Without a selector, because manifests often give only `spec.clusterName`. */
-async function listDescendants(cluster: Cluster, context: ReadContext): Promise<KubeObject[]> {
-  const lists = await Promise.all(
+/**
+ * Without a selector, because manifests often give only `spec.clusterName`. A failure is a result, so that one kind
+ * does not keep the providers from being linked.
+ */
+async function listDescendants(
+  cluster: Cluster,
+  context: ReadContext,
+): Promise<Pick<Seen, "descendants" | "listError">> {
+  const lists = await Promise.allSettled(
     DESCENDANT_KINDS.map(async (kind) => ((await context.discover(kind)) ? context.list(kind) : [])),
   );
-  return lists.flat().filter((object) => isDescendant(cluster, object));
+  const found = lists.flatMap((list) => (list.status === "fulfilled" ? list.value : []));
+  return {
+    descendants: found.filter((object) => isDescendant(cluster, object)),
+    listError: lists.find((list) => list.status === "rejected")?.reason,
+  };
 }
 
 async function look(cluster: Cluster, context: ReadContext): Promise<Seen> {
-  const [infrastructure, controlPlane, descendants] = await Promise.all([
+  const [infrastructure, controlPlane, listed] = await Promise.all([
     resolve(cluster, "infrastructureRef", context),
     resolve(cluster, "controlPlaneRef", context),
     listDescendants(cluster, context),
   ]);
-  return { cluster, infrastructure, controlPlane, descendants };
+  return { cluster, infrastructure, controlPlane, ...listed };
 }
 
 function linksOf({ cluster, infrastructure, controlPlane, descendants }: Seen): Action[] {
@@ -53,7 +63,7 @@ function errorOf(seen: Seen): unknown {
     return new Error(`${target.reference.kind} ${target.reference.name} has been deleted while the Cluster needs it`);
   };
   const { provisioned, initialized } = flagsOf(seen);
-  return fault(seen.infrastructure, provisioned) ?? fault(seen.controlPlane, initialized);
+  return fault(seen.infrastructure, provisioned) ?? fault(seen.controlPlane, initialized) ?? seen.listError;
 }
 
 function unsupportedIn({ cluster, controlPlane }: Seen): Unsupported[] {

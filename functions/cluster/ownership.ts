@@ -37,9 +37,11 @@ export function otherClusterOf(cluster: Cluster, object: KubeObject): string | u
   return isOther(claimed) ? claimed : undefined;
 }
 
+/** The label may have been copied from a neighbour, so it does not count on an object of another Cluster. */
 export function isDescendant(cluster: Cluster, object: KubeObject): boolean {
   const { name } = cluster.metadata;
-  return object.metadata.labels?.[CLUSTER_NAME_LABEL] === name || field(object, "spec.clusterName") === name;
+  const labelled = object.metadata.labels?.[CLUSTER_NAME_LABEL] === name && !otherClusterOf(cluster, object);
+  return labelled || field(object, "spec.clusterName") === name;
 }
 
 export function isControlPlaneMachine(object: KubeObject): boolean {

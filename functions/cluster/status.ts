@@ -21,6 +21,8 @@ export interface Seen {
   infrastructure: Target;
   controlPlane: Target;
   descendants: KubeObject[];
+  /** Why some descendants may be missing. */
+  listError?: unknown;
 }
 
 /** Providers leak machines if one of these is ever reset, so each starts from its stored value. */

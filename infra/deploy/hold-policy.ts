@@ -2,16 +2,11 @@ import type { ClusterReader, KubeClient } from "../../shared/kube/client.ts";
 import { ApiError, KindNotServedError } from "../../shared/kube/errors.ts";
 import { type Manifest, refTo } from "../../shared/kube/objects.ts";
 import { HOLD_LABEL } from "../../shared/stored/index.ts";
+import { CASCADE_USERS, HOLD_VALIDATIONS, HOLD_VARIABLES } from "./hold-rules.ts";
 
 const NAME = "hold.unmoor.dev";
+const RBAC_BINDING = `rbac.${NAME}`;
 const API_VERSION = "admissionregistration.k8s.io/v1";
-
-/** The garbage collector and the namespace controller. Without accounts of their own, both use the last name. */
-export const CASCADE_USERS = [
-  "system:serviceaccount:kube-system:generic-garbage-collector",
-  "system:serviceaccount:kube-system:namespace-controller",
-  "system:kube-controller-manager",
-];
 
 /** This object is never stored. The policy refuses a dry run of its creation, and so shows that it is in force. */
 const PROBE: Manifest = {
@@ -26,22 +21,32 @@ const PROBE: Manifest = {
   },
 };
 
-const LABELS = "oldObject.metadata.labels";
-const HOLDERS = `${LABELS}.filter(key, key.startsWith('unmoor.dev/') && key != '${HOLD_LABEL}')`;
+/** Version 0.1.0 refuses the probe in other words, so an upgrade can wait for its own policy. */
+const PROBE_ANSWER = "the hold policy is in force";
 
 export const NO_POLICY_API =
   "cascades are not paced: this cluster has no ValidatingAdmissionPolicy v1 (Kubernetes 1.30 or later), " +
   "so foreground and namespace deletion remove all stages at once";
 
-/** The policy and its binding. They make Kubernetes' cascades wait for a held object's stage, and refuse no person. */
+/**
+ * The policy and its bindings. They make Kubernetes' cascades wait for a held object's stage, and refuse no person. The
+ * API server evaluates the policy only for what a binding selects: RBAC objects, and objects with the hold label.
+ */
 export function holdPolicy(): Manifest[] {
+  const deletesIn = (group: string) => ({
+    operations: ["DELETE"],
+    apiGroups: [group],
+    apiVersions: ["*"],
+    resources: ["*"],
+  });
   const policy = {
     // A fault in the policy must not stop the cluster's garbage collection.
     failurePolicy: "Ignore",
     matchConstraints: {
-      objectSelector: { matchExpressions: [{ key: HOLD_LABEL, operator: "Exists" }] },
+      // Version 0.1.0 had a selector here. An apply that left this out would keep one that another tool has applied.
+      objectSelector: {},
       resourceRules: [
-        { operations: ["DELETE"], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"] },
+        deletesIn("*"),
         {
           operations: ["CREATE"],
           apiGroups: ["apiextensions.k8s.io"],
@@ -57,24 +62,23 @@ export function holdPolicy(): Manifest[] {
         expression: `request.operation == 'DELETE' ? request.userInfo.username in ${JSON.stringify(CASCADE_USERS)} : request.dryRun`,
       },
     ],
+    variables: HOLD_VARIABLES,
     validations: [
-      {
-        expression: `request.operation == 'DELETE' && ${LABELS}['${HOLD_LABEL}'] != request.resource.resource`,
-        reason: "Forbidden",
-        message: "unmoor holds this object until its teardown stage begins",
-        messageExpression: [
-          "'unmoor holds this object until its teardown stage begins ['",
-          `${HOLDERS}.map(key, key + '=' + ${LABELS}[key]).join(', ')`,
-          `']; deleting it directly, or removing its label ${HOLD_LABEL}, skips the wait'`,
-        ].join(" + "),
-      },
+      ...HOLD_VALIDATIONS,
+      { expression: "request.operation == 'DELETE'", reason: "Forbidden", message: PROBE_ANSWER },
     ],
   };
-  const binding = { policyName: NAME, validationActions: ["Deny"] };
+  // The binding that the probe meets comes last, so that its answer speaks for all three objects.
   return [
     { apiVersion: API_VERSION, kind: "ValidatingAdmissionPolicy", metadata: { name: NAME }, spec: policy },
-    { apiVersion: API_VERSION, kind: "ValidatingAdmissionPolicyBinding", metadata: { name: NAME }, spec: binding },
+    binding(RBAC_BINDING, { resourceRules: [deletesIn("rbac.authorization.k8s.io")] }),
+    binding(NAME, { objectSelector: { matchExpressions: [{ key: HOLD_LABEL, operator: "Exists" }] } }),
   ];
+}
+
+function binding(name: string, matchResources: object): Manifest {
+  const spec = { policyName: NAME, validationActions: ["Deny"], matchResources };
+  return { apiVersion: API_VERSION, kind: "ValidatingAdmissionPolicyBinding", metadata: { name }, spec };
 }
 
 /** The API server takes up to a second to load a policy. Undefined when the probe is refused for another reason. */
@@ -84,22 +88,36 @@ export async function isHoldPolicyInForce(client: KubeClient): Promise<boolean |
     return false;
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    return error.message.includes(`ValidatingAdmissionPolicy '${NAME}'`) || undefined;
+    return error.message.includes(`ValidatingAdmissionPolicy '${NAME}'`)
+      ? error.message.includes(PROBE_ANSWER)
+      : undefined;
   }
 }
 
-/** What to tell the user if the policy is known to be missing. It never throws: not knowing is no reason to stop. */
-export async function holdPolicyWarning(client: ClusterReader): Promise<string | undefined> {
-  for (const manifest of holdPolicy()) {
+export interface HoldPolicyFault {
+  /** An outdated policy is that of version 0.1.0, which holds by the label alone. */
+  is: "missing" | "outdated";
+  warning: string;
+}
+
+/** What is known to be wrong with the policy. It never throws: not knowing is no reason to stop. */
+export async function holdPolicyFault(client: ClusterReader): Promise<HoldPolicyFault | undefined> {
+  let outdated: HoldPolicyFault | undefined;
+  for (const ref of holdPolicy().map(refTo)) {
     try {
-      if (await client.get(refTo(manifest), { metadataOnly: true })) continue;
-      return (
-        `cascades are not paced: ${manifest.kind} ${NAME} is missing, so foreground and namespace deletion ` +
-        'remove all stages at once; "unmoor install FUNCTION" adds it'
-      );
+      if (await client.get(ref, { metadataOnly: true })) continue;
+      const lack = `${ref.kind} ${ref.name} is missing, so foreground and namespace deletion remove`;
+      const cure = '"unmoor install FUNCTION" adds it';
+      if (ref.name === NAME)
+        return { is: "missing", warning: `cascades are not paced: ${lack} all stages at once; ${cure}` };
+      outdated = { is: "outdated", warning: `the hold policy is out of date: ${lack} RBAC objects early; ${cure}` };
     } catch (error) {
-      if (error instanceof KindNotServedError) return NO_POLICY_API;
+      if (error instanceof KindNotServedError) return { is: "missing", warning: NO_POLICY_API };
     }
   }
-  return undefined;
+  return outdated;
+}
+
+export async function holdPolicyWarning(client: ClusterReader): Promise<string | undefined> {
+  return (await holdPolicyFault(client))?.warning;
 }

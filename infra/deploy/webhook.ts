@@ -4,7 +4,7 @@ import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { valueAt } from "../../shared/json.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import type { Manifest, ObjectRef } from "../../shared/kube/objects.ts";
-import { CASCADE_USERS } from "./hold-policy.ts";
+import { CASCADE_USERS } from "./hold-rules.ts";
 
 /** Removing a finalizer is an UPDATE too, so without this a dead webhook would leave deleted objects stuck. */
 const CHANGES_SPEC =

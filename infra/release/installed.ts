@@ -9,7 +9,7 @@ import { describeGaps, listed } from "./search.ts";
 
 const ADMISSION = "admissionregistration.k8s.io";
 
-/** The functions' webhook configurations, then the hold policy's binding and the policy. */
+/** The functions' webhook configurations, then the hold policy's bindings and the policy. */
 export function findInstalled(snapshot: Snapshot, gaps: Gap[], names: readonly string[]): Installed[] {
   const webhooks = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
     .flatMap((kind) => listed(snapshot, { group: ADMISSION, kind }))

@@ -403,7 +403,7 @@ describe("explain, alone", () => {
     await app.start();
     await app.ready();
     expect((await explained(app.ref(), [])).warnings).toEqual([]);
-    await cluster.delete(holdPolicy()[1]);
+    await cluster.delete(holdPolicy().at(-1));
     expect((await explained(app.ref(), [])).warnings).toEqual([expect.stringContaining("cascades are not paced")]);
   });
 

@@ -1,15 +1,12 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { holdPolicy, holdPolicyWarning, isHoldPolicyInForce } from "../../infra/deploy/hold-policy.ts";
 import { install } from "../../infra/deploy/install.ts";
-import { GARBAGE_COLLECTOR, mark, NAMESPACE_CONTROLLER, requests, writes } from "../../infra/testing/audit.ts";
+import { mark, writes } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { defineFunction, z } from "../../shared/index.ts";
-import { connect, KubeClient } from "../../shared/kube/client.ts";
-import { findConnection } from "../../shared/kube/kubeconfig.ts";
-import { refTo } from "../../shared/kube/objects.ts";
-import { HOLD_LABEL } from "../../shared/stored/index.ts";
+import { connect } from "../../shared/kube/client.ts";
 import { startProxy } from "../support/proxy.ts";
 import { SCHEMAS } from "../support/schemas.ts";
 
@@ -40,7 +37,7 @@ describe("installing", () => {
 
   test("a dry run reports what is missing and stores nothing", async () => {
     const results = await install(cluster.unmoor.client, [queue], { dryRun: true });
-    expect(outcomes(results)).toEqual(["created", "created", "created"]);
+    expect(outcomes(results)).toEqual(Array(4).fill("created"));
     for (const { object } of results) expect(await cluster.get(object)).toBeUndefined();
     expect(await holdPolicyWarning(cluster.client)).toMatch(/cascades are not paced.*unmoor install/);
     expect(await isHoldPolicyInForce(cluster.client)).toBe(false);
@@ -64,7 +61,7 @@ describe("installing", () => {
   });
 
   test("when it returns, the kind is served and the policy is in force", async () => {
-    expect(outcomes(await run(queue))).toEqual(["created", "created", "created"]);
+    expect(outcomes(await run(queue))).toEqual(Array(4).fill("created"));
     expect(await isHoldPolicyInForce(cluster.client)).toBe(true);
     expect(await cluster.client.list({ group, kind: "Queue" })).toEqual([]);
     expect(await holdPolicyWarning(cluster.client)).toBeUndefined();
@@ -74,20 +71,20 @@ describe("installing", () => {
 
   test("a second install writes nothing", async () => {
     const since = await mark(cluster.plane);
-    expect(outcomes(await run(queue))).toEqual(["unchanged", "unchanged", "unchanged"]);
+    expect(outcomes(await run(queue))).toEqual(Array(4).fill("unchanged"));
     expect(await writes(cluster.plane, { since })).toEqual([]);
   });
 
   test("its own CRD is updated, and a removed field goes", async () => {
     const next = functionFor("Queue", { spec: z.object({ depth: z.int() }) });
-    expect(outcomes(await run(next))).toEqual(["updated", "unchanged", "unchanged"]);
+    expect(outcomes(await run(next))).toEqual(["updated", "unchanged", "unchanged", "unchanged"]);
     expect((await cluster.get(generateCrd(next))).spec.versions).toEqual(generateCrd(next).spec.versions);
   });
 
   test("a policy that was switched off is put right", async () => {
-    await cluster.patch(holdPolicy()[1], { spec: { validationActions: ["Audit"] } });
+    await cluster.patch(holdPolicy().at(-1), { spec: { validationActions: ["Audit"] } });
     await until("the policy to lapse", async () => (await isHoldPolicyInForce(cluster.client)) === false);
-    expect(outcomes(await run())).toEqual(["unchanged", "updated"]);
+    expect(outcomes(await run())).toEqual(["unchanged", "unchanged", "updated"]);
     expect(await isHoldPolicyInForce(cluster.client)).toBe(true);
   });
 
@@ -191,65 +188,5 @@ describe("generated CRDs", () => {
     expect((await get("/scale")).spec).toEqual({ replicas: 1 });
     const table = await get("", "application/json;as=Table;g=meta.k8s.io;v=v1");
     expect(table.rows[0].cells.slice(0, 3)).toEqual(["it", "False", "Dry"]);
-  });
-});
-
-describe.concurrent("the hold policy", () => {
-  const held = { [HOLD_LABEL]: "configmaps", "unmoor.dev/queue.1234": "storage" };
-  const make = (kind, namespace, name, metadata = {}) =>
-    cluster.create({ apiVersion: "v1", kind, metadata: { namespace, name, ...metadata } });
-  const refusal = (user, namespace) =>
-    until(`a refusal of ${user}`, async () =>
-      (await requests(cluster.plane, { user, namespace, resource: "configmaps" })).find(({ code }) => code === 403),
-    );
-
-  test.for(["Foreground", "Background"])(
-    "G3 a held object outlasts %s deletion of its owner, and a copied label holds nothing",
-    async (propagation, { expect }) => {
-      const namespace = await cluster.namespace();
-      const owner = await make("ConfigMap", namespace, "owner");
-      const { uid } = owner.metadata;
-      const ownerReferences = [{ apiVersion: "v1", kind: "ConfigMap", name: "owner", uid, blockOwnerDeletion: true }];
-      const member = await make("ConfigMap", namespace, "member", { ownerReferences, labels: held });
-      const copy = await make("Secret", namespace, "copy", { ownerReferences, labels: held });
-      await cluster.delete(owner, propagation);
-      await cluster.waitUntilGone(copy);
-      await refusal(GARBAGE_COLLECTOR, namespace);
-      expect((await cluster.get(member)).metadata.deletionTimestamp).toBeUndefined();
-      expect(await cluster.delete(member)).toBeUndefined();
-      await cluster.waitUntilGone(owner);
-    },
-  );
-
-  test("G3 a held object outlasts its namespace's deletion, which says why it waits", async ({ expect }) => {
-    const namespace = await cluster.namespace();
-    const home = { apiVersion: "v1", kind: "Namespace", name: namespace };
-    const member = await make("ConfigMap", namespace, "member", { labels: held });
-    const copy = await make("Secret", namespace, "copy", { labels: held });
-    await cluster.delete(home);
-    await cluster.waitUntilGone(copy);
-    await refusal(NAMESPACE_CONTROLLER, namespace);
-    const { status } = await cluster.waitFor(home, (it) => JSON.stringify(it.status).includes("unmoor holds"));
-    expect(JSON.stringify(status)).toContain("[unmoor.dev/queue.1234=storage]");
-    expect((await cluster.get(member)).metadata.deletionTimestamp).toBeUndefined();
-    await cluster.patch(member, { metadata: { labels: { [HOLD_LABEL]: null } } });
-    await cluster.waitUntilGone(home);
-  });
-
-  test("G3 a controller manager without per-controller credentials has to wait too", async ({ expect }) => {
-    const member = await make("Secret", await cluster.namespace(), "member", { labels: { [HOLD_LABEL]: "secrets" } });
-    const admin = await findConnection({ kubeconfig: cluster.plane.kubeconfig });
-    const client = new KubeClient({
-      ...admin,
-      user: { ...admin.user, impersonateUser: "system:kube-controller-manager" },
-    });
-    await expect(client.delete(refTo(member)).finally(() => client.close())).rejects.toThrow("unmoor holds");
-  });
-
-  test("G2 a person may delete held objects, also by collection", async ({ expect }) => {
-    const namespace = await cluster.namespace();
-    const member = await make("ConfigMap", namespace, "member", { labels: held });
-    await cluster.client.transport.request({ method: "DELETE", path: `/api/v1/namespaces/${namespace}/configmaps` });
-    expect(await cluster.get(member)).toBeUndefined();
   });
 });

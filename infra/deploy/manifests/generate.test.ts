@@ -84,7 +84,7 @@ describe("rights", () => {
     const rights = rulesOf("unmoor-watcher").map(({ verbs, resourceNames = [] }) =>
       [...verbs, ...resourceNames].join(),
     );
-    expect(new Set(rights)).toEqual(new Set(["list,watch", "get,hold.unmoor.dev"]));
+    expect(new Set(rights)).toEqual(new Set(["list,watch", "get,hold.unmoor.dev", "get,rbac.hold.unmoor.dev"]));
   });
 
   test.for([

@@ -17,10 +17,7 @@ metadata:
 spec:
   failurePolicy: Ignore
   matchConstraints:
-    objectSelector:
-      matchExpressions:
-        - key: unmoor.dev/hold
-          operator: Exists
+    objectSelector: {}
     resourceRules:
       - operations:
           - DELETE
@@ -43,11 +40,54 @@ spec:
   matchConditions:
     - name: cascade-or-probe
       expression: "request.operation == 'DELETE' ? request.userInfo.username in [\"system:serviceaccount:kube-system:generic-garbage-collector\",\"system:serviceaccount:kube-system:namespace-controller\",\"system:kube-controller-manager\"] : request.dryRun"
+  variables:
+    - name: labels
+      expression: oldObject.metadata.?labels.orValue({})
+    - name: annotations
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: home
+      expression: "namespaceObject == null ? '' : namespaceObject.metadata.name"
+    - name: homeUid
+      expression: "variables.home == '' ? '/' : dyn(namespaceObject).metadata.uid"
+    - name: homeIsTerminating
+      expression: request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || namespaceObject.status.phase == 'Terminating'
+    - name: holdingMarks
+      expression: variables.labels.filter(key, key.startsWith('unmoor.dev/') && key in variables.annotations && variables.annotations[key].contains('"held":true') && (variables.home == '' || variables.annotations[key].contains('"namespace":"' + variables.home + '"') || key.endsWith(variables.homeUid) || (!variables.annotations[key].contains('"namespace":') && (variables.annotations[key].contains('"child":true') || !variables.annotations[key].contains('"apiVersion":"v1","kind":"Namespace"'))) || (variables.annotations[key].contains('"child":true') && !variables.annotations[key].contains('"witness":true'))) && (!key.endsWith(variables.homeUid) || variables.homeIsTerminating))
+    - name: holdingFinalizers
+      expression: oldObject.metadata.?finalizers.orValue([]).filter(key, key.startsWith('hold.unmoor.dev/') && (!key.endsWith(variables.homeUid) || variables.homeIsTerminating))
   validations:
-    - expression: request.operation == 'DELETE' && oldObject.metadata.labels['unmoor.dev/hold'] != request.resource.resource
+    - expression: request.operation != 'DELETE' || variables.labels[?'unmoor.dev/hold'].orValue('') != request.resource.resource || size(variables.holdingMarks) == 0
       reason: Forbidden
       message: unmoor holds this object until its teardown stage begins
-      messageExpression: "'unmoor holds this object until its teardown stage begins [' + oldObject.metadata.labels.filter(key, key.startsWith('unmoor.dev/') && key != 'unmoor.dev/hold').map(key, key + '=' + oldObject.metadata.labels[key]).join(', ') + ']; deleting it directly, or removing its label unmoor.dev/hold, skips the wait'"
+      messageExpression: "'unmoor holds this object until its teardown stage begins [' + variables.holdingMarks.map(key, key + '=' + variables.labels[key]).join(', ') + ']; deleting it directly, or removing its label unmoor.dev/hold, skips the wait'"
+    - expression: request.operation != 'DELETE' || size(variables.holdingFinalizers) == 0
+      reason: Forbidden
+      message: unmoor holds this object until its teardown stage begins
+      messageExpression: "'unmoor holds this object until its teardown stage begins [' + variables.holdingFinalizers.map(key, string(key)).join(', ') + ']; removing that finalizer skips the wait'"
+    - expression: request.operation == 'DELETE'
+      reason: Forbidden
+      message: the hold policy is in force
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rbac.hold.unmoor.dev
+  labels:
+    unmoor.dev/installed-for: unmoor
+spec:
+  policyName: hold.unmoor.dev
+  validationActions:
+    - Deny
+  matchResources:
+    resourceRules:
+      - operations:
+          - DELETE
+        apiGroups:
+          - rbac.authorization.k8s.io
+        apiVersions:
+          - "*"
+        resources:
+          - "*"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -59,6 +99,11 @@ spec:
   policyName: hold.unmoor.dev
   validationActions:
     - Deny
+  matchResources:
+    objectSelector:
+      matchExpressions:
+        - key: unmoor.dev/hold
+          operator: Exists
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -674,6 +719,14 @@ rules:
       - validatingadmissionpolicybindings
     resourceNames:
       - hold.unmoor.dev
+    verbs:
+      - get
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - validatingadmissionpolicybindings
+    resourceNames:
+      - rbac.hold.unmoor.dev
     verbs:
       - get
   - apiGroups:

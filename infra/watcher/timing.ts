@@ -11,6 +11,10 @@ export const DEFAULT_TIMING = {
   discoveryPollMs: 30_000,
   retryBaseMs: 200,
   failureCapMs: 60_000,
+  /** The longest back-off after a pass that failed, but wrote to objects other than its parent. */
+  unfinishedCapMs: 5_000,
+  /** A failed pass that asks to be retried sooner than this gets this. */
+  leastRetryMs: 1_000,
   unreachableCapMs: 10_000,
   deliveryTimeoutMs: 120_000,
   /** How long to wait for the reply after a broker has accepted an event. */

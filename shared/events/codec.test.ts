@@ -56,6 +56,12 @@ describe("an event is accepted", () => {
     expect(structured({ data: { ...data, hints } }).data.hints).toEqual(hints);
   });
 
+  test.each(["m".repeat(5000), "e\u001b[2J\u009b\u202e\nf", "日本語😀"])("about an RBAC object's name: %#", (name) => {
+    const { headers, body } = encodeEvent({ ...trigger, data: { ...data, name } });
+    expect(decodeTrigger(headers, body).data.name).toBe(name);
+    expect(headers["ce-subject"]).toMatch(/^[!-~]{1,300}$/);
+  });
+
   test("with a percent sign that the sender did not encode", () => {
     expect(binary({ "ce-id": "100% %e2%82%ac" }).id).toBe("100% €");
   });

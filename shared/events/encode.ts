@@ -22,8 +22,8 @@ export function structuredEvent(envelope: Trigger | Reply): JsonObject {
 
 function toCloudEvent(envelope: Trigger | Reply, extensions: Record<string, string> = {}): CloudEvent<unknown> {
   const { id, source, type, function: name, inreplyto, hops, traceparent, data } = envelope;
-  // Few brokers decode headers, so the subject keeps to characters that need no encoding. Identity is in the data.
-  const subject = `${data.namespace ? `${data.namespace}/` : ""}${data.name}`.replace(/[^\w./:-]/g, "_");
+  // Few brokers decode headers, and all limit them, so the subject is short and needs no encoding. Identity is in the data.
+  const subject = `${data.namespace ? `${data.namespace}/` : ""}${data.name.slice(0, 253)}`.replace(/[^\w./:-]/g, "_");
   const attributes = { id, source, type, subject, function: name, inreplyto, hops, traceparent };
   // The SDK's strict mode would refuse the extensions that are undefined. Without it, they are left out.
   return new CloudEvent({ ...extensions, ...attributes, datacontenttype: "application/json", data }, false);

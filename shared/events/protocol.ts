@@ -29,7 +29,8 @@ export const REPLY_TYPES = [
 export type TriggerType = (typeof TRIGGER_TYPES)[number];
 export type ReplyType = (typeof REPLY_TYPES)[number];
 
-const name = z.string().max(253).refine(isPathSegment, "not a Kubernetes name");
+/** RBAC objects may have names of any length, and with almost any character. */
+const name = z.string().refine(isPathSegment, "not a Kubernetes name");
 
 /** Stands for the name of a vanished parent of which only the uid is known. */
 export const UNKNOWN_NAME = "-";
@@ -37,7 +38,10 @@ export const UNKNOWN_NAME = "-";
 export const objectRefSchema = z.object({
   apiVersion: z.string().regex(/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9][a-z0-9-]*$/, "not an API version"),
   kind: z.string().regex(/^[A-Za-z][A-Za-z0-9-]*$/, "not a kind"),
-  namespace: name.or(z.literal("").transform(() => undefined)).optional(),
+  namespace: name
+    .max(253)
+    .or(z.literal("").transform(() => undefined))
+    .optional(),
   name,
   uid: z
     .string()

@@ -41,3 +41,8 @@ export function isGuardedBy(metadata: ObjectMeta, marker: Marker): boolean {
   const ours = [markKey(marker), holdFinalizer(marker)];
   return Boolean(markOf(metadata, marker) ?? metadata.finalizers?.some((name) => ours.includes(name)));
 }
+
+/** Whether it is a mark's key, which is also a needed input's finalizer, or the finalizer of a hold. */
+export function isGuardKey(name: string): boolean {
+  return parseMarkKey(name.startsWith(HOLD_PREFIX) ? name.slice(HOLD_PREFIX.length) : name) !== undefined;
+}

@@ -171,3 +171,52 @@ test.each([{ generation: 2 }, { deletionTimestamp: "now" }])("%j lifts the brake
   rig.change(QUEUE, queue("a", fields));
   expect(loopsOf(await rig.sent(0))).toEqual([undefined]);
 });
+
+/** The times of the passes in ten minutes of a function that always fails with this reply. */
+async function failingWith(reply) {
+  const times = [];
+  const answer = () => {
+    times.push(performance.now());
+    return { type: EventType.reconcileFailed, ...reply(times.length) };
+  };
+  await dispatcherRig({ queues: [a], answer }).sent(600_000);
+  return times.slice(1).map((time, index) => time - times[index]);
+}
+
+test.each([
+  [3, 3000],
+  [200, 200_000],
+  [0.001, 1000],
+])("a failure that asks for a retry after %d s gets it after %i ms, each time", async (requeueAfterSeconds, ms) => {
+  expect(new Set(await failingWith(() => ({ requeueAfterSeconds })))).toEqual(new Set([ms]));
+});
+
+test("a failure that asks for a retry at once is backed off", async () => {
+  expect((await failingWith(() => ({ requeueAfterSeconds: 0 }))).at(-1)).toBeGreaterThan(45_000);
+});
+
+test("failed passes are soon retried while they get further, but not for writing to their parent", async () => {
+  const further = await failingWith((pass) => ({ writes: [wrote(metadata(`member-${pass}`), "patch")] }));
+  expect(Math.max(...further)).toBeLessThanOrEqual(5000);
+  vi.clearAllTimers();
+  const report = (pass) => ({ ...wrote(queue("a"), "patch"), fields: ["status.tries"], digest: `${pass}` });
+  expect((await failingWith((pass) => ({ writes: [report(pass)] }))).at(-1)).toBeGreaterThan(45_000);
+});
+
+test("holds on 10,000 members cost one more pass, although the reply has room for few echoes and no names", async () => {
+  const rig = startWith(() => {
+    const members = Array.from({ length: 10_000 }, (_, index) => marked(`member-${index}`, a, { held: true }));
+    for (const member of members) rig.change(CONFIG_MAP, member);
+    return { writes: members.slice(0, 10).map((each) => wrote(each)), wakeOn: [{ ...CONFIG_MAP, namespace: "shop" }] };
+  });
+  expect((await rig.sent()).map(({ data }) => data.hints.marked)).toEqual([0, 10_000]);
+});
+
+test("a mark in another namespace cannot wake its parent more than once a second", async () => {
+  const rig = dispatcherRig({ queues: [a] });
+  await rig.sent();
+  const noise = setInterval(() => rig.change(CONFIG_MAP, { ...marked("forged", a), namespace: "other" }), 10);
+  const triggers = await rig.sent(10_500);
+  clearInterval(noise);
+  expect(triggers).toHaveLength(10);
+});

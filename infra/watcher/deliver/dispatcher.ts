@@ -35,6 +35,8 @@ export interface DispatcherOptions {
   log: Logger;
 }
 
+type Failure = Pick<RunResult, "failure" | "retryMs">;
+
 /** Queues the parents that the router wakes, sends each its event, and acts on the reply. It opens no connection itself. */
 export class Dispatcher {
   readonly router: Router;
@@ -92,7 +94,7 @@ export class Dispatcher {
   /** Runs a pass on a parent that exists. */
   async #reconcile(parent: Parent): Promise<RunResult> {
     this.#filter.beginPass(parent);
-    const { reply, failure } = await this.#send(parent);
+    const { reply, ...failure } = await this.#send(parent);
     if (reply?.type === EventType.teardownCompleted) parent.leftInOrder = true;
     if (!parent.live || parent.outOfScope) {
       this.#filter.endPass(parent);
@@ -105,7 +107,7 @@ export class Dispatcher {
     if (reply?.data.subscription) this.subscriptions.update(parent, reply.data.subscription);
     if (reply?.data.writes?.some(({ ownSpec }) => ownSpec)) this.#selfEdited.add(parent);
     for (const cause of wakes) this.#wake(parent, cause);
-    return { failure, ...result };
+    return { ...failure, ...result };
   }
 
   /** Tells the function that a parent is gone, if it has left something behind. */
@@ -117,7 +119,7 @@ export class Dispatcher {
     return { failure, finished: true };
   }
 
-  async #send(parent: Parent): Promise<{ reply?: Reply; failure?: RunResult["failure"] }> {
+  async #send(parent: Parent): Promise<{ reply?: Reply } & Failure> {
     const { send, instrument, apiVersionOf, namespacesAreSynced } = this.#options;
     const terminating = this.router.isTerminating(parent.namespace ?? "");
     const trigger = triggerFor(parent, {
@@ -133,7 +135,7 @@ export class Dispatcher {
       this.#log.sent(trigger, deleting);
       const reply = await (instrument?.delivery?.(trigger, send, parent) ?? send(trigger));
       this.#log.received(reply, trigger, deleting);
-      return { reply, failure: reply.type === EventType.reconcileFailed ? "failed" : undefined };
+      return { reply, ...failureIn(reply, parent, this.#options.timing) };
     } catch (error) {
       this.#log.failed(trigger, error);
       return { failure: error instanceof RejectedError ? "failed" : "unreachable" };
@@ -165,4 +167,13 @@ export class Dispatcher {
     for (const input of inputs) this.#options.follow(input);
     return inputs;
   }
+}
+
+function failureIn({ type, data }: Reply, { uid }: Parent, timing: Timing): Failure {
+  if (type !== EventType.reconcileFailed) return {};
+  const { writes = [], requeueAfterSeconds: seconds } = data;
+  const gotFurther = writes.some(({ verb, echo }) => verb !== "call" && verb !== "status" && !echo?.startsWith(uid));
+  // A function that always fails and asks for no delay would never rest, so 0 leaves the back-off as it is.
+  const retryMs = seconds ? Math.max(seconds * 1000, timing.leastRetryMs) : undefined;
+  return { failure: gotFurther ? "unfinished" : "failed", retryMs };
 }

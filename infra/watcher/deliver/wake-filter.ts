@@ -2,7 +2,7 @@ import type { Reply, Wake } from "../../../shared/events/protocol.ts";
 import { kindKey } from "../../../shared/kube/objects.ts";
 import { Recent } from "../../../shared/recent.ts";
 import type { WakeCause } from "../queue/index.ts";
-import { type Change, matchesWake, type Parent } from "../route/index.ts";
+import { type Change, matchesWake, mattersToReader, type Parent } from "../route/index.ts";
 
 interface HeldWake {
   cause: WakeCause;
@@ -38,7 +38,10 @@ export class WakeFilter {
   }
 
   record(change: Change | string): void {
-    for (const { changes } of this.#passes.values()) if (changes.length < MAX_PER_PASS) changes.push(change);
+    for (const [{ live }, { changes }] of this.#passes) {
+      const matters = typeof change === "string" || mattersToReader(change, live?.deleting);
+      if (matters && changes.length < MAX_PER_PASS) changes.push(change);
+    }
   }
 
   beginPass(parent: Parent): void {

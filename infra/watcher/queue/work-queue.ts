@@ -4,7 +4,10 @@ import { FairQueue, type Flow, type Priority } from "./fair-queue.ts";
 import { delayFor, type RateLimit, recordFailure, recordRun, resetLimit, type WakeCause } from "./rate-limit.ts";
 
 export interface RunResult {
-  failure?: "failed" | "unreachable";
+  /** A run that is `unfinished` failed, but got further than the one before. */
+  failure?: "failed" | "unfinished" | "unreachable";
+  /** After a failure, when to try again, in place of the back-off. */
+  retryMs?: number;
   requeueMs?: number;
   /** Only a `spec` wake may run the item again sooner than this. */
   brakeMs?: number;
@@ -198,12 +201,17 @@ export class WorkQueue<Item> {
     this.#locks.set(lock, { done, waiting });
   }
 
-  #planNextRun(entry: Entry<Item>, { failure, requeueMs, brakeMs = 0, finished }: RunResult): void {
+  #planNextRun(entry: Entry<Item>, { failure, retryMs, requeueMs, brakeMs = 0, finished }: RunResult): void {
     const { resyncMs, timing } = this.#options;
     if (failure) {
-      const capMs = failure === "unreachable" ? timing.unreachableCapMs : timing.failureCapMs;
-      const retryMs = recordFailure(entry, timing.retryBaseMs, capMs, brakeMs);
-      this.#schedule(entry, retryMs, entry.failures <= URGENT_RETRIES ? "urgent" : "background");
+      const caps = {
+        failed: timing.failureCapMs,
+        unfinished: timing.unfinishedCapMs,
+        unreachable: timing.unreachableCapMs,
+      };
+      const askedMs = retryMs && Math.min(retryMs, resyncMs);
+      const delayMs = recordFailure(entry, timing.retryBaseMs, caps[failure], brakeMs, askedMs);
+      this.#schedule(entry, delayMs, entry.failures <= URGENT_RETRIES ? "urgent" : "background");
       return;
     }
     resetLimit(entry, performance.now() + brakeMs);

@@ -1,3 +1,4 @@
+import { UNKNOWN_NAME } from "../../../shared/events/protocol.ts";
 import type { ObjectMeta } from "../../../shared/kube/objects.ts";
 import type { WakeCause } from "../queue/index.ts";
 import type { WatchedFunction } from "./function.ts";
@@ -53,12 +54,19 @@ export class ParentStore {
     return this.#byFunction.get(fn)?.get(uid);
   }
 
+  /** A derived function is watched once for each kind that it has had as its target. This gives it on the other kinds. */
+  onOtherKinds(fn: WatchedFunction): WatchedFunction[] {
+    return this.functions().filter((other) => other !== fn && other.name === fn.name);
+  }
+
   getOrAdd(fn: WatchedFunction, { uid, namespace, name }: ParentRef): Parent {
     let parent = this.get(fn, uid);
     if (!parent) {
       const counts = { references: 0, marked: 0, mustRelease: 0, unreported: 0 };
       parent = { fn, uid, namespace, name, live: undefined, ...counts, leftInOrder: false, released: false };
       this.#byFunction.get(fn)?.set(uid, parent);
+    } else if (!parent.live && parent.name === UNKNOWN_NAME && name !== UNKNOWN_NAME) {
+      Object.assign(parent, { namespace, name });
     }
     return parent;
   }

@@ -1,7 +1,7 @@
 import type { WatchedObject } from "../../../shared/instrument.ts";
 import { digest } from "../../../shared/json.ts";
 import type { ObjectMeta } from "../../../shared/kube/objects.ts";
-import { carries, isSelected, isUnmoorKey, recordKey } from "../../../shared/stored/index.ts";
+import { carries, inventoryOf, isSelected, isUnmoorKey, recordKey } from "../../../shared/stored/index.ts";
 import type { WakeCause } from "../queue/index.ts";
 import type { WatchedFunction } from "./function.ts";
 
@@ -10,12 +10,13 @@ export interface Parent extends WatchedObject {
   readonly fn: WatchedFunction;
   readonly uid: string;
   namespace?: string;
+  /** It is `UNKNOWN_NAME` while only short marks have told of the object. */
   name: string;
   /** Absent when the object is gone, or has not been seen yet. */
   live?: ParentState;
   /** How many objects have its mark or an owner reference to it. */
   references: number;
-  /** How many objects have its mark. */
+  /** How many objects have its mark, full or short. */
   marked: number;
   /** How many of those marks must be removed even if the parent went in good order. */
   mustRelease: number;
@@ -54,11 +55,18 @@ export function stateOf(fn: WatchedFunction, metadata: ObjectMeta): ParentState 
     resourceVersion: metadata.resourceVersion,
     generation: metadata.generation,
     deleting: Boolean(metadata.deletionTimestamp),
-    hasFinalizer: finalizers?.includes(fn.finalizer) ?? false,
+    hasFinalizer: hasFinalizerOf(fn, metadata),
     metadataDigest: others.some(({ length }) => length > 0) ? digest(others, 12) : "",
     coverageDigest:
       fn.traits.coverage && digest([finalizers?.filter(isUnmoorKey), annotations[recordKey("conditions", fn.name)]], 8),
   };
+}
+
+/** The present name is tried first, as the former ones take opening the inventory. */
+function hasFinalizerOf(fn: WatchedFunction, metadata: ObjectMeta): boolean {
+  const { finalizers = [] } = metadata;
+  if (finalizers.length === 0) return false;
+  return finalizers.includes(fn.finalizer) || finalizers.includes(inventoryOf({ metadata }, fn.name)?.finalizer ?? "");
 }
 
 export function causeOf(before: ParentState | undefined, after: ParentState): WakeCause {

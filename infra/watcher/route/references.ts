@@ -1,21 +1,34 @@
+import { UNKNOWN_NAME } from "../../../shared/events/protocol.ts";
+import { digest } from "../../../shared/json.ts";
 import { type KindRef, kindKey, kindOf, type ObjectMeta } from "../../../shared/kube/objects.ts";
-import { type Mark, marksOn } from "../../../shared/stored/index.ts";
+import { type Mark, managerOf, markKey, marksOn, type ShortMark, shortMarksOn } from "../../../shared/stored/index.ts";
+import type { WakeCause } from "../queue/index.ts";
 import type { WatchedFunction } from "./function.ts";
 import type { RouterListener } from "./listener.ts";
 import type { Parent } from "./parent.ts";
 import type { Collect, ParentStore } from "./parent-store.ts";
+import { type Sharing, sharingOf, type Turnover, turnoverBetween } from "./sharing.ts";
 
-/** One object's mark or owner reference that names one parent. Each flag is counted in the Parent field of its name. */
-interface Reference {
+/** Each of these flags is counted in the Parent field of its name. */
+const FLAGS = ["marked", "mustRelease", "unreported"] as const;
+
+/** One object's mark or owner reference that names one parent. */
+interface Reference extends Record<(typeof FLAGS)[number], boolean> {
   parent: Parent;
-  marked: boolean;
-  mustRelease: boolean;
-  unreported: boolean;
+  /** For a shared child, a digest of what it has of this parent's, which another parent's apply may take over. */
+  share?: string;
+}
+
+interface Referrer {
+  resourceVersion: string;
+  namespace?: string;
+  references: Reference[];
+  sharing?: Sharing;
 }
 
 /** Remembers which objects of one kind refer to which parents. Of the kind's other objects it keeps nothing. */
 export class References {
-  readonly #objects = new Map<string, { resourceVersion: string; namespace?: string; references: Reference[] }>();
+  readonly #objects = new Map<string, Referrer>();
   readonly #kind: KindRef;
   readonly #parents: ParentStore;
   readonly #listener: RouterListener;
@@ -30,39 +43,52 @@ export class References {
     return this.#objects.has(uid);
   }
 
-  /** Takes in an object's present state. It concerns the parents that it refers to now, and those that it did before. */
-  update(metadata: ObjectMeta, functions: readonly WatchedFunction[], collect: Collect): void {
+  /**
+   * Takes in an object's present state. It concerns the parents that it refers to now, and those that it did before. If
+   * that state is known to be the next after the last, and shows only that a parent came or went, it concerns that one.
+   */
+  update(
+    metadata: ObjectMeta,
+    functions: readonly WatchedFunction[],
+    collect: Collect,
+    isNext = false,
+  ): Turnover | undefined {
     const { uid, resourceVersion, namespace } = metadata;
     const before = this.#objects.get(uid);
-    if (functions.length === 0 || before?.resourceVersion === resourceVersion) return;
+    if (functions.length === 0 || before?.resourceVersion === resourceVersion) return undefined;
     const marks = marksOn(metadata);
+    const shortMarks = shortMarksOn(metadata);
     for (const mark of marks) {
       if (!functions.some((fn) => isMarkOf(fn, mark))) this.#listener.unknownMark(mark, this.#kind);
     }
-    const references = functions.flatMap((fn) => this.#referencesTo(fn, metadata, marks));
-    // The new references are counted before the old ones go, so that a parent that is in both is not forgotten in between.
-    for (const reference of references) count(reference, 1);
-    this.remove(uid, collect);
+    const references = functions.flatMap((fn) => this.#referencesTo(fn, metadata, marks, shortMarks));
+    const sharing = sharingOf(metadata, marks, shortMarks);
+    const turnover = isNext ? turnoverBetween(before?.sharing, sharing) : undefined;
     // The copy saves memory for every object, because `flatMap` leaves room for 16 more elements.
-    if (references.length > 0) this.#objects.set(uid, { resourceVersion, namespace, references: references.slice() });
-    for (const { parent, marked, mustRelease } of references) {
-      collect(parent, "related");
+    if (references.length > 0)
+      this.#objects.set(uid, { resourceVersion, namespace, references: references.slice(), sharing });
+    else this.#objects.delete(uid);
+
+    const former = new Map(before?.references.map((reference) => [reference.parent, reference]));
+    for (const reference of references) {
+      const { parent, marked, mustRelease } = reference;
+      const old = former.get(parent);
+      former.delete(parent);
+      count(reference, 1);
+      if (old) count(old, -1);
+      if (!turnover || !old || !isSame(old, reference)) collect(parent, causeOf(parent, namespace));
       // A release changes its objects too, so only a mark that is new, or newly in the way, may ask for another release.
-      const known = before?.references.some(
-        (old) => old.marked && old.parent === parent && (old.mustRelease || !mustRelease),
-      );
-      if (parent.live || !marked || known) continue;
+      if (parent.live || !marked || (old?.marked && (old.mustRelease || !mustRelease))) continue;
       parent.released = false;
       this.#listener.missing(parent);
     }
+    this.#drop(former.values(), namespace, collect);
+    return turnover;
   }
 
   remove(uid: string, collect: Collect): void {
-    for (const reference of this.#objects.get(uid)?.references ?? []) {
-      count(reference, -1);
-      collect(reference.parent, "related");
-      this.#parents.forgetIfUnused(reference.parent);
-    }
+    const { references = [], namespace } = this.#objects.get(uid) ?? {};
+    this.#drop(references, namespace, collect);
     this.#objects.delete(uid);
   }
 
@@ -75,26 +101,45 @@ export class References {
     for (const object of this.#objects.values()) object.resourceVersion = "";
   }
 
-  #referencesTo(fn: WatchedFunction, { namespace, ownerReferences = [] }: ObjectMeta, all: Mark[]): Reference[] {
-    const marks = all.filter((mark) => isMarkOf(fn, mark));
-    const owners = (fn.traits.makesChildren ? ownerReferences : []).filter(
-      (owner) => isKindOf(fn, owner) && !marks.some(({ parent }) => parent.uid === owner.uid),
+  #drop(references: Iterable<Reference>, namespace: string | undefined, collect: Collect): void {
+    for (const reference of references) {
+      count(reference, -1);
+      collect(reference.parent, causeOf(reference.parent, namespace));
+      this.#parents.forgetIfUnused(reference.parent);
+    }
+  }
+
+  /** There is one reference for each parent. A mark says more than a short mark, and that more than an owner reference. */
+  #referencesTo(fn: WatchedFunction, metadata: ObjectMeta, marks: Mark[], shortMarks: ShortMark[]): Reference[] {
+    const { namespace, ownerReferences = [] } = metadata;
+    const references = new Map<Parent, Reference>();
+    const add = (parent: Parent, marked: boolean, mustRelease: boolean, unreported = false, share?: string): void => {
+      if (!references.has(parent)) references.set(parent, { parent, marked, mustRelease, unreported, share });
+    };
+    for (const mark of marks.filter((each) => isMarkOf(fn, each))) {
+      const { held, needed, child, stray, shared, witness } = mark;
+      // A hold or a finalizer blocks the object's deletion, and a shared or orphaned object outlives the parent.
+      const mustRelease = Boolean(held || needed || (!stray && (shared || (witness && ownerReferences.length === 0))));
+      const parent = this.#parents.getOrAdd(fn, mark.parent);
+      add(parent, true, mustRelease, child && !stray, shared && shareOf(metadata, mark));
+    }
+    for (const { uid } of this.#shortMarksOf(fn, shortMarks)) {
+      add(this.#parents.getOrAdd(fn, { uid, name: UNKNOWN_NAME, namespace: namespace ?? "default" }), true, true);
+    }
+    for (const { uid, name } of fn.traits.makesChildren ? ownerReferences.filter((each) => isKindOf(fn, each)) : []) {
+      add(this.#parents.getOrAdd(fn, { uid, name, namespace }), false, false);
+    }
+    return [...references.values()];
+  }
+
+  /** A short mark does not say what kind its parent is. */
+  #shortMarksOf(fn: WatchedFunction, all: ShortMark[]): ShortMark[] {
+    if (all.length === 0) return all;
+    const prefix = markKey({ function: fn.name, parent: { uid: "" } });
+    const others = this.#parents.onOtherKinds(fn);
+    return all.filter(
+      ({ key, uid }) => key.startsWith(prefix) && !others.some((other) => this.#parents.get(other, uid)?.live),
     );
-    return [
-      ...marks.map(({ parent, held, needed, child, stray, shared, witness }) => ({
-        parent: this.#parents.getOrAdd(fn, parent),
-        marked: true,
-        // A hold or a finalizer blocks the object's deletion, and a shared or orphaned object outlives the parent.
-        mustRelease: Boolean(held || needed || (!stray && (shared || (witness && ownerReferences.length === 0)))),
-        unreported: Boolean(child && !stray),
-      })),
-      ...owners.map(({ uid, name }) => ({
-        parent: this.#parents.getOrAdd(fn, { uid, name, namespace }),
-        marked: false,
-        mustRelease: false,
-        unreported: false,
-      })),
-    ];
   }
 }
 
@@ -106,9 +151,22 @@ function isMarkOf(fn: WatchedFunction, mark: Mark): boolean {
   return mark.function === fn.name && isKindOf(fn, mark.parent);
 }
 
-function count({ parent, marked, mustRelease, unreported }: Reference, step: 1 | -1): void {
-  parent.references += step;
-  if (marked) parent.marked += step;
-  if (mustRelease) parent.mustRelease += step;
-  if (unreported) parent.unreported += step;
+function shareOf({ managedFields = [], ownerReferences = [] }: ObjectMeta, mark: Mark): string {
+  const manager = managerOf(mark);
+  const isOwner = ownerReferences.some(({ uid }) => uid === mark.parent.uid);
+  return digest([isOwner, managedFields.find((entry) => entry.manager === manager)?.fieldsV1], 8);
+}
+
+function isSame(a: Reference, b: Reference): boolean {
+  return a.share === b.share && FLAGS.every((flag) => a[flag] === b[flag]);
+}
+
+/** `namespace` is that of the object that refers to the parent. */
+function causeOf(parent: Parent, namespace: string | undefined): WakeCause {
+  return namespace && parent.namespace && namespace !== parent.namespace ? "distant" : "related";
+}
+
+function count(reference: Reference, step: 1 | -1): void {
+  reference.parent.references += step;
+  for (const flag of FLAGS) if (reference[flag]) reference.parent[flag] += step;
 }

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { EventType } from "../../../shared/events/protocol.ts";
+import { seal } from "../../../shared/stored/index.ts";
 import {
   CONFIG_MAP,
   dispatcherRig,
@@ -135,6 +136,17 @@ describe("a parent that is gone", () => {
     // A function that cannot release them must not be asked for ever.
     rig.answer = () => rig.change(CONFIG_MAP, marked("left", a, flags));
     expect((await rig.sent(7_200_000)).map(({ data }) => data.uid)).toEqual(Array(expected).fill(a.uid));
+  });
+
+  test("by force gets an event for its child, although its finalizer had a former name", async () => {
+    const inventory = seal({ metadata: a }, { finalizer: "example.dev/old", stages: [], children: [], guarded: [] });
+    const parent = queue("a", {
+      finalizers: ["example.dev/old"],
+      annotations: { "unmoor.dev/inventory.queue": inventory },
+    });
+    const rig = await settled({ queues: [parent], configMaps: [marked("left", a)] });
+    rig.remove(QUEUE, parent);
+    expect(await rig.woken()).toEqual(["a"]);
   });
 
   test("gets no event for a held child whose deletion is merely seen late", async () => {

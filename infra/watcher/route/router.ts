@@ -1,5 +1,5 @@
 import { isAmong, kinds } from "../../../shared/definition/kinds.ts";
-import { echoOf } from "../../../shared/events/protocol.ts";
+import { echoOf, UNKNOWN_NAME } from "../../../shared/events/protocol.ts";
 import { type KindRef, kindKey, type ObjectMeta } from "../../../shared/kube/objects.ts";
 import type { WakeCause } from "../queue/index.ts";
 import type { KindObserver } from "../watch/index.ts";
@@ -9,7 +9,8 @@ import type { Parent } from "./parent.ts";
 import { type Collect, ParentStore } from "./parent-store.ts";
 import { References } from "./references.ts";
 import { isNameInScope, type Scope } from "./scope.ts";
-import type { WakeIndex } from "./wake-index.ts";
+import type { Turnover } from "./sharing.ts";
+import { type Change, mattersToReader, type WakeIndex } from "./wake-index.ts";
 
 interface RoutedKind {
   key: string;
@@ -68,9 +69,14 @@ export class Router {
   }
 
   /** Whether a parent that has not been seen is known to be gone, and is this watcher's to release. */
-  mayRelease({ fn, namespace, name }: Parent): boolean {
-    const { listed, unlisted } = this.#kind(fn.resource);
-    if (!listed || unlisted.has(namespace) || !isNameInScope(this.#scope, namespace, name)) return false;
+  mayRelease({ fn, namespace, name, uid }: Parent): boolean {
+    const isAbsentFrom = (each: WatchedFunction): boolean => {
+      const { listed, unlisted } = this.#kind(each.resource);
+      return listed && !unlisted.has(namespace) && !this.#parents.get(each, uid)?.live;
+    };
+    // A parent that is known only by its uid may be of any kind that its function is watched on.
+    const candidates = name === UNKNOWN_NAME ? [fn, ...this.#parents.onOtherKinds(fn)] : [fn];
+    if (!candidates.every(isAbsentFrom) || !isNameInScope(this.#scope, namespace, name)) return false;
     // The event would also run a pass on the object that has the name now, which must not be another watcher's.
     const isSuccessor = (other: Parent): boolean =>
       other.name === name && other.namespace === namespace && !!other.live;
@@ -98,15 +104,17 @@ export class Router {
   #changed(kind: RoutedKind, metadata: ObjectMeta, gone: boolean): void {
     const { uid, namespace, name, labels, resourceVersion } = metadata;
     const echo = echoOf(uid, gone ? "gone" : resourceVersion);
-    const change = { kind: kind.key, namespace, name, uid, labels, echo };
     // Each parent is woken only once, because the echo of its own write cancels only one wake.
     const woken = new Map<Parent, WakeCause>();
     const collect: Collect = (parent, cause) => {
-      if (!woken.has(parent)) woken.set(parent, cause);
+      if ((woken.get(parent) ?? "distant") === "distant") woken.set(parent, cause);
     };
+    const change: Change = { kind: kind.key, namespace, name, uid, labels, echo };
     if (gone) this.#remove(kind, metadata, collect);
-    else this.#update(kind, metadata, collect);
-    for (const parent of this.wakes.wokenBy(change)) collect(parent, "related");
+    else change.turnover = this.#update(kind, metadata, collect, true);
+    for (const parent of this.wakes.wokenBy(change)) {
+      if (mattersToReader(change, parent.live?.deleting)) collect(parent, "related");
+    }
     this.#listener.changed(change);
     for (const [parent, cause] of woken) this.#wake(parent, cause, echo);
   }
@@ -135,10 +143,10 @@ export class Router {
     };
   }
 
-  #update(kind: RoutedKind, metadata: ObjectMeta, collect: Collect): void {
+  #update(kind: RoutedKind, metadata: ObjectMeta, collect: Collect, isNext = false): Turnover | undefined {
     for (const fn of kind.reconciledBy) this.#parents.update(fn, metadata, collect);
     if (kind.key === NAMESPACE) this.#updateNamespace(metadata);
-    kind.references.update(metadata, kind.declaredBy, collect);
+    return kind.references.update(metadata, kind.declaredBy, collect, isNext);
   }
 
   #remove(kind: RoutedKind, metadata: ObjectMeta, collect: Collect): void {

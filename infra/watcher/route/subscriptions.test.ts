@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { EventType } from "../../../shared/events/protocol.ts";
 import { silentLogger } from "../../../shared/log.ts";
+import { holdFinalizer } from "../../../shared/stored/index.ts";
 import { metadata } from "../../../test/support/dispatcher-rig.ts";
 import { Dispatcher } from "../deliver/dispatcher.ts";
 import { DEFAULT_TIMING } from "../timing.ts";
@@ -19,12 +20,12 @@ afterEach(() => void vi.useRealTimers());
 /** A source that has subscribed to labelled Secrets. */
 async function subscribed() {
   const triggers = [];
-  const state = { wanted: [], revision: "1", writes: [] };
+  const state = { wanted: [], revision: "1", writes: [], formerTargets: [] };
   const { router, queue } = new Dispatcher({
     functions: [watchedFunction({ ...deriver, owns: [], manages: [], reads: [] })],
     async send(trigger) {
       triggers.push(trigger);
-      const targets = [{ ...SECRET, selector: { matchLabels: labels } }];
+      const targets = [{ ...SECRET, selector: { matchLabels: labels } }, ...state.formerTargets];
       const data = { ...trigger.data, subscription: { revision: state.revision, targets, kinds: [POD] } };
       return { id: "1", source: "/plan", type: EventType.reconcileCompleted, data: { ...data, writes: state.writes } };
     },
@@ -33,6 +34,11 @@ async function subscribed() {
     ...{ concurrency: 16, resyncMs: 3_600_000, timing: DEFAULT_TIMING, log: silentLogger },
   });
   const change = (kind, object, gone = false) => router.observe(kind).changed(object, gone);
+  const list = (kind, objects) => {
+    const listing = router.observe(kind).listing();
+    for (const object of objects) listing.add(object);
+    listing.complete();
+  };
   const sent = async (ms = 100_000) => {
     await vi.advanceTimersByTimeAsync(ms);
     return triggers.splice(0);
@@ -41,7 +47,7 @@ async function subscribed() {
   queue.start();
   change(PLAN, metadata("p", { generation: 1 }));
   await sent();
-  return { state, change, sent, woken };
+  return { state, change, list, sent, woken };
 }
 
 test("only objects that match or still have the finalizer are tracked, and the source counts them once", async () => {
@@ -88,4 +94,17 @@ test("a count that keeps coming back is not taken for a loop", async () => {
     loops.push(...(await sent(2000)).filter(({ data }) => data.name === "p").map(({ data }) => data.hints.loop));
   }
   expect(loops).toEqual(Array(12).fill(undefined));
+});
+
+test("a short mark is not released on the word of a target kind that its parent does not have", async () => {
+  const { state, change, list, woken } = await subscribed();
+  state.formerTargets = [POD];
+  change(PLAN, metadata("p", { generation: 2 }));
+  await woken();
+  const uid = "0b9e1c52-7d34-4f6a-9c1e-5a2f8d7e6b43";
+  list(POD, [metadata("member", { finalizers: [holdFinalizer({ function: "plan.p", parent: { uid } })] })]);
+  expect(await woken()).toEqual([]);
+  list(SECRET, [metadata("root", { uid, labels })]);
+  list(POD, [metadata("member", { finalizers: [holdFinalizer({ function: "plan.p", parent: { uid } })] })]);
+  expect((await woken()).sort()).toEqual(["plan p", "plan.p root"]);
 });

@@ -1,6 +1,7 @@
 import type { Wake } from "../../../shared/events/protocol.ts";
 import { kindKey } from "../../../shared/kube/objects.ts";
 import { matchesSelector } from "../../../shared/kube/selector.ts";
+import type { Turnover } from "./sharing.ts";
 
 /** A watch event, cut down to what a wake can ask about. */
 export interface Change {
@@ -12,6 +13,13 @@ export interface Change {
   labels?: Record<string, string>;
   /** Identifies the event, in the form in which a reply lists those that its writes cause. */
   echo: string;
+  /** Present if the change was only that a parent came or went. */
+  turnover?: Turnover;
+}
+
+/** Whether a parent that has named the object as an input has to hear of this change. */
+export function mattersToReader({ turnover }: Change, isDeleting = false): boolean {
+  return !turnover || turnover.fieldsChanged || (turnover.holdLifted && isDeleting);
 }
 
 export function matchesWake(wake: Wake, change: Change): boolean {

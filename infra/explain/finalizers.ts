@@ -1,8 +1,8 @@
 import { apiVersionOf, isDeleting, type KindRef, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
-import { parseMarkKey } from "../../shared/stored/index.ts";
+import { isGuardKey } from "../../shared/stored/index.ts";
 import { truncate } from "../../shared/text.ts";
 import { isKind, known, nameOf, settersOf, UNKNOWN } from "../inspect/index.ts";
-import { neededNode } from "./holds.ts";
+import { guardFinalizerNode } from "./holds.ts";
 import { knownFinalizer } from "./known-finalizers.ts";
 import type { TreeNode } from "./model.ts";
 import { conditionsOf, listAt, node, objectNode, textAt } from "./objects.ts";
@@ -27,7 +27,7 @@ const CHILDLESS = ["Pod", "ConfigMap", "Secret", "Service", "PersistentVolumeCla
 
 /** A finalizer other than a teardown's. With `refused`, a webhook keeps everybody from removing it. */
 export function finalizerNode(walk: Walk, object: KubeObject, name: string, refused: boolean): TreeNode {
-  if (parseMarkKey(name)) return neededNode(walk, object, name);
+  if (isGuardKey(name)) return guardFinalizerNode(walk, object, name);
   const awaited = builtIn(walk, object, name);
   if (!awaited) return foreignNode(walk, object, name, refused);
   const remove = walk.shell.removeFinalizer(object, name, awaited.leaks);

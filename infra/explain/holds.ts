@@ -1,6 +1,18 @@
-import { describeRef, isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
-import { HOLD_LABEL, type Mark, markedStage, markKey, marksOn } from "../../shared/stored/index.ts";
-import { currentStage, known, nameOf, UNKNOWN } from "../inspect/index.ts";
+import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL, holdFinalizer, type Mark, markedStage, markKey } from "../../shared/stored/index.ts";
+import {
+  allMarksOn,
+  currentStage,
+  describeParent,
+  hasFinalizer,
+  hasHoldLabel,
+  isInPlace,
+  isKind,
+  known,
+  nameOf,
+  parentOf,
+  UNKNOWN,
+} from "../inspect/index.ts";
 import type { NextStep, TreeNode } from "./model.ts";
 import { node } from "./objects.ts";
 import { runUnmoor, teardownNode, unmoorsTurn } from "./stages.ts";
@@ -46,50 +58,92 @@ function deleteEarly({ shell }: Walk, object: KubeObject): NextStep {
   };
 }
 
+/** The stage in which a mark's parent removes the object. A short mark does not say, so that parent's stages are asked. */
+export function stageOf(walk: Walk, object: KubeObject, mark: Mark): string | undefined {
+  const marked = markedStage(object.metadata, mark);
+  const parent = !marked && mark.held && known(parentOf(walk.snapshot, object, mark));
+  if (!parent) return marked;
+  const { stages = [] } = teardownsOf(walk, parent).find(({ marker }) => markKey(marker) === markKey(mark)) ?? {};
+  return stages.find(({ members }) => members.some((each) => each.object.metadata.uid === object.metadata.uid))?.name;
+}
+
+export function untilStage(walk: Walk, object: KubeObject, mark: Mark): string {
+  const stage = stageOf(walk, object, mark);
+  return stage ? `until stage ${stage}` : "until a later stage";
+}
+
+export function isOfOwnNamespace({ parent }: Mark, object: KubeObject): boolean {
+  return isKind(parent, "Namespace") && parent.name === object.metadata.namespace;
+}
+
+/** Whether the hold policy that the cluster has keeps cascades from an object now. */
+export function isHeld(walk: Walk, object: KubeObject): boolean {
+  const labelled = hasHoldLabel(walk.snapshot, object);
+  const holds = holdsOn(walk, object);
+  if (!labelled && holds.length === 0) return false;
+  const policy = walk.checkHoldPolicy();
+  if (policy !== "current") return policy === "outdated" && labelled;
+  return holds.some((mark) => !isOfOwnNamespace(mark, object) || walk.snapshot.terminatingNamespace(object));
+}
+
+function holdsOn({ snapshot }: Walk, object: KubeObject): Mark[] {
+  const holds = (mark: Mark): boolean =>
+    hasFinalizer(object, holdFinalizer(mark)) || (hasHoldLabel(snapshot, object) && isInPlace(mark, object));
+  return allMarksOn(snapshot, object).filter((mark) => mark.held && holds(mark));
+}
+
 /** Whose holds keep a cascade from an object. */
 export function holdNodes(walk: Walk, object: KubeObject): TreeNode[] {
-  const unhold: NextStep = {
-    description: "Take the hold off, and the cascade deletes it at its next try",
-    command: walk.shell.kubectl("label", object, `${HOLD_LABEL}-`),
-    leaks: "it goes in no particular order",
-  };
-  const marks = marksOn(object.metadata).filter(({ held }) => held);
+  const marks = holdsOn(walk, object);
   if (marks.length === 0) {
     const summary = `${nameOf(object)} has the label ${HOLD_LABEL}, but no parent's mark, so nothing will take it off.`;
-    return [node("hold", "nobody", { cause: walk.blame(object, { code: "Held", summary, steps: [unhold] }) })];
+    const steps = [
+      { description: 'Run "unmoor install" again; the present hold policy ignores such a label' },
+      unhold(walk, object),
+    ];
+    return [node("hold", "nobody", { cause: walk.blame(object, { code: "Held", summary, steps }) })];
   }
   return marks.map((mark) => {
     const head = node("hold", mark.function, {
-      object: mark.parent,
-      detail: `until stage ${markedStage(object.metadata, mark)}`,
+      object: mark.parent.name ? mark.parent : undefined,
+      detail: untilStage(walk, object, mark),
     });
     const teardown = runningTeardown(walk, mark);
     if (teardown) return { ...head, children: awaitStage(walk, object, teardown) };
     walk.offer(deleteEarly(walk, object));
-    return withoutTeardown(walk, object, mark, head, unhold, {
+    return withoutTeardown(walk, object, mark, head, unhold(walk, object, holdFinalizer(mark)), {
       code: "Held",
-      summary: `${nameOf(object)} is held for the teardown of ${describeRef(mark.parent)}, which nobody has deleted.`,
+      summary: `${nameOf(object)} is held for the teardown of ${describeParent(mark)}, which nobody has deleted.`,
       steps: [deleteEarly(walk, object)],
     });
   });
 }
 
-/** The finalizer that keeps an input readable for a teardown. */
-export function neededNode(walk: Walk, object: KubeObject, finalizer: string): TreeNode {
-  const mark = marksOn(object.metadata).find((each) => markKey(each) === finalizer);
+function unhold({ shell }: Walk, object: KubeObject, finalizer = ""): NextStep {
+  const leaks = "it goes in no particular order";
+  if (hasFinalizer(object, finalizer)) return shell.removeFinalizer(object, finalizer, leaks);
+  const description = "Take the hold off, and the cascade deletes it at its next try";
+  return { description, command: shell.kubectl("label", object, `${HOLD_LABEL}-`), leaks };
+}
+
+/** A finalizer that keeps a deleted object for a teardown, as its input or as a member of a later stage. */
+export function guardFinalizerNode(walk: Walk, object: KubeObject, finalizer: string): TreeNode {
+  const byFinalizer = walk.snapshot.remember(`finalizers ${object.metadata.uid}`, () => {
+    const marks = allMarksOn(walk.snapshot, object);
+    return new Map(marks.flatMap((mark) => [markKey(mark), holdFinalizer(mark)].map((name) => [name, mark])));
+  });
+  const mark = byFinalizer.get(finalizer) as Mark;
+  return finalizer === markKey(mark) ? neededNode(walk, object, mark) : heldNode(walk, object, mark);
+}
+
+function neededNode(walk: Walk, object: KubeObject, mark: Mark): TreeNode {
+  const finalizer = markKey(mark);
   const remove = walk.shell.removeFinalizer(
     object,
     finalizer,
     "a teardown that still needs it has to do without, and may fail",
   );
-  if (!mark) {
-    const summary = `${nameOf(object)} is kept for a teardown, but the mark that says whose has been removed.`;
-    const cause = walk.blame(object, { code: "NeededInput", summary, steps: [remove] });
-    return node("finalizer", finalizer, { detail: "a teardown needs it", cause });
-  }
-  const head = node("finalizer", finalizer, {
-    detail: `the teardown of ${mark.parent.kind} ${mark.parent.name} needs it`,
-  });
+  const head = node("finalizer", finalizer, { detail: `${whose(mark)} needs it` });
   walk.offer(remove);
   const teardown = runningTeardown(walk, mark);
   if (teardown) {
@@ -98,15 +152,39 @@ export function neededNode(walk: Walk, object: KubeObject, finalizer: string): T
   }
   return withoutTeardown(walk, object, mark, head, remove, {
     code: "NeededInput",
-    summary: `${nameOf(object)} stays readable because ${describeRef(mark.parent)} will need it for its teardown.`,
+    summary: `${nameOf(object)} stays readable because ${describeParent(mark)} will need it for its teardown.`,
     steps: [
       {
-        description: `It goes once ${describeRef(mark.parent)} is deleted or names another input. See what deleting that removes`,
+        description: `It goes once ${describeParent(mark)} is deleted or names another input. See what deleting that removes`,
         command: walk.shell.unmoor("explain", mark.parent),
       },
       remove,
     ],
   });
+}
+
+/** Unless its namespace is terminating, unmoor takes this finalizer off once somebody has deleted the object. */
+function heldNode(walk: Walk, object: KubeObject, mark: Mark): TreeNode {
+  const remove = unhold(walk, object, holdFinalizer(mark));
+  const head = node("finalizer", holdFinalizer(mark), { detail: `${whose(mark)} holds it` });
+  walk.offer(remove);
+  const teardown = runningTeardown(walk, mark);
+  if (teardown) {
+    const isDue = isInCurrentStage(object, teardown) || !walk.snapshot.terminatingNamespace(object);
+    return {
+      ...head,
+      children: isDue ? [unmoorsTurn(walk, teardown, "take this hold off")] : unlessShown(walk, teardown),
+    };
+  }
+  return withoutTeardown(walk, object, mark, head, remove, {
+    code: "Held",
+    summary: `${nameOf(object)} was held for ${describeParent(mark)}. A running unmoor lets go of it now that it is deleted.`,
+    steps: [runUnmoor(mark.function), remove],
+  });
+}
+
+function whose({ parent }: Mark): string {
+  return parent.name ? `the teardown of ${parent.kind} ${parent.name}` : "a teardown";
 }
 
 /** The mark's parent is unreadable, gone, past its teardown, or not deleted yet. */
@@ -118,16 +196,16 @@ function withoutTeardown(
   free: NextStep,
   whileLive: Finding,
 ): TreeNode {
-  const parent = walk.snapshot.get(mark.parent);
+  const parent = parentOf(walk.snapshot, object, mark);
   if (parent === UNKNOWN) {
-    return { ...head, children: [walk.unreadable(object, `${describeRef(mark.parent)} could not be read`)] };
+    return { ...head, children: [walk.unreadable(object, `${describeParent(mark)} could not be read`)] };
   }
   if (!parent || isDeleting(parent)) {
     const cause = walk.blame(object, {
       code: "ParentVanished",
       key: markKey(mark),
       summary:
-        `${describeRef(mark.parent)} ${parent ? "has no teardown left" : "is gone"}, yet ${nameOf(object)} is still kept ` +
+        `${describeParent(mark)} ${parent ? "has no teardown left" : "is gone"}, yet ${nameOf(object)} is still kept ` +
         "for it. unmoor lets go of such objects, so it is probably not running.",
       steps: [runUnmoor(mark.function), { ...free, leaks: undefined }],
     });
@@ -135,8 +213,8 @@ function withoutTeardown(
   }
   const namespace = walk.snapshot.terminatingNamespace(parent);
   if (namespace) return { ...head, children: [walk.visit(parent, { who: "namespace", owner: namespace })] };
-  const outer = marksOn(parent.metadata).some(
-    (each) => markedStage(parent.metadata, each) && runningTeardown(walk, each),
+  const outer = allMarksOn(walk.snapshot, parent).some(
+    (each) => stageOf(walk, parent, each) && runningTeardown(walk, each),
   );
   return outer ? { ...head, children: [walk.visit(parent)] } : { ...head, cause: walk.blame(object, whileLive) };
 }

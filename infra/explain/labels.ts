@@ -53,9 +53,7 @@ export function labelOf(each: TreeNode, explanation: Explanation): string {
 
 /** The children of a node, with runs of like objects folded into one example and a count. */
 export function foldedChildren({ children }: TreeNode): TreeNode[] {
-  const groups = grouped(
-    children.map((child, index) => [child.type === "object" ? shapeOf(child) : `${index}`, child]),
-  );
+  const groups = grouped(children.map((child, index) => [likenessOf(child) ?? `${index}`, child]));
   const shown: TreeNode[] = [];
   const hidden: TreeNode[] = [];
   const causes = new Set<number>();
@@ -73,6 +71,12 @@ export function foldedChildren({ children }: TreeNode): TreeNode[] {
     }
   }
   return hidden.length > 0 ? [...shown, node("note", `… and ${hidden.length} more: ${countKinds(hidden)}`)] : shown;
+}
+
+/** Siblings with the same likeness are folded. Many finalizers have one cause where many parents need one input. */
+function likenessOf(each: TreeNode): string | undefined {
+  if (each.type === "object") return shapeOf(each);
+  return each.type === "finalizer" && each.cause ? `cause ${each.cause}` : undefined;
 }
 
 function countKinds(nodes: TreeNode[]): string {

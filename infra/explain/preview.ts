@@ -1,14 +1,15 @@
-import type { StageState } from "../../shared/engine/index.ts";
 import { controllerOf, describeRef, isDeleting, type KubeObject, refTo } from "../../shared/kube/objects.ts";
-import { isWitness, markedStage, marksOn, parseMarkKey } from "../../shared/stored/index.ts";
+import { isGuardKey, isWitness, marksOn } from "../../shared/stored/index.ts";
 import { summarize } from "../../shared/text.ts";
-import { isKind, known, nameOf } from "../inspect/index.ts";
+import { allMarksOn, describeParent, type FoundStage, isInPlace, isKind, known, nameOf } from "../inspect/index.ts";
 import { definedKind } from "./finalizers.ts";
+import { isOfOwnNamespace, untilStage } from "./holds.ts";
 import { leftoversOf, volumeOf } from "./leftovers.ts";
 import type { Leftover, TreeNode } from "./model.ts";
 import { parentsFirst, unavailableApis } from "./namespace.ts";
 import { node, objectNode, shortName, textAt } from "./objects.ts";
-import { DISOWNED, PICKS } from "./stages.ts";
+import { warnOfMissingGuards, warnOfPause, warnOfReports } from "./protection.ts";
+import { DISOWNED, NEVER_SUCCEEDS, PICKS } from "./stages.ts";
 import { podsUsing } from "./storage.ts";
 import { type ParentTeardown, teardownsOf } from "./teardowns.ts";
 import type { Walk } from "./walk.ts";
@@ -40,10 +41,11 @@ function remove(state: Preview, object: KubeObject, how?: string): TreeNode[] {
   const { walk, removed } = state;
   if (removed.has(object.metadata.uid)) return [];
   removed.set(object.metadata.uid, object);
+  warnOfReports(walk, object);
   const teardowns = teardownsOf(walk, object).filter(({ finalizer }) => finalizer);
   const { finalizers = [] } = object.metadata;
   const foreign = finalizers.filter(
-    (name) => !ROUTINE.includes(name) && !parseMarkKey(name) && !teardowns.some(({ finalizer }) => finalizer === name),
+    (name) => !ROUTINE.includes(name) && !isGuardKey(name) && !teardowns.some(({ finalizer }) => finalizer === name),
   );
   const webhooks = [
     ...checkWebhooks(walk, object, "DELETE").nodes,
@@ -101,16 +103,21 @@ function reclaimed(state: Preview, claim: KubeObject): TreeNode[] {
 }
 
 function teardownNode(state: Preview, teardown: ParentTeardown): TreeNode {
-  const { marker, stages, needed, disowned, paused, parent } = teardown;
-  if (stages.length > 1) state.walk.holdsWork();
-  if (paused) state.walk.warnings.add(`${nameOf(parent)} is paused, so its teardown would wait: ${paused}`);
+  const { marker, stages, needed, disowned, parent } = teardown;
+  if (stages.length > 1) state.walk.checkHoldPolicy();
+  warnOfPause(state.walk, teardown);
+  warnOfMissingGuards(state.walk, teardown);
+  for (const { name, fault } of stages.filter((stage) => stage.fault)) {
+    state.walk.warnings.add(`${nameOf(parent)} would stay, terminating, as stage ${name} ${NEVER_SUCCEEDS}: ${fault}`);
+  }
   for (const input of needed) keep(state, input, `an input that the teardown of ${shortName(parent)} only reads`);
   for (const child of disowned) keep(state, child, DISOWNED);
   const children = stages.map((stage) => stageNode(state, stage));
   return node("teardown", marker.function, { object: marker.parent, children });
 }
 
-function stageNode(state: Preview, { name, work, members, complete }: StageState): TreeNode {
+function stageNode(state: Preview, { name, work, members, complete, fault }: FoundStage): TreeNode {
+  if (fault) return node("stage", name, { detail: NEVER_SUCCEEDS });
   const children = members.flatMap(({ object, role }) => {
     if (role === "shared") keep(state, object, "other parents share it");
     if (role === "shared" || role === "maybe") return [];
@@ -129,14 +136,19 @@ function keep({ kept }: Preview, object: KubeObject, reason: string): void {
 
 /** What the deletion would wait for although it does not remove it. */
 function warnOfWaits({ walk, removed }: Preview, object: KubeObject, isRoot: boolean): void {
-  for (const mark of marksOn(object.metadata).filter(({ parent }) => !removed.has(parent.uid))) {
-    const whose = `the teardown of ${describeRef(mark.parent)}`;
-    if (mark.needed) walk.warnings.add(`${nameOf(object)} would stay, terminating, while ${whose} needs it`);
-    if (!mark.held) continue;
-    const effect = isRoot ? "deleting it directly skips that order" : "a cascade would wait for that";
+  const marks = allMarksOn(walk.snapshot, object).filter(({ parent }) => !removed.has(parent.uid));
+  const needers = marks.filter(({ needed }) => needed).map(describeParent);
+  if (needers.length > 0) {
     walk.warnings.add(
-      `${nameOf(object)} is held until stage ${markedStage(object.metadata, mark)} of ${whose}; ${effect}`,
+      `${nameOf(object)} would stay, terminating, while the teardown of ${summarize(needers, 3)} needs it`,
     );
+  }
+  for (const mark of marks.filter((each) => each.held && isInPlace(each, object))) {
+    // A Namespace's hold stops no cascade while that namespace lives.
+    if (!isRoot && isOfOwnNamespace(mark, object)) continue;
+    const effect = isRoot ? "deleting it directly skips that order" : "a cascade would wait for that";
+    const until = `${untilStage(walk, object, mark)} of the teardown of ${describeParent(mark)}`;
+    walk.warnings.add(`${nameOf(object)} is held ${until}; ${effect}`);
   }
   if (!isKind(object, "PersistentVolumeClaim")) return;
   const users = (known(podsUsing(walk.snapshot, object)) ?? []).filter(({ metadata }) => !removed.has(metadata.uid));

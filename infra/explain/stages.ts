@@ -2,14 +2,16 @@ import type { Member, StageState } from "../../shared/engine/index.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
 import { isOwnedBy, markKey } from "../../shared/stored/index.ts";
 import { summarize, truncate } from "../../shared/text.ts";
-import { currentStage, nameOf } from "../inspect/index.ts";
+import { currentStage, type FoundStage, nameOf } from "../inspect/index.ts";
 import type { NextStep, TreeNode } from "./model.ts";
 import { deletedAt, node, objectNode, shortName } from "./objects.ts";
+import { warnOfMissingGuards } from "./protection.ts";
 import type { ParentTeardown } from "./teardowns.ts";
 import type { Walk } from "./walk.ts";
 import { checkWebhooks } from "./webhooks.ts";
 
 export const PICKS = "the function picks among these by their content; --function PATH shows which";
+export const NEVER_SUCCEEDS = "can never succeed";
 export const DISOWNED = "somebody took its owner reference";
 
 /** What the teardown of a deleted parent waits for. */
@@ -24,7 +26,8 @@ export function teardownNode(walk: Walk, teardown: ParentTeardown): TreeNode {
   const head = node("teardown", marker.function, { object: marker.parent });
   return walk.enter(parent, waiter, head, () => {
     if (teardown.orphaned) return [unmoorsTurn(walk, teardown, "take its marks off, as this is an orphan deletion")];
-    if (stages.length > 1) walk.holdsWork();
+    if (stages.length > 1) walk.checkHoldPolicy();
+    warnOfMissingGuards(walk, teardown);
     const current = currentStage(teardown);
     const at = current ? stages.indexOf(current) : stages.length;
     const nodes = stages.map((stage, index) => {
@@ -37,18 +40,20 @@ export function teardownNode(walk: Walk, teardown: ParentTeardown): TreeNode {
   });
 }
 
-function contentOf({ work, members, complete }: StageState): string {
+function contentOf({ work, members, complete, fault }: FoundStage): string {
+  if (fault) return `${NEVER_SUCCEEDS}: ${fault}`;
   if (work === "cleanup") return "a cleanup outside the cluster";
   const names = members.map(({ object, role }) => `${role === "maybe" ? "maybe " : ""}${shortName(object)}`);
   return [summarize(names, 3), complete ? "" : "some members unknown"].filter(Boolean).join("; ") || "empty";
 }
 
-function activeStage(walk: Walk, teardown: ParentTeardown, stage: StageState): TreeNode {
+function activeStage(walk: Walk, teardown: ParentTeardown, stage: FoundStage): TreeNode {
   const { parent, progress } = teardown;
   const since = progress.waiting?.stage === stage.name ? progress.waiting.since : undefined;
   const detail = since && isOverdue(walk, teardown, stage, since) ? "past its deadline" : undefined;
   const head = node("stage", stage.name, { state: "waiting", since, detail });
   if (stage.work === "cleanup") return { ...head, children: [cleanup(walk, teardown, stage, Boolean(since))] };
+  if (stage.fault) return { ...head, children: [faultNode(walk, teardown, stage)] };
 
   const certain = stage.members.filter(({ role }) => role !== "maybe");
   const doubtful = stage.members.filter(({ role }) => role === "maybe");
@@ -71,6 +76,17 @@ function activeStage(walk: Walk, teardown: ParentTeardown, stage: StageState): T
     children.push(unmoorsTurn(walk, teardown, "start this stage"));
   }
   return { ...head, children };
+}
+
+function faultNode(walk: Walk, teardown: ParentTeardown, { name, fault }: FoundStage): TreeNode {
+  const summary = `Stage ${name} of ${nameOf(teardown.parent)} ${NEVER_SUCCEEDS}: ${fault}.`;
+  const steps = [
+    { description: "Correct the function's stages; unmoor retries while it runs" },
+    release(walk, teardown),
+  ];
+  return node("note", `it ${NEVER_SUCCEEDS}`, {
+    cause: walk.blame(teardown.parent, { code: "StageFailed", summary, steps }),
+  });
 }
 
 /** Only the function's code has the deadline. Without it, the engine's report has to do. */

@@ -33,6 +33,8 @@ export interface ParentTeardown extends FoundTeardown {
   conditions: StoredCondition[];
   paused?: string;
   code?: DescribedTeardown;
+  /** It is that of a policy which has not been applied, and so has marked nothing. */
+  draft?: true;
 }
 
 /** The teardowns that unmoor has for an object. Most objects have none. */
@@ -105,5 +107,13 @@ function draftTeardown({ snapshot, warnings }: Walk, parent: KubeObject, fn: Fun
   const nothing = { objects: [], isComplete: () => true };
   const teardown = readTeardown(snapshot, markerFor(fn.name, parent), undefined, nothing, code);
   const finalizer = code && teardown.stages.length === 0 ? undefined : fn.finalizer;
-  return { ...teardown, parent, finalizer, needed: code?.needed ?? [], conditions: [], paused: code?.paused };
+  return {
+    ...teardown,
+    parent,
+    finalizer,
+    needed: code?.needed ?? [],
+    conditions: [],
+    paused: code?.paused,
+    draft: true,
+  };
 }

@@ -1,8 +1,7 @@
 import { controllerOf, isDeleting, type KubeObject, kindKey, kindOf } from "../../shared/kube/objects.ts";
-import { markedStage, marksOn } from "../../shared/stored/index.ts";
 import { truncate } from "../../shared/text.ts";
-import { hasFinalizer, isHeld, isKind, known, nameOf, UNKNOWN } from "../inspect/index.ts";
-import { awaitStage, holdNodes, runningTeardown, undeletedMember } from "./holds.ts";
+import { allMarksOn, hasFinalizer, isKind, known, nameOf, UNKNOWN } from "../inspect/index.ts";
+import { awaitStage, holdNodes, isHeld, runningTeardown, stageOf, undeletedMember } from "./holds.ts";
 import type { NextStep, TreeNode } from "./model.ts";
 import { conditionsOf, deletedAt, node, shortName } from "./objects.ts";
 import { unmoorsTurn } from "./stages.ts";
@@ -21,7 +20,7 @@ export function undeletedNodes(walk: Walk, object: KubeObject, given: Deleter): 
   if (given.who === "unmoor") return undeletedMember(walk, object, given.teardown);
   const deleter = given.who === "other" ? (cascadeOf(walk, object) ?? given) : given;
   if (deleter.who === "other" || deleter.who === "unmoor") return withoutDeleter(walk, object);
-  if (deleter.who !== "crd" && isHeld(walk.snapshot, object) && walk.holdsWork()) return holdNodes(walk, object);
+  if (deleter.who !== "crd" && isHeld(walk, object)) return holdNodes(walk, object);
 
   const { nodes, blocks } = checkWebhooks(walk, object, "DELETE");
   if (blocks) return nodes;
@@ -39,9 +38,9 @@ function sparedByNamespace(walk: Walk, object: KubeObject, namespace: KubeObject
   const pods = known(snapshot.list({ group: "", kind: "Pod" }, name)) ?? [];
   // Each of thousands of siblings asks for these.
   const held = snapshot.remember(`held ${kindKey(kindOf(object))}/${name}`, () =>
-    siblings.filter((each) => isHeld(snapshot, each)),
+    siblings.filter((each) => isHeld(walk, each)),
   );
-  const behindHeld = held.length > 0 && walk.holdsWork();
+  const behindHeld = held.length > 0;
   // Kubernetes 1.33 and later delete nothing else while there are Pods.
   const behindPods = !isKind(object, "Pod") && pods.length > 0;
   const [teardown] = teardownsOf(walk, object);
@@ -90,8 +89,9 @@ export function removerOf(walk: Walk, object: KubeObject): (() => TreeNode[]) | 
   for (const [index, link] of chain.entries()) {
     const controller = chain[1];
     if (index > 0 && isDeleting(link)) return () => [viaController(walk, controller ?? link)];
-    for (const mark of marksOn(link.metadata)) {
-      const teardown = markedStage(link.metadata, mark) && runningTeardown(walk, mark);
+    for (const mark of allMarksOn(walk.snapshot, link)) {
+      const stage = stageOf(walk, link, mark);
+      const teardown = stage && runningTeardown(walk, mark);
       if (
         !teardown ||
         teardown.orphaned ||
@@ -99,7 +99,7 @@ export function removerOf(walk: Walk, object: KubeObject): (() => TreeNode[]) | 
       )
         continue;
       if (controller && index > 0) return () => [viaController(walk, controller)];
-      const text = `it goes in stage ${markedStage(link.metadata, mark)} of ${shortName(teardown.parent)}`;
+      const text = `it goes in stage ${stage} of ${shortName(teardown.parent)}`;
       return () => [node("note", text, { children: awaitStage(walk, link, teardown) })];
     }
   }

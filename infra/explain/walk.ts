@@ -1,7 +1,7 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
-import { holdPolicy, holdPolicyWarning } from "../deploy/hold-policy.ts";
+import { type HoldPolicyFault, holdPolicy, holdPolicyFault } from "../deploy/hold-policy.ts";
 import { known, type Snapshot, unlessServed } from "../inspect/index.ts";
 import type { Cause, NextStep, TreeNode } from "./model.ts";
 import { node } from "./objects.ts";
@@ -150,11 +150,11 @@ export class Walk {
     });
   }
 
-  /** Warns if the hold policy is missing. Where that is unknown, holds are taken to work. */
-  holdsWork(): boolean {
-    const warning = known(this.snapshot.ask("policy", "the hold policy", () => policyWarning(this.snapshot.reader)));
-    if (warning) this.warnings.add(warning);
-    return !warning;
+  /** Warns if the hold policy is missing or outdated. Where that is unknown, it is taken to be current. */
+  checkHoldPolicy(): HoldPolicyFault["is"] | "current" {
+    const fault = known(this.snapshot.ask("policy", "the hold policy", () => policyFault(this.snapshot.reader)));
+    if (fault) this.warnings.add(fault.warning);
+    return fault?.is ?? "current";
   }
 
   #cycle(object: KubeObject, start: number): number {
@@ -177,7 +177,7 @@ export class Walk {
 }
 
 /** The warning is silent about what it may not read, so that is found out first. */
-async function policyWarning(reader: ClusterReader): Promise<string | undefined> {
+async function policyFault(reader: ClusterReader): Promise<HoldPolicyFault | undefined> {
   for (const each of holdPolicy()) await reader.get(refTo(each), { metadataOnly: true }).catch(unlessServed(undefined));
-  return holdPolicyWarning(reader);
+  return holdPolicyFault(reader);
 }

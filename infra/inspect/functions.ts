@@ -6,8 +6,8 @@ import {
   functionInFinalizer,
   functionsRecordedOn,
   inventoryOf,
+  isGuardKey,
   isSameFunction,
-  parseMarkKey,
   recordKey,
 } from "../../shared/stored/index.ts";
 import { isOfFunction, type PlacedGuard } from "./guards.ts";
@@ -56,7 +56,7 @@ export function functionsManaging(
     return traces || ours.length > 0 ? [{ name, finalizers: ours }] : [];
   });
   const taken = named.flatMap((each) => each.finalizers);
-  const rest = finalizers.filter((each) => wasSetByUs(object, each) && !parseMarkKey(each) && !taken.includes(each));
+  const rest = finalizers.filter((each) => wasSetByUs(object, each) && !isGuardKey(each) && !taken.includes(each));
   return rest.length > 0 ? [...named, { finalizers: rest }] : named;
 }
 

@@ -14,7 +14,7 @@ import {
   refTo,
   withoutVersion,
 } from "../../shared/kube/objects.ts";
-import { parseMarkKey } from "../../shared/stored/index.ts";
+import { parseMarkKey, shortMarksOn } from "../../shared/stored/index.ts";
 import { coreRef, entryIn, grouped, isBodiless, isKind, slim, typeName } from "./objects.ts";
 import { readingOnce, unlessServed } from "./reader.ts";
 import type { Served } from "./resolve.ts";
@@ -102,11 +102,11 @@ export class Snapshot {
   }
 
   add(object: KubeObject): void {
-    const { uid, ownerReferences = [], labels = {}, finalizers = [] } = object.metadata;
+    const { uid, ownerReferences = [], labels = {} } = object.metadata;
     if (this.objects.has(uid)) return;
     this.objects.set(uid, object);
-    const markKeys = [...Object.keys(labels), ...finalizers].flatMap((key) => parseMarkKey(key) ?? []);
-    for (const parent of [...ownerReferences, ...markKeys]) {
+    const markKeys = Object.keys(labels).flatMap((key) => parseMarkKey(key) ?? []);
+    for (const parent of [...ownerReferences, ...markKeys, ...shortMarksOn(object.metadata)]) {
       entryIn(this.#relatives, parent.uid, () => new Set<KubeObject>()).add(object);
     }
   }

@@ -13,11 +13,13 @@ import {
   type Teardown,
   teardownOf,
 } from "../../shared/engine/index.ts";
-import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
+import { type KubeObject, kindKey, kindOf, objectKey, refTo } from "../../shared/kube/objects.ts";
 import { matchesSelector } from "../../shared/kube/selector.ts";
 import {
+  type Entry,
   inventoryOf,
   isChildOf,
+  isGuardedBy,
   type Marker,
   markedStage,
   markKey,
@@ -36,7 +38,12 @@ export interface Related {
   isComplete(stage: string): boolean;
 }
 
-export interface FoundTeardown extends Teardown {
+export interface FoundStage extends StageState {
+  /** Why it can never succeed. */
+  fault?: string;
+}
+
+export interface FoundTeardown extends Teardown<FoundStage> {
   /** False when the stages had to be guessed from marks. */
   ordered: boolean;
   needed: KubeObject[];
@@ -53,9 +60,9 @@ export function readTeardown(
   code?: Pick<DescribedTeardown, "stages" | "placeOf">,
 ): FoundTeardown {
   const inventory = parent && inventoryOf(parent, marker.function);
-  const declared =
+  const declared: FoundStage[] =
     code?.stages ??
-    inventory?.stages.map((record) => recordedStage(snapshot, marker, record)) ??
+    inventory?.stages.map((record) => recordedStage(snapshot, marker, record, inventory.guarded)) ??
     guessedStages(related.objects, marker, parent);
   const stages = [...declared.filter(({ name }) => name !== REMAINING.name), memberStage(REMAINING.name, [])];
   const teardown = teardownOf({
@@ -79,7 +86,7 @@ export function readTeardown(
   };
 }
 
-/** Reads what the inventory names. Without one, it searches for the parent's mark. */
+/** Reads the objects or, for a large parent, the collections that the inventory names. Without one, it searches. */
 export function findRelated(snapshot: Snapshot, marker: Marker, parent: KubeObject): Related {
   const inventory = inventoryOf(parent, marker.function);
   if (!inventory) {
@@ -89,14 +96,17 @@ export function findRelated(snapshot: Snapshot, marker: Marker, parent: KubeObje
     const objects = snapshot.relativesOf(marker.parent.uid);
     return { objects, isComplete: (stage) => complete || stage !== REMAINING.name };
   }
+  const lists = (inventory.lists ?? []).map(({ namespace, ...type }) => snapshot.list(kindOf(type), namespace));
   const entries = uniqueEntries([...inventory.guarded, ...inventory.children]);
   const unread = new Set(entries.filter((entry) => snapshot.get(entry) === UNKNOWN).map(({ stage }) => stage));
-  const objects = entries.flatMap((entry) => known(snapshot.get(entry)) ?? []);
-  return { objects, isComplete: (stage) => !unread.has(stage) };
+  const named = entries.flatMap((entry) => known(snapshot.get(entry)) ?? []);
+  const listed = lists.length > 0 ? snapshot.relativesOf(marker.parent.uid) : [];
+  const objects = [...new Map([...named, ...listed].map((each) => [each.metadata.uid, each])).values()];
+  return { objects, isComplete: (stage) => !unread.has(stage) && !lists.includes(UNKNOWN) };
 }
 
 /** The first stage that is not over. Where its members are in doubt, the recorded progress says whether it is. */
-export function currentStage({ stages, progress }: Teardown): StageState | undefined {
+export function currentStage({ stages, progress }: Teardown<FoundStage>): FoundStage | undefined {
   const recorded = stages.findIndex(({ name }) => name === progress.waiting?.stage);
   const isCertain = ({ work, members }: StageState): boolean =>
     work === "cleanup" || members.some(({ role }) => role !== "maybe");
@@ -108,12 +118,21 @@ function markedPlace(child: KubeObject, marker: Marker): Place | undefined {
   return stage ? { stage } : placeOf(refTo(child), marker, []);
 }
 
-function recordedStage(snapshot: Snapshot, marker: Marker, record: StageRecord): StageState {
+function recordedStage(snapshot: Snapshot, marker: Marker, record: StageRecord, guarded: Entry[]): FoundStage {
   const namespace = memberNamespace(marker.parent);
+  // Only the inventory has the stage of a member with a short mark.
+  const recorded = new Set(guarded.filter(({ stage }) => stage === record.name).map(objectKey));
+  const isMarked = (object: KubeObject): boolean =>
+    isGuardedBy(object.metadata, marker) &&
+    (markedStage(object.metadata, marker) === record.name || recorded.has(objectKey(refTo(object))));
   let complete = true;
+  let fault: string | undefined;
   const members = (record.members ?? []).flatMap(({ name, selector = {}, narrowed, awaited, ...kind }) => {
     const { apiVersion = `${kind.group}/v1`, namespaced } = snapshot.resource(kind) ?? {};
-    if (namespaced && !namespace) return [];
+    if (namespaced && !namespace) {
+      fault = `it selects ${kindKey(kind)}, which is namespaced, for an object that has no namespace`;
+      return [];
+    }
     const found = name
       ? snapshot.get({ apiVersion, kind: kind.kind, namespace, name })
       : snapshot.list(kind, namespace);
@@ -121,12 +140,20 @@ function recordedStage(snapshot: Snapshot, marker: Marker, record: StageRecord):
     return [known(found) ?? []]
       .flat()
       .filter((object) => matchesSelector(selector, object.metadata.labels) && mayBeMember(object, marker))
-      .map((object): Member => {
-        const marked = markOf(object.metadata, marker) && markedStage(object.metadata, marker) === record.name;
-        return { object, role: narrowed && !marked ? "maybe" : awaited ? "awaited" : "deleted" };
-      });
+      .map(
+        (object): Member => ({
+          object,
+          role: narrowed && !isMarked(object) ? "maybe" : awaited ? "awaited" : "deleted",
+        }),
+      );
   });
-  return { name: record.name, work: record.cleanup ? "cleanup" : "members", members, complete };
+  return {
+    name: record.name,
+    work: record.cleanup ? "cleanup" : "members",
+    members,
+    complete: complete && !fault,
+    fault,
+  };
 }
 
 /** The stage that is being waited for comes first, and one with held members cannot be the first. */

@@ -1,6 +1,7 @@
 import { isOver, type Teardown } from "../../shared/engine/index.ts";
 import { type KubeObject, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import { inventoryOf, isAnyWitness, isSameFunction } from "../../shared/stored/index.ts";
+import { summarize } from "../../shared/text.ts";
 import { markingFunctions, nameOf, readTeardown, type Snapshot } from "../inspect/index.ts";
 import type { ReleaseTarget } from "./plan.ts";
 
@@ -36,7 +37,7 @@ export function consequencesOf(target: ReleaseTarget, snapshot: Snapshot): Conse
     ...teardowns.flatMap(({ unstaged }) => unstaged).filter(({ metadata }) => !isAnyWitness(metadata)),
   ]);
   const orphaned = teardowns.some((teardown) => teardown.orphaned);
-  const needs = guards.flatMap((guard) => guard.finalizer ?? []);
+  const needs = guards.flatMap((guard) => guard.finalizers);
   const waits = parent ? foreignFinalizers(parent, [...needs, ...managing.flatMap((each) => each.finalizers)]) : [];
   for (const object of new Map([...unsure, ...sure].map((each) => [each.metadata.uid, each])).values()) {
     const owners = object.metadata.ownerReferences ?? [];
@@ -57,8 +58,9 @@ export function consequencesOf(target: ReleaseTarget, snapshot: Snapshot): Conse
 
 /** `removed` are the finalizers that the release takes off. */
 export function foreignFinalizers(object: KubeObject, removed: string[]): Consequence[] {
-  const others = object.metadata.finalizers?.filter((name) => ![...removed, ...CASCADE_FINALIZERS].includes(name));
-  return others?.length ? [about(object, "finalizer", `still waits for ${others.join(", ")}`)] : [];
+  const going = new Set([...removed, ...CASCADE_FINALIZERS]);
+  const others = object.metadata.finalizers?.filter((name) => !going.has(name));
+  return others?.length ? [about(object, "finalizer", `still waits for ${summarize(others)}`)] : [];
 }
 
 function teardownsGivenUp({ ref, parent, managing }: ReleaseTarget, snapshot: Snapshot): Teardown[] {

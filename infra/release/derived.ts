@@ -4,7 +4,7 @@ import { traitsOf } from "../../shared/definition/traits.ts";
 import { statusOfSource } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { type KindRef, kindKey, type ObjectRef, refTo, withoutVersion } from "../../shared/kube/objects.ts";
-import { marksOn } from "../../shared/stored/index.ts";
+import { markKey, marksOn, shortMarksOn } from "../../shared/stored/index.ts";
 import { functionsManaging, isKind, type Snapshot } from "../inspect/index.ts";
 import { listed } from "./search.ts";
 
@@ -34,7 +34,16 @@ export function withDerived(
     ...functionsManaging(object).map(({ name }) => name),
   ]);
   const derived = seen.flatMap((name) => (name && prefixes.some((prefix) => name.startsWith(prefix)) ? name : []));
-  return [...new Set([...names, ...derived])];
+  return [...new Set([...names, ...derived, ...prefixes.flatMap((prefix) => shortenedNames(snapshot, prefix))])];
+}
+
+/** With its source and its parent both gone, all that is left of a derived function's name is its start in a short mark. */
+function shortenedNames(snapshot: Snapshot, prefix: string): string[] {
+  const start = markKey({ function: prefix, parent: { uid: "" } }).replace(/[0-9a-f]{8}\.$/, "");
+  return [...snapshot.objects.values()]
+    .flatMap(({ metadata }) => shortMarksOn(metadata))
+    .filter(({ key, uid }) => key.startsWith(start) && /-[0-9a-f]{8}\./.test(key) && !snapshot.objects.has(uid))
+    .map((mark) => mark.function);
 }
 
 /** The kinds on which the functions that these derive may have left something, as their sources last recorded. */

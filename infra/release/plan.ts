@@ -73,8 +73,7 @@ export function planParent(target: ReleaseTarget, snapshot: Snapshot): ReleasePl
   };
 }
 
-export function guardRemoval({ object, marker, hold, finalizer }: PlacedGuard): Removal {
-  const finalizers = finalizer ? [finalizer] : [];
+export function guardRemoval({ object, marker, hold, finalizers }: PlacedGuard): Removal {
   return { object, finalizers, hold, write: (current) => planUnguard(current, marker, WHY)[0] };
 }
 

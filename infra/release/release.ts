@@ -1,24 +1,34 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { memberNamespace, type Write } from "../../shared/engine/index.ts";
+import { memberNamespace } from "../../shared/engine/index.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { describeRef, isDeleting, type KubeObject, type ObjectRef, objectKey } from "../../shared/kube/objects.ts";
 import { HOLD_LABEL, markKey, marksOn } from "../../shared/stored/index.ts";
 import {
+  describeParent,
   functionsManaging,
   type Gap,
   guardsOf,
   guardsOn,
-  isHeld,
+  hasHoldLabel,
+  isInPlace,
   markingFunctions,
   nameOf,
   type PlacedGuard,
   type Snapshot,
+  withParent,
 } from "../inspect/index.ts";
 import { foreignFinalizers } from "./consequences.ts";
 import { definedBy } from "./derived.ts";
 import { execute } from "./execute.ts";
 import type { Operation } from "./operation.ts";
-import { guardRemoval, planParent, type ReleasePlan, type ReleaseTarget, witnessRemovals } from "./plan.ts";
+import {
+  guardRemoval,
+  planParent,
+  type ReleasePlan,
+  type ReleaseTarget,
+  type Removal,
+  witnessRemovals,
+} from "./plan.ts";
 import { planAll } from "./plan-all.ts";
 import { describeGaps, emptySnapshot, searchKinds } from "./search.ts";
 
@@ -35,8 +45,8 @@ export async function prepareRelease(
   // What a policy covers may be anywhere.
   const derived = definedBy(ref, functions);
   const gaps = await searchKinds(snapshot, derived ? {} : { namespaced: Boolean(namespace), namespace });
-  // Marks beyond the parent's own namespace are found by their key.
-  const distantGaps: Gap[] = [];
+  // Marks beyond the parent's own namespace are found by their label. Short ones have none, but are then cluster-scoped.
+  const distantGaps: Gap[] = namespace ? await searchKinds(snapshot, { namespaced: false }) : [];
   for (const label of new Set(
     targetsOf(ref, object, snapshot, functions).flatMap((each) => markKeysOf(each, snapshot)),
   )) {
@@ -50,7 +60,11 @@ export async function prepareRelease(
     const ownerless = witnessRemovals(target.ref.uid, snapshot, (_mark, witness) => !witness.metadata.ownerReferences);
     if (plan.state !== "live") plan.removals.push(...ownerless);
     if (plan.state === "live" && plan.removals.length > 0) plan.notes.push("a running unmoor puts these back");
-    if (namespace && !ref.namespace) plan.notes.push(...parentsInside(namespace, snapshot, functions));
+    if (namespace && !ref.namespace) {
+      const inside = [...snapshot.objects.values()].filter(({ metadata }) => metadata.namespace === namespace);
+      plan.removals.push(...inside.filter((each) => hasBareHoldLabel(snapshot, each)).map(labelRemoval));
+      plan.notes.push(...parentsAmong(inside, functions));
+    }
     return plan;
   };
   // The policy goes last, so that an interrupted release leaves it to say what is outstanding.
@@ -78,9 +92,8 @@ export async function prepareRelease(
 }
 
 /** Whoever points at a stuck namespace is looking for these. */
-function parentsInside(namespace: string, snapshot: Snapshot, functions: readonly FunctionDefinition[]): string[] {
-  return [...snapshot.objects.values()]
-    .filter((object) => object.metadata.namespace === namespace)
+function parentsAmong(objects: KubeObject[], functions: readonly FunctionDefinition[]): string[] {
+  return objects
     .filter((object) => functionsManaging(object, functions).some(({ finalizers }) => finalizers.length > 0))
     .map((object) => `${nameOf(object)} has a finalizer of unmoor's, and is released by its own name`)
     .sort();
@@ -115,10 +128,8 @@ function markKeysOf({ ref, managing }: ReleaseTarget, snapshot: Snapshot): strin
 function addGuardsOn(object: KubeObject, plan: ReleasePlan, snapshot: Snapshot): void {
   const guards = guardsOn(snapshot, object);
   plan.removals.push(...guards.map(guardRemoval));
-  plan.notes.push(...guards.flatMap(guardNotes));
-  if (isHeld(snapshot, object) && !guards.some(({ hold }) => hold)) {
-    plan.removals.push({ object, finalizers: [], hold: true, write: planUnhold });
-  }
+  plan.notes.push(...guards.flatMap((guard) => guardNotes(guard, snapshot)));
+  if (hasHoldLabel(snapshot, object) && !guards.some(({ hold }) => hold)) plan.removals.push(labelRemoval(object));
   // The list was made for a parent, to which these finalizers were somebody else's.
   const removed = plan.removals.flatMap((removal) => removal.finalizers);
   const others = plan.leftBehind.filter(
@@ -127,17 +138,29 @@ function addGuardsOn(object: KubeObject, plan: ReleasePlan, snapshot: Snapshot):
   plan.leftBehind = [...others, ...foreignFinalizers(object, removed)];
 }
 
-function guardNotes({ marker: { parent }, hold, finalizer }: PlacedGuard): string[] {
-  const whose = `the teardown of ${parent.name ? describeRef(parent) : `the object with uid ${parent.uid}`}`;
+function guardNotes({ object, marker, hold, needed }: PlacedGuard, snapshot: Snapshot): string[] {
+  const whose = `the teardown of ${describeParent(withParent(snapshot, object, marker))}`;
   return [
     ...(hold ? [`a cascade may now delete it before its stage in ${whose}`] : []),
-    ...(finalizer ? [`${whose} needs it, and has to do without it once it is deleted`] : []),
+    ...(needed ? [`${whose} needs it, and has to do without it once it is deleted`] : []),
   ];
 }
 
-/** For a hold whose mark is gone altogether. */
-function planUnhold(object: KubeObject): Write {
-  return { verb: "patch", object, patch: { metadata: { labels: { [HOLD_LABEL]: null } } }, why: "released" };
+/** No parent will take such a label off, as it has no mark beside it, or only one that was copied from elsewhere. */
+function hasBareHoldLabel(snapshot: Snapshot, object: KubeObject): boolean {
+  return (
+    hasHoldLabel(snapshot, object) && !marksOn(object.metadata).some((mark) => mark.held && isInPlace(mark, object))
+  );
+}
+
+function labelRemoval(object: KubeObject): Removal {
+  const patch = { metadata: { labels: { [HOLD_LABEL]: null } } };
+  return {
+    object,
+    finalizers: [],
+    hold: true,
+    write: (current) => ({ verb: "patch", object: current, patch, why: "released" }),
+  };
 }
 
 /** Releasing a live object can be undone and releasing a deleted one cannot, so consent to one is not for the other. */

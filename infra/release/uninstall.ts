@@ -5,7 +5,7 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import { describeRef, type KindRef } from "../../shared/kube/objects.ts";
 import { isSameFunction, marksOn } from "../../shared/stored/index.ts";
 import { messageOf, summarize } from "../../shared/text.ts";
-import { functionsManaging, type Gap, nameOf, type Snapshot } from "../inspect/index.ts";
+import { functionsManaging, type Gap, guardsOn, isOfFunction, nameOf, type Snapshot } from "../inspect/index.ts";
 import { derivedKinds, withDerived } from "./derived.ts";
 import { execute, reread } from "./execute.ts";
 import { findInstalled, installedFor, policyWarnings } from "./installed.ts";
@@ -82,6 +82,7 @@ function hasTraces(snapshot: Snapshot, name: string): boolean {
     (object) =>
       installedFor(object) === name ||
       marksOn(object.metadata).some((mark) => mark.function === name) ||
+      guardsOn(snapshot, object).some(({ marker }) => isOfFunction(marker, name)) ||
       functionsManaging(object).some((fn) => fn.name && isSameFunction(fn.name, name)),
   );
 }

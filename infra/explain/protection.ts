@@ -1,0 +1,75 @@
+// Says where a teardown is not protected as it should be, so that what `explain` shows of it may not come true.
+import { type Member, REMAINING } from "../../shared/engine/index.ts";
+import { valueAt } from "../../shared/json.ts";
+import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
+import {
+  annotatedConditions,
+  asConditions,
+  functionsRecordedOn,
+  hasOtherController,
+  inventoryOf,
+  markKey,
+} from "../../shared/stored/index.ts";
+import { summarize, truncate } from "../../shared/text.ts";
+import { currentStage, guardsOn, hasFinalizer, isKind, known, nameOf } from "../inspect/index.ts";
+import type { ParentTeardown } from "./teardowns.ts";
+import type { Walk } from "./walk.ts";
+
+/** The reasons for Ready=False that mean that a finalizer or hold may be missing. */
+const UNPROTECTED = ["Unprotected", "Protecting", "TooManyObjects"];
+
+/** What unmoor itself has reported. It may have failed before it could add a finalizer, so there may be no teardown. */
+export function warnOfReports({ snapshot, warnings }: Walk, parent: KubeObject): void {
+  const functions = functionsRecordedOn(parent.metadata);
+  if (functions.length === 0) return;
+  const conditions = [
+    ...functions.flatMap((name) => annotatedConditions(parent, name)),
+    ...asConditions(valueAt(snapshot.body(parent).status, ["conditions"])),
+  ];
+  for (const { type, status, reason = "", message = "" } of conditions) {
+    if (type !== "Ready" || status !== "False" || !UNPROTECTED.includes(reason)) continue;
+    warnings.add(`${nameOf(parent)} is not fully protected; it reports ${reason}: ${truncate(message, 600)}`);
+  }
+}
+
+/** The members of later stages that have no hold, and the inputs that have no finalizer. */
+export function warnOfMissingGuards(walk: Walk, teardown: ParentTeardown): void {
+  const { parent, stages, ordered, draft } = teardown;
+  if (!ordered || draft) return;
+  const warn = (objects: KubeObject[], lack: string): void => {
+    if (objects.length === 0) return;
+    walk.warnings.add(`${nameOf(parent)} is not fully protected: ${lack}: ${summarize(objects.map(nameOf), 3)}`);
+  };
+  const current = isDeleting(parent) ? currentStage(teardown) : stages[0];
+  const later = current ? stages.slice(stages.indexOf(current) + 1).filter(({ name }) => name !== REMAINING.name) : [];
+  const unheld = later.flatMap(({ members }) => members).filter((member) => lacksHold(walk, teardown, member));
+  warn(
+    unheld.map(({ object }) => object),
+    "these have no hold, so a cascade would delete them before their stage",
+  );
+  const unkept = inputsOf(walk, teardown).filter((input) => !hasFinalizer(input, markKey(teardown.marker)));
+  warn(unkept, "its teardown needs these, but they have no finalizer to keep them");
+}
+
+/** A pause stops unmoor, and not Kubernetes. */
+export function warnOfPause({ warnings }: Walk, { parent, paused, stages }: ParentTeardown): void {
+  if (!paused) return;
+  warnings.add(`${nameOf(parent)} is paused, so its teardown would wait: ${paused}`);
+  const first = stages[0]?.members.map(({ object }) => nameOf(object)) ?? [];
+  if (first.length === 0) return;
+  const when = isKind(parent, "Namespace")
+    ? "would go with the namespace at once"
+    : "would not wait under foreground or namespace deletion";
+  warnings.add(`the first stage's members have no hold, so despite the pause they ${when}: ${summarize(first, 3)}`);
+}
+
+/** The engine holds neither what a stage only waits for, nor what another object controls. */
+function lacksHold({ snapshot }: Walk, { marker }: ParentTeardown, { object, role }: Member): boolean {
+  if (role !== "deleted" || isDeleting(object) || hasOtherController(object, marker)) return false;
+  return !guardsOn(snapshot, object).some((guard) => guard.hold && markKey(guard.marker) === markKey(marker));
+}
+
+function inputsOf({ snapshot }: Walk, { parent, marker, code }: ParentTeardown): KubeObject[] {
+  const recorded = inventoryOf(parent, marker.function)?.guarded.filter(({ need }) => need) ?? [];
+  return code?.needed ?? recorded.flatMap((entry) => known(snapshot.get(entry)) ?? []);
+}

@@ -5,7 +5,7 @@ import { generateCrd, pluralOf, withCompanions } from "../../shared/crd/index.ts
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { digest, isRecord, valueAt } from "../../shared/json.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { hasStatus } from "../../shared/kube/errors.ts";
+import { hasStatus, isUnknownPath } from "../../shared/kube/errors.ts";
 import {
   isDeleting,
   type KubeObject,
@@ -165,8 +165,11 @@ async function isEstablished(client: KubeClient, fn: FunctionDefinition, crd: Ob
   const { group, kind } = fn.resource;
   const found = await Promise.all(
     [undefined, ...fn.versions].map((version) => client.resource({ group, version, kind })),
-  );
-  return found.every(Boolean);
+  ).catch((error: unknown) => {
+    // A new group may be listed before its own path answers.
+    if (!isUnknownPath(error)) throw error;
+  });
+  return found?.every(Boolean) ?? false;
 }
 
 async function installHoldPolicy(client: KubeClient, options: InstallOptions): Promise<InstallResult[]> {

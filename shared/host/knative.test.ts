@@ -136,7 +136,7 @@ test("no name in an event or a manual run can alter the path of a request to the
   const paths = [];
   const server = createServer((request, response) => {
     paths.push(request.url);
-    response.writeHead(404).end('{"details":{"name":"x"}}');
+    response.writeHead(404).end('{"kind":"Status","details":{"name":"x"}}');
   });
   const cluster = { server: `http://127.0.0.1:${(await listen(server)).port}` };
   const client = new KubeClient({ cluster, user: {}, namespace: "default" });

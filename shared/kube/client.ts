@@ -1,6 +1,6 @@
-import { valueAt } from "../json.ts";
+import { isRecord, type JsonObject, valueAt } from "../json.ts";
 import { type ApiResource, Discovery } from "./discovery.ts";
-import { hasStatus, ignoreStatus, KindNotServedError } from "./errors.ts";
+import { hasStatus, isUnknownPath, KindNotServedError, rethrowUnproved } from "./errors.ts";
 import { type Connection, type ConnectionOptions, findConnection } from "./kubeconfig.ts";
 import { type KindRef, type KubeObject, kindOf, type Manifest, type ObjectRef, refTo } from "./objects.ts";
 import { collectionPath, objectPath } from "./paths.ts";
@@ -41,7 +41,7 @@ export interface ClusterReader {
   /** Undefined when the kind is not served. */
   resource(kind: KindRef): Promise<ApiResource | undefined>;
   kindsIn(group: string): Promise<ApiResource[]>;
-  /** Undefined when the object is absent. Throws KindNotServedError when its kind is. */
+  /** Undefined when the API server says that the object is absent. Throws KindNotServedError when its kind is. */
   get(ref: ObjectRef, options?: GetOptions): Promise<KubeObject | undefined>;
   list(kind: KindRef, options?: ListOptions): Promise<KubeObject[]>;
   /** Throws unless the server is ready. One that is still starting may not list every kind. */
@@ -59,6 +59,12 @@ const PAGE_SIZE = 500;
 
 export function acceptMetadata(as: "PartialObjectMetadata" | "PartialObjectMetadataList"): string {
   return `application/json;as=${as};g=meta.k8s.io;v=v1,application/json`;
+}
+
+/** Whether an answer is a page of a list of that resource. An empty page may have null for its items. */
+export function isPageOf(resource: ApiResource, { apiVersion, metadata, items }: JsonObject): boolean {
+  const isFromItsGroup = apiVersion === resource.apiVersion || apiVersion === "meta.k8s.io/v1";
+  return isFromItsGroup && isRecord(metadata) && (items === null || Array.isArray(items));
 }
 
 export async function connect(options: ConnectionOptions & TransportOptions = {}): Promise<KubeClient> {
@@ -105,7 +111,7 @@ export class KubeClient implements ClusterReader {
 
   async get(ref: ObjectRef, { metadataOnly }: GetOptions = {}): Promise<KubeObject | undefined> {
     const accept = metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined;
-    const object = await this.#onObject(ref, { accept }).catch(ignoreStatus(404));
+    const object = await this.#onObject(ref, { accept }).catch(ignoreAbsenceOf(ref));
     return object && { ...object, apiVersion: ref.apiVersion, kind: ref.kind };
   }
 
@@ -113,14 +119,15 @@ export class KubeClient implements ClusterReader {
     const labelSelector = formatSelector(selector);
     const accept = metadataOnly ? acceptMetadata("PartialObjectMetadataList") : undefined;
     return this.#onKind(kind, async (resource) => {
-      const path = collectionPath(resource, namespace);
-      const items = await this.#pages({ path, accept, query: { labelSelector, limit: PAGE_SIZE } }).catch((error) => {
+      const read = (limit?: number): Promise<KubeObject[]> =>
+        this.#pages(resource, { path: collectionPath(resource, namespace), accept, query: { labelSelector, limit } });
+      const items = await read(PAGE_SIZE).catch((error) => {
         if (!hasStatus(error, 410)) throw error;
         // The snapshot expired between two pages, which cannot happen to a list that comes in one piece.
-        return this.#pages({ path, accept, query: { labelSelector } });
+        return read();
       });
       return items.map((item) => ({ ...item, apiVersion: resource.apiVersion, kind: kind.kind }));
-    });
+    }).catch(rethrowUnproved);
   }
 
   /** Creates by POST, which fails if the name is taken. */
@@ -128,14 +135,11 @@ export class KubeClient implements ClusterReader {
     object: { apiVersion: string; kind: string; metadata?: { namespace?: string; name?: string } },
     options?: WriteOptions,
   ): Promise<T> {
-    return this.#onKind(kindOf(object), (resource) =>
-      this.transport.requestObject<T>({
-        method: "POST",
-        path: collectionPath(resource, object.metadata?.namespace),
-        query: writeQuery(options),
-        body: object,
-      }),
-    );
+    return this.#onKind(kindOf(object), (resource) => {
+      const path = collectionPath(resource, object.metadata?.namespace);
+      const request = { method: "POST", path, query: writeQuery(options), body: object } as const;
+      return this.transport.requestObject<T>(request, ({ metadata }) => isRecord(metadata));
+    });
   }
 
   /** Forced server-side apply. A uid or resource version in the manifest is a precondition. */
@@ -163,7 +167,7 @@ export class KubeClient implements ClusterReader {
   /** Returns the object while finalizers or a grace period keep it, and undefined once it is gone. */
   async delete(ref: ObjectRef, { propagation, resourceVersion }: DeleteOptions = {}): Promise<KubeObject | undefined> {
     const body = { propagationPolicy: propagation, preconditions: { uid: ref.uid, resourceVersion } };
-    const answer = await this.#onObject(ref, { method: "DELETE", body }).catch(ignoreStatus(404));
+    const answer = await this.#onObject(ref, { method: "DELETE", body }).catch(ignoreAbsenceOf(ref));
     return answer && stillExists(answer) ? answer : undefined;
   }
 
@@ -174,18 +178,19 @@ export class KubeClient implements ClusterReader {
   #onObject(ref: ObjectRef, request: Omit<ApiRequest, "path">, subresource?: string): Promise<KubeObject> {
     return this.#onKind(kindOf(ref), (resource) => {
       const path = `${objectPath(resource, ref)}${subresource ? `/${subresource}` : ""}`;
-      return this.transport.requestObject<KubeObject>({ ...request, path });
+      const isExpected = (body: JsonObject): boolean =>
+        valueAt(body, ["metadata", "name"]) === ref.name ||
+        (request.method === "DELETE" && body.kind === "Status" && body.status === "Success");
+      return this.transport.requestObject<KubeObject>({ ...request, path }, isExpected);
     });
   }
 
-  async #pages(request: ApiRequest): Promise<KubeObject[]> {
+  async #pages(resource: ApiResource, request: ApiRequest): Promise<KubeObject[]> {
     const pages: KubeObject[][] = [];
     let next: string | undefined;
     do {
-      const page = await this.transport.requestObject<Page>({
-        ...request,
-        query: { ...request.query, continue: next },
-      });
+      const query = { ...request.query, continue: next };
+      const page = await this.transport.requestObject<Page>({ ...request, query }, (body) => isPageOf(resource, body));
       pages.push(page.items ?? []);
       next = page.metadata.continue;
     } while (next);
@@ -193,25 +198,40 @@ export class KubeClient implements ClusterReader {
   }
 
   async #onKind<T>(kind: KindRef, send: (resource: ApiResource) => Promise<T>): Promise<T> {
-    // There is a second attempt, because the kind may now be served in another version than the cached one.
-    for (let attempt = 1; attempt <= 2; attempt++) {
-      const resource = await this.resource(kind);
-      if (!resource) break;
-      try {
-        return await send(resource);
-      } catch (error) {
-        // A 404 that names no object is about the path: the kind or this version of it has gone.
-        if (!hasStatus(error, 404) || error.details.name) throw error;
-        this.discovery.forget(kind.group);
-      }
+    const resource = await this.#served(kind);
+    try {
+      return await send(resource);
+    } catch (error) {
+      if (!isUnknownPath(error)) throw error;
+      // The kind may have gone, or be served in another version than the cached one. Discovery decides, not the 404.
+      this.discovery.forget(kind.group);
+      return send(await this.#served(kind)).catch((again: unknown) => {
+        if (isUnknownPath(again)) rethrowUnproved(again);
+        throw again;
+      });
     }
-    throw new KindNotServedError(kind);
   }
+
+  async #served(kind: KindRef): Promise<ApiResource> {
+    const resource = await this.resource(kind);
+    if (!resource) throw new KindNotServedError(kind);
+    return resource;
+  }
+}
+
+/** A handler for `catch` that gives undefined only for a 404 about this very object or its namespace. */
+function ignoreAbsenceOf(ref: ObjectRef): (error: unknown) => undefined {
+  return (error) => {
+    const { kind, name } = hasStatus(error, 404) ? error.details : {};
+    // Some aggregated APIs put the namespace before the name.
+    const isAboutObject = name === ref.name || name === `${ref.namespace}/${ref.name}`;
+    if (!isAboutObject && !(kind === "namespaces" && name === ref.namespace)) rethrowUnproved(error);
+  };
 }
 
 /** Some kinds answer a delete with their last state although they are gone. A Pod's even has a deletion timestamp. */
 function stillExists(answer: KubeObject): boolean {
-  const { deletionTimestamp, finalizers = [] } = answer.metadata;
+  const { deletionTimestamp, finalizers = [] } = answer.metadata ?? {};
   if (!deletionTimestamp) return false;
   return finalizers.length > 0 || valueAt(answer.metadata, ["deletionGracePeriodSeconds"]) !== 0;
 }

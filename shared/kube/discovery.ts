@@ -1,4 +1,5 @@
-import { ignoreStatus } from "./errors.ts";
+import type { JsonObject } from "../json.ts";
+import { hasStatus, isUnknownPath, rethrowUnproved } from "./errors.ts";
 import { apiVersionOf, type KindRef } from "./objects.ts";
 import { groupPath } from "./paths.ts";
 import type { Transport } from "./transport.ts";
@@ -34,7 +35,10 @@ interface Group {
   versions: { version: string }[];
 }
 
-/** Finds kinds, one API group at a time. It caches only the kinds that it found, so a new kind is seen at once. */
+/**
+ * Finds kinds, one API group at a time. It caches only the kinds that it found, so a new kind is seen at once. A kind is
+ * missing only where the API server has said so. Without such an answer, every method throws.
+ */
 export class Discovery {
   readonly #transport: Transport;
   readonly #found = new Map<string, ApiResource>();
@@ -65,7 +69,7 @@ export class Discovery {
 
   /** The names of all groups, the core group first. */
   async groups(): Promise<string[]> {
-    return ["", ...((await this.#fetch<{ groups: Group[] }>("/apis"))?.groups.map(({ name }) => name) ?? [])];
+    return ["", ...(await this.#groups()).map(({ name }) => name)];
   }
 
   /** Drops a group from the cache, for when one of its paths has stopped answering. */
@@ -73,20 +77,34 @@ export class Discovery {
     for (const [key, resource] of this.#found) if (resource.group === group) this.#found.delete(key);
   }
 
+  async #groups(): Promise<Group[]> {
+    const isGroupList = ({ kind, groups }: JsonObject): boolean => kind === "APIGroupList" && Array.isArray(groups);
+    return (await this.#fetch<{ groups: Group[] }>("/apis", isGroupList).catch(rethrowUnproved)).groups;
+  }
+
   /** The server lists them in order of preference. */
   async #versions(group: string): Promise<string[]> {
     if (!group) return ["v1"];
-    return (await this.#fetch<Group>(groupPath(group)))?.versions.map(({ version }) => version) ?? [];
+    const isGroup = ({ name, versions }: JsonObject): boolean => name === group && Array.isArray(versions);
+    const found = await this.#fetch<Group>(groupPath(group), isGroup).catch((error) =>
+      this.#confirmMissing(error, group),
+    );
+    return found?.versions.map(({ version }) => version) ?? [];
   }
 
   async #resources(group: string, version: string): Promise<ApiResource[]> {
-    const all = (await this.#fetch<ResourceList>(groupPath(group, version)))?.resources ?? [];
+    const apiVersion = apiVersionOf({ group, version });
+    const isResourceList = (body: JsonObject): boolean => body.groupVersion === apiVersion && "resources" in body;
+    const list = await this.#fetch<ResourceList>(groupPath(group, version), isResourceList).catch((error) =>
+      this.#confirmMissing(error, group, version),
+    );
+    const all = list?.resources ?? [];
     const resources = all
       .filter(({ name }) => !name.includes("/"))
       .map(({ name: plural, singularName, kind, namespaced, shortNames = [], verbs = [] }) => ({
         group,
         version,
-        apiVersion: apiVersionOf({ group, version }),
+        apiVersion,
         kind,
         plural,
         ...(singularName && singularName !== kind.toLowerCase() ? { singular: singularName } : {}),
@@ -99,15 +117,22 @@ export class Discovery {
     return resources;
   }
 
-  #fetch<T>(path: string): Promise<T | undefined> {
+  /** Rethrows a failure to read a group or one of its versions, unless the cluster really does not serve it. */
+  async #confirmMissing(error: unknown, group: string, version?: string): Promise<undefined> {
+    if (!isUnknownPath(error)) rethrowUnproved(error);
+    const listed = (await this.#groups()).find(({ name }) => name === group);
+    const versions = group ? (listed?.versions.map((each) => each.version) ?? []) : ["v1"];
+    const isListed = versions.some((each) => !version || each === version);
+    // A Status comes from the server behind the group, which knows better than the list. But the core group never goes.
+    if (isListed && !(group && hasStatus(error, 404))) rethrowUnproved(error);
+  }
+
+  #fetch<T>(path: string, isExpected: (body: JsonObject) => boolean): Promise<T> {
     let pending = this.#pending.get(path);
     if (!pending) {
-      pending = this.#transport
-        .requestObject({ path })
-        .catch(ignoreStatus(404))
-        .finally(() => this.#pending.delete(path));
+      pending = this.#transport.requestObject({ path }, isExpected).finally(() => this.#pending.delete(path));
       this.#pending.set(path, pending);
     }
-    return pending as Promise<T | undefined>;
+    return pending as Promise<T>;
   }
 }

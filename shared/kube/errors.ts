@@ -29,10 +29,19 @@ export class ApiError extends Error {
   }
 }
 
-/** No usable answer came: refused, reset, timed out, or no credentials. A write may have happened all the same. */
+/**
+ * No usable answer came: refused, reset, timed out, no credentials, or not what was asked for. A write may have happened
+ * all the same.
+ */
 export class UnreachableError extends Error {
   override readonly name = "UnreachableError";
 }
+
+/**
+ * A 404 without a Kubernetes Status. The API server answers so for a kind that it does not serve, but so does a gateway
+ * that has lost its route, so this proves nothing.
+ */
+export class PlainNotFoundError extends UnreachableError {}
 
 /** The cluster does not serve a kind. This is no 404, so that a caller never mistakes it for an absent object. */
 export class KindNotServedError extends Error {
@@ -53,6 +62,16 @@ export function ignoreStatus(...statuses: number[]): (error: unknown) => undefin
   return (error) => {
     if (!hasStatus(error, ...statuses)) throw error;
   };
+}
+
+/** A 404 that names no object. The kind or its version may have gone, which only discovery can tell. */
+export function isUnknownPath(error: unknown): boolean {
+  return error instanceof PlainNotFoundError || (hasStatus(error, 404) && !error.details.name);
+}
+
+/** Rethrows an error from which no absence follows. A 404 becomes an UnreachableError, so that no caller infers one. */
+export function rethrowUnproved(error: unknown): never {
+  throw hasStatus(error, 404) ? new UnreachableError(error.message, { cause: error }) : error;
 }
 
 /** The API server is down or not ready, as opposed to refusing one request. */

@@ -6,6 +6,9 @@
  * library's KubeConfig reads kubeconfigs in kubeconfig.ts, and gives TLS settings and credentials in credentials.ts.
  * objects.ts, selector.ts and errors.ts hold the plain types and helpers that the whole project uses.
  *
+ * Only the API server's own word means that something does not exist: for an object, a Status that names it; for a kind,
+ * a discovery answer that lacks it. Any other 404, or a 200 that is not what was asked for, is an UnreachableError.
+ *
  * Import those files directly, so that code which only handles objects loads no client.
  */
 export {};

@@ -2,10 +2,10 @@ import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
 import { ConnectionLimit, StaleConnectionError, sendRequest } from "../http/index.ts";
-import { isRecord, tryParseJson } from "../json.ts";
+import { isRecord, type JsonObject, tryParseJson, valueAt } from "../json.ts";
 import { messageOf } from "../text.ts";
 import { type AuthOptions, Credentials } from "./credentials.ts";
-import { ApiError, UnreachableError } from "./errors.ts";
+import { ApiError, PlainNotFoundError, UnreachableError } from "./errors.ts";
 import type { Connection } from "./kubeconfig.ts";
 
 export interface ApiRequest {
@@ -71,11 +71,11 @@ export class Transport {
     return (await unlessAborted(this.#send(request, false), request.signal)).body as T;
   }
 
-  /** Refuses anything but a JSON object, so that a proxy's login page is not taken for an empty list. */
-  async requestObject<T>(request: ApiRequest): Promise<T> {
+  /** Refuses anything but a JSON object that passes `isExpected`, so that a proxy's page is not taken for an empty list. */
+  async requestObject<T>(request: ApiRequest, isExpected: (body: JsonObject) => boolean = () => true): Promise<T> {
     const body = await this.request(request);
-    if (isRecord(body)) return body as T;
-    throw new UnreachableError(`the answer from ${this.server.origin} to ${request.path} is no Kubernetes object`);
+    if (isRecord(body) && isExpected(body)) return body as T;
+    throw new UnreachableError(`the answer from ${this.server.origin} to ${request.path} is not what was asked for`);
   }
 
   /** The open response, which does not count towards the bound on connections. The caller must notice if it stalls. */
@@ -115,6 +115,9 @@ export class Transport {
       } else if (status === 429 && attempt < MAX_ATTEMPTS) {
         const seconds = Math.min(Number(message.headers["retry-after"]) || 1, MAX_RETRY_AFTER_S);
         await delay(seconds * (1000 + Math.random() * 200), undefined, { signal });
+      } else if (status === 404 && valueAt(body, ["kind"]) !== "Status") {
+        const what = `the answer from ${this.server.origin} to ${method} ${path} is a 404 without a Kubernetes Status`;
+        throw new PlainNotFoundError(`${what}; a gateway may have lost its route to the API server`);
       } else {
         throw new ApiError(status, `${method} ${path}`, body);
       }

@@ -26,7 +26,7 @@ export async function discover(
   }
   // A server that is still starting leaves out kinds, so a kind's disappearance is believed only from one that is ready.
   if ([...served].some(([kind, versions]) => versions.length === 0 && before.get(kind)?.length)) {
-    await client.ready().catch(ignoreStatus(403, 404));
+    await client.ready().catch(ignoreStatus(403));
   }
   return served;
 }

@@ -1,11 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Instrument, RestartReason } from "../../../shared/instrument.ts";
-import { acceptMetadata } from "../../../shared/kube/client.ts";
+import { acceptMetadata, isPageOf } from "../../../shared/kube/client.ts";
 import type { ApiResource } from "../../../shared/kube/discovery.ts";
-import { ApiError, hasStatus } from "../../../shared/kube/errors.ts";
+import { ApiError, hasStatus, isUnknownPath } from "../../../shared/kube/errors.ts";
 import { kindKey, type ObjectMeta } from "../../../shared/kube/objects.ts";
 import { collectionPath } from "../../../shared/kube/paths.ts";
-import type { Transport } from "../../../shared/kube/transport.ts";
+import type { ApiRequest, Transport } from "../../../shared/kube/transport.ts";
 import type { Logger } from "../../../shared/log.ts";
 import { backoff, type Timing } from "../timing.ts";
 import { jsonLines } from "./json-lines.ts";
@@ -26,7 +26,7 @@ export interface ReflectorOptions {
   optional?: boolean;
   instrument?: Instrument;
   observer: KindObserver;
-  /** Called when the server answers 404, which means that the kind is no longer served. */
+  /** Called after a 404, which may mean that the kind is no longer served. Only discovery can tell. */
   onNotFound(): void;
   timing: Timing;
   log: Logger;
@@ -98,12 +98,13 @@ export class Reflector {
     const listing = this.#options.observer.listing();
     let page: Page | undefined;
     do {
-      page = await this.#options.transport.request<Page>({
+      const request: ApiRequest = {
         path: collectionPath(this.resource, this.#options.namespace),
         query: { limit: this.#options.timing.pageSize, continue: page?.metadata.continue },
         accept: acceptMetadata("PartialObjectMetadataList"),
         signal: this.#request.signal,
-      });
+      };
+      page = await this.#options.transport.requestObject<Page>(request, (body) => isPageOf(this.resource, body));
       this.#request.signal.throwIfAborted();
       if (!page?.metadata?.resourceVersion) throw new Error("the answer is not a Kubernetes list");
       for (const item of page.items ?? []) listing.add(item.metadata);
@@ -163,6 +164,8 @@ export class Reflector {
     } else if (reason === "not_found") {
       this.#version = undefined;
       onNotFound();
+      // Discovery would have stopped this watch by now if the kind had gone.
+      if (this.#failures > 2) this.#logProblem("warn", "watch interrupted; retrying", error);
     } else if (refused && optional) {
       this.#logProblem("info", "not allowed to watch this kind; doing without", error);
     } else if (refused) {
@@ -190,7 +193,7 @@ export class Reflector {
 function reasonFor(error: unknown): RestartReason {
   if (isExpired(error)) return "expired";
   if (hasStatus(error, 401, 403)) return "refused";
-  return hasStatus(error, 404) ? "not_found" : "interrupted";
+  return isUnknownPath(error) ? "not_found" : "interrupted";
 }
 
 /** A resource version is too old after a compaction or a restart, and too new after etcd has been restored. */

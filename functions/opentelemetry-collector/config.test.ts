@@ -88,6 +88,14 @@ test("text may use anchors and merge keys", () => {
   expect(readConfig("a: &x {b: 1}\nc: {<<: *x, d: 2}")).toEqual({ a: { b: 1 }, c: { b: 1, d: 2 } });
 });
 
+test("text whose aliases stand for too much is refused", () => {
+  const aliases = (name) => `[${Array(50).fill(`*${name}`)}]`;
+  const lists = Array.from({ length: 6 }, (_, at) => `k${at}: &k${at} ${at ? aliases(`k${at - 1}`) : "[]"}`);
+  for (const text of [`a: &a ${"x".repeat(100_000)}\nb: ${aliases("a")}`, lists.join("\n")]) {
+    expect(() => readConfig(text)).toThrow("more than the 1 MiB");
+  }
+});
+
 test("only enabled components with a default port are given an endpoint", () => {
   const config = using({
     receivers: { zipkin: null, statsd: { endpoint: ":1" }, carbon: { endpoint: "host:2" }, other: { endpoint: ":3" } },

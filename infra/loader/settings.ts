@@ -1,8 +1,8 @@
-import { parse } from "yaml";
 import { z } from "zod";
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
 import { isRecord, type JsonObject } from "../../shared/json.ts";
 import { describeIssues, messageOf } from "../../shared/text.ts";
+import { parseYamlValue } from "../../shared/yaml.ts";
 
 type Schema = z.core.JSONSchema.JSONSchema;
 
@@ -63,7 +63,7 @@ function locate(schema: Schema, key: string): { path: string[]; schema: Schema }
 function readValue(text: string, schema: Schema): unknown {
   if (isText(schema)) return text;
   const holdsText = isText(schema.items) || isText(schema.additionalProperties);
-  const value: unknown = parse(text, { schema: holdsText ? "failsafe" : "core", logLevel: "error" });
+  const value = parseYamlValue(text, { schema: holdsText ? "failsafe" : "core", logLevel: "error" });
   if (isRecord(value)) refuseUnknownKeys(value, schema);
   return value;
 }

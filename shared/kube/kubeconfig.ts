@@ -2,9 +2,9 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import type { Cluster, KubeConfig, User } from "@kubernetes/client-node";
-import { parse } from "yaml";
 import { isRecord, type JsonObject } from "../json.ts";
 import { messageOf } from "../text.ts";
+import { parseYamlValue } from "../yaml.ts";
 
 export interface ConnectionOptions {
   /** A file. Otherwise `KUBECONFIG`, then `~/.kube/config`, then the Pod's service account. */
@@ -57,7 +57,7 @@ async function loadFile(path: string): Promise<KubeconfigFile> {
   const config = await newKubeConfig();
   try {
     // KubeConfig fails on an empty file, and its syntax errors quote the offending line, which may hold a token.
-    const content: unknown = parse(readFileSync(path, "utf8"), { prettyErrors: false }) ?? {};
+    const content = parseYamlValue(readFileSync(path, "utf8"), { prettyErrors: false }) ?? {};
     if (!isRecord(content)) throw new Error("it is not a mapping");
     // As in kubectl, a faulty entry matters only if it is used.
     config.loadFromString(JSON.stringify(content), { onInvalidEntry: "filter" });

@@ -1,5 +1,6 @@
 import { LineCounter, parseAllDocuments, type ScalarTag } from "yaml";
 import { messageOf } from "../text.ts";
+import { AliasBudget } from "../yaml.ts";
 
 /** One value of a file, and the line on which it starts. */
 export interface Located {
@@ -55,11 +56,12 @@ export function parseYaml(text: string, source: string): Located[] {
     const hint = HINTS[fault.code] ?? "";
     throw new Error(`${source}:${line}:${col}: ${fault.message}${hint}`);
   }
+  const budget = new AliasBudget();
   return documents.map((document) => {
     const { line } = lineCounter.linePos(document.contents?.range[0] ?? document.range[0]);
     try {
       // The copy through JSON keeps aliases from sharing an object.
-      return { value: JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: 10_000 }) ?? null)), line };
+      return { value: JSON.parse(JSON.stringify(budget.toJS(document) ?? null)), line };
     } catch (cause) {
       throw new Error(`${source}:${line}: ${messageOf(cause).split("\n")[0]}`, { cause });
     }

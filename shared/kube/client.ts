@@ -1,4 +1,5 @@
 import { isRecord, type JsonObject, valueAt } from "../json.ts";
+import { toApplyBody } from "./apply-body.ts";
 import { type ApiResource, Discovery } from "./discovery.ts";
 import { hasStatus, isUnknownPath, KindNotServedError, rethrowUnproved } from "./errors.ts";
 import { type Connection, type ConnectionOptions, findConnection } from "./kubeconfig.ts";
@@ -149,6 +150,7 @@ export class KubeClient implements ClusterReader {
       contentType: "application/apply-patch+yaml",
       query: { ...writeQuery(options), force: true },
       body: manifest,
+      serialize: toApplyBody,
     });
   }
 

@@ -16,6 +16,8 @@ export interface ApiRequest {
   accept?: string;
   contentType?: string;
   body?: unknown;
+  /** Turns the body into text. The default is JSON. */
+  serialize?(body: unknown): string;
   signal?: AbortSignal;
 }
 
@@ -127,7 +129,7 @@ export class Transport {
   async #attempt(request: ApiRequest, auth: AuthOptions, streaming: boolean): Promise<ApiResponse> {
     const { method = "GET", path, signal, accept = "application/json", contentType = "application/json" } = request;
     const { userAgent = "unmoor", timeoutMs = 15_000, beforeSend, onExchange } = this.#options;
-    const body = JSON.stringify(request.body) as string | undefined;
+    const body = (request.serialize ?? JSON.stringify)(request.body) as string | undefined;
     const headers = { "user-agent": userAgent, ...auth.headers, accept, "content-type": body && contentType };
     const fullPath = `${this.server.pathname.replace(/\/$/, "")}${path}${queryOf(request)}`;
     const outgoing = { ...auth, method, path: fullPath, headers, body, timeoutMs, signal };

@@ -1,3 +1,4 @@
+import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { FOREIGN_FINALIZER, useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
@@ -11,9 +12,11 @@ import { builtInKinds, OfflineCluster } from "../../shared/manifests/index.ts";
 import { startProxy } from "../support/proxy.ts";
 
 const group = "example.dev";
-const crdOf = (kind, version = "v1") =>
-  generateCrd(defineFunction({ resource: { group, version, kind, spec: z.object({}) }, reconcile: () => ({}) }));
-const cluster = useCluster({ crds: [crdOf("Widget", ["v1beta1", "v1"])] });
+const crdOf = (kind, version = "v1", inGroup = group) =>
+  generateCrd(
+    defineFunction({ resource: { group: inGroup, version, kind, spec: z.looseObject({}) }, reconcile: () => ({}) }),
+  );
+const cluster = useCluster({ crds: [crdOf("Widget", ["v1beta1", "v1"]), crdOf("Note", "v1", "text.example.dev")] });
 const names = (objects) => objects.map(({ metadata }) => metadata.name);
 const configMap = (namespace, name, labels) => ({
   apiVersion: "v1",
@@ -130,6 +133,46 @@ describe("lists", () => {
       const expected = all.filter(({ metadata }) => matchesSelector(selector, metadata.labels));
       expect(names(await list(selector)), JSON.stringify(requirement)).toEqual(names(expected));
     }
+  });
+});
+
+describe("an apply stores what a POST would", () => {
+  async function expectSame(spec) {
+    const note = {
+      apiVersion: "text.example.dev/v1",
+      kind: "Note",
+      metadata: { namespace: "default", name: "it" },
+      spec,
+    };
+    const posted = await cluster.client.create(note, { dryRun: true });
+    expect((await cluster.client.apply(note, { dryRun: true })).spec).toEqual(posted.spec);
+    return posted.spec;
+  }
+
+  test("for every character of the basic plane, and some beyond", async () => {
+    const points = [...Array(0x10000).keys(), 0x10000, 0x1f600, 0x1fffe, 0x10ffff];
+    const texts = points
+      .filter((point) => point < 0xd800 || point > 0xdfff)
+      .map((point) => String.fromCodePoint(point));
+    const spec = { text: texts.join(" ") };
+    expect(await expectSame(spec)).toEqual(spec);
+  });
+
+  test("for keys and values made of all that YAML treats specially", async () => {
+    const pieces = [
+      ...[..."\0\t\n\r \x1b\x7f\x85\x92\xa0\u2028\u2029\ufeff\ufffe\uffff😀\\\"':#?,{[&*!%"],
+      ...["\ud800", "\udc00", "\\ud800", "\\u0085", '":', "<<", "---", "null", "~", "yes", "1e3", "2024-01-02"],
+      ...["k".repeat(1020), "\x85".repeat(200)],
+    ];
+    const text = fc.array(fc.constantFrom(...pieces), { maxLength: 4 }).map((parts) => parts.join(""));
+    const value = fc.oneof(
+      text,
+      fc.array(text),
+      fc.dictionary(text, text),
+      fc.double({ noNaN: true, noDefaultInfinity: true }),
+    );
+    const property = fc.asyncProperty(fc.dictionary(text, value), async (spec) => void (await expectSame(spec)));
+    await fc.assert(property, { seed: 1, numRuns: 150 });
   });
 });
 

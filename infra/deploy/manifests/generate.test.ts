@@ -129,6 +129,14 @@ test.for(["on", "y", "0644", "0o7", "1e3", "1_0", "null", "2024-01-01"])("kubect
   expect(parseManifests(toYaml(manifests), "output")).toEqual(manifests);
 });
 
+test("characters that kubectl would refuse or change are escaped", () => {
+  const manifests = [
+    { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "a" }, data: { a: "a\u2028b", b: "\x7f" } },
+  ];
+  expect(toYaml(manifests)).toMatch(/^[ -~\n]*$/);
+  expect(parseManifests(toYaml(manifests), "output")).toEqual(manifests);
+});
+
 test.for([
   [{ image: "" }, "not an image reference"],
   [{ image: "a b" }, "not an image reference"],

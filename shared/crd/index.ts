@@ -2,6 +2,7 @@
  * Makes a function's CustomResourceDefinition from its zod schemas.
  *
  * Start at generate.ts. It calls schema.ts, which turns zod's JSON Schema into the structural schema that Kubernetes
- * requires. combine.ts flattens unions and intersections for it, and pattern.ts translates regular expressions for Go.
+ * requires. annotate.ts widens that JSON Schema to all that zod admits, combine.ts flattens unions and intersections, and
+ * pattern.ts translates regular expressions for Go.
  */
 export { generateCrd, pluralOf, withCompanions } from "./generate.ts";

@@ -1,25 +1,21 @@
 import { z } from "zod";
 import { isRecord } from "../json.ts";
 import { messageOf } from "../text.ts";
+import { ANY_INPUT, annotate, FLAGS, REFUSED } from "./annotate.ts";
 import { ANY_VALUE, INT_OR_STRING, intersect, PRESERVE, type Schema, unite } from "./combine.ts";
 import { toGoPattern } from "./pattern.ts";
 
 /** Keywords that a CRD takes as zod gives them. The API server refuses most others. */
-const KEPT = new Set([
-  ...["type", "title", "description", "default", "nullable", "enum", "required", "multipleOf"],
-  ...["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"],
+const KEPT = [
+  ...["type", "title", "description", "default", "nullable", "enum", "required"],
   ...["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"],
-]);
+];
 
-/** Formats that mean the same to zod and to Kubernetes. `duration` and `hostname`, for two, do not. */
+/** The formats that an author may ask for with `meta`. annotate.ts has removed those of zod that mean something else. */
 const FORMATS = new Set([
   ...["date", "date-time", "email", "ipv4", "ipv6", "uri", "uuid"],
   ...["byte", "password", "int32", "int64", "float", "double"],
 ]);
-
-const REFUSED = "x-unmoor-refused";
-const FLAGS = "x-unmoor-flags";
-const NOT_JSON = new Set(["bigint", "custom", "date", "file", "function", "map", "nan", "set", "symbol"]);
 
 /** Where in the schema the conversion is. */
 interface Position {
@@ -27,6 +23,8 @@ interface Position {
   definitions: Record<string, Schema>;
   /** The references being inlined around this position. */
   open: string[];
+  /** The text of the CEL rules and list keys around this position. */
+  rules: string;
 }
 
 /**
@@ -40,37 +38,24 @@ export function toCrdSchema(schema: z.ZodType, field: string): Schema {
       target: "openapi-3.0",
       io: "input",
       unrepresentable: "any",
-      override: annotate,
+      override: ({ zodSchema, jsonSchema }) => annotate(zodSchema, jsonSchema as Schema),
     }) as Schema;
   } catch (cause) {
     throw new Error(`${field}: ${messageOf(cause)}`, { cause });
   }
-  return convert(json, { field, definitions: (json.definitions ?? {}) as Position["definitions"], open: ["#"] });
+  return convert(json, {
+    field,
+    definitions: (json.definitions ?? {}) as Position["definitions"],
+    open: ["#"],
+    rules: "",
+  });
 }
 
-/** Notes what zod's output leaves out, for `convert`, which knows the field's name. */
-function annotate({
-  zodSchema,
-  jsonSchema,
-}: {
-  zodSchema: z.core.$ZodTypes;
-  jsonSchema: Record<string, unknown>;
-}): void {
-  const { def } = zodSchema._zod;
-  if (NOT_JSON.has(def.type)) jsonSchema[REFUSED] = `z.${def.type}() describes no JSON value`;
-  if (def.type === "tuple") {
-    const types = [...def.items, ...(def.rest ? [def.rest] : [])].map((item) => item._zod.def.type);
-    if (new Set(types).size > 1) jsonSchema[REFUSED] = "a tuple of mixed types has no equivalent in a CRD";
-  }
-  if (def.type === "string") {
-    const patterns = [def, ...(def.checks ?? []).map((check) => check._zod.def)].flatMap((part) =>
-      "pattern" in part && part.pattern instanceof RegExp ? [[part.pattern.source, part.pattern.flags]] : [],
-    );
-    jsonSchema[FLAGS] = Object.fromEntries(patterns);
-  }
-}
-
-function convert(json: Schema, position: Position): Schema {
+function convert(json: Schema, outer: Position): Schema {
+  const extensions = Object.entries(json).filter(([key]) => key.startsWith("x-kubernetes-"));
+  const position = { ...outer, rules: outer.rules + JSON.stringify(extensions) };
+  if (json[ANY_INPUT] && !needsType(json, position))
+    return { ...pick(json, ["title", "description", "default"]), ...ANY_VALUE };
   if (json[REFUSED]) throw new Error(`${position.field}: ${json[REFUSED]}`);
   const flags = (json[FLAGS] ?? {}) as Record<string, string>;
   const parts = (json.allOf ?? []).map((part) => convert({ [FLAGS]: flags, ...part }, position));
@@ -79,15 +64,9 @@ function convert(json: Schema, position: Position): Schema {
   if (branches)
     parts.push(isAnyJson(branches) ? ANY_VALUE : unite(branches.map((branch) => convert(branch, position))));
 
-  const own: Schema = Object.fromEntries(
-    Object.entries(json).filter(([key]) => KEPT.has(key) || key.startsWith("x-kubernetes-")),
-  );
-  if (own.minimum === Number.MIN_SAFE_INTEGER) delete own.minimum;
-  if (own.maximum === Number.MAX_SAFE_INTEGER) delete own.maximum;
-  // The API server truncates a fractional bound or factor when it checks a whole number, and would refuse valid values.
-  if (!Number.isInteger(json.multipleOf)) delete own.multipleOf;
-  if (!Number.isInteger(json.minimum)) delete own.exclusiveMinimum;
-  if (!Number.isInteger(json.maximum)) delete own.exclusiveMaximum;
+  const own: Schema = { ...pick(json, KEPT), ...numberKeywords(json), ...Object.fromEntries(extensions) };
+  // A CRD has no type for null alone.
+  if (own.type === "null") delete own.type;
   if (FORMATS.has(String(json.format))) own.format = json.format;
   const pattern = json.pattern && toGoPattern(json.pattern, flags[json.pattern]);
   if (pattern) own.pattern = pattern;
@@ -99,6 +78,31 @@ function convert(json: Schema, position: Position): Schema {
     delete own.enum;
   }
   return finish(parts.reduce(intersect, own));
+}
+
+function pick(json: Schema, keywords: string[]): Schema {
+  return Object.fromEntries(Object.entries(json).filter(([key]) => keywords.includes(key)));
+}
+
+/** CEL rules and list keys cannot use a field without a type, and the API server would refuse the whole CRD. */
+function needsType(json: Schema, { field, rules }: Position): boolean {
+  const words = (text: string): string[] => text.match(/[a-z\d]+/gi) ?? [];
+  return JSON.stringify(json).includes('"x-kubernetes-') || words(rules).includes(words(field).at(-1) ?? "");
+}
+
+/** To check a whole number, the API server turns each bound and factor into a 64-bit integer, which not all survive. */
+function numberKeywords(json: Schema): Schema {
+  const isInteger = json.type === "integer";
+  const bound = (key: string, exclusive: string, round: (value: number) => number): Schema => {
+    const value = json[key];
+    if (typeof value !== "number" || Math.abs(value) >= Number.MAX_SAFE_INTEGER) return {};
+    return Number.isInteger(value) ? pick(json, [key, exclusive]) : { [key]: isInteger ? round(value) : value };
+  };
+  return {
+    ...bound("minimum", "exclusiveMinimum", Math.ceil),
+    ...bound("maximum", "exclusiveMaximum", Math.floor),
+    ...(isInteger && Number.isSafeInteger(json.multipleOf) && { multipleOf: json.multipleOf }),
+  };
 }
 
 function inline(reference: string, position: Position): Schema {
@@ -143,8 +147,8 @@ function finish(schema: Schema): Schema {
     Object.assign(schema, ANY_VALUE);
   }
   if (schema.required?.length === 0) delete schema.required;
-  if (schema.nullable && schema.enum && !schema.enum.includes(null)) {
-    // The API server tests null against an enum, but not against one inside allOf.
+  if (schema.nullable && schema.enum) {
+    // The API server refuses null for any enum, even one that lists it, but does not test it against one inside allOf.
     schema.allOf = [...(schema.allOf ?? []), { enum: schema.enum }];
     delete schema.enum;
   }

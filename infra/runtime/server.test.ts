@@ -117,3 +117,29 @@ test("a body that breaks off is an error, and closing does not wait for it", asy
   await listener.close();
   expect(logged).toMatchObject([{ status: 400, error: expect.stringMatching("arrive whole") }]);
 });
+
+test("closing ends although a caller sent two requests at once and hung up", async () => {
+  const { listener, slow } = await start({ drainMs: Number.POSITIVE_INFINITY });
+  const socket = connect(Number(new URL(listener.url).port), "127.0.0.1");
+  socket.write("POST /slow HTTP/1.1\r\nHost: a\r\n\r\nGET /healthz HTTP/1.1\r\nHost: a\r\n\r\n");
+  await once(slow, "entered");
+  await once(socket.destroy(), "close");
+  const order = [];
+  const closed = listener.close().then(() => order.push("closed"));
+  await expect(fetch(`${listener.url}/healthz`)).rejects.toThrow();
+  order.push("released");
+  slow.emit("release");
+  await closed;
+  expect(order).toEqual(["released", "closed"]);
+});
+
+test("closing ends although a caller never reads its response", async () => {
+  const app = createApp({ log: silentLogger, ready: () => {} });
+  route(app, "GET", "/large", (context) => context.body(Buffer.alloc(32 * MIB)));
+  const listener = await listen(app, { host: "127.0.0.1", port: 0, drainMs: 50 });
+  const socket = connect(Number(new URL(listener.url).port), "127.0.0.1").on("error", () => {});
+  onTestFinished(() => void socket.destroy());
+  socket.write("GET /large HTTP/1.1\r\nHost: a\r\n\r\n".repeat(2));
+  await once(socket, "readable");
+  await expect(listener.close()).resolves.toBeUndefined();
+});

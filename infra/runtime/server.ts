@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { createServer, type Server, type ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
-import type { AddressInfo } from "node:net";
+import type { AddressInfo, Socket } from "node:net";
+import { setTimeout as delay } from "node:timers/promises";
 import { getRequestListener } from "@hono/node-server";
 import type { App } from "../../shared/host/index.ts";
 import type { KeyPair } from "../deploy/index.ts";
@@ -10,6 +11,8 @@ import type { KeyPair } from "../deploy/index.ts";
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 const HEADERS_TIMEOUT_MS = 10_000;
+const DRAIN_MS = 5_000;
+const POLL_MS = 10;
 
 export interface Listener {
   url: string;
@@ -26,14 +29,24 @@ interface ListenOptions {
   port: number;
   tls?: KeyPair;
   headersTimeout?: number;
+  /** How long a shutdown waits for callers to take their responses, once the work is done. */
+  drainMs?: number;
 }
 
 /** Serves an app on a socket. */
 export async function listen(app: App, options: ListenOptions): Promise<Listener> {
-  const { host, port, tls, headersTimeout = HEADERS_TIMEOUT_MS } = options;
+  const { host, port, tls, headersTimeout = HEADERS_TIMEOUT_MS, drainMs = DRAIN_MS } = options;
+  const working = new Set<Promise<unknown>>();
+  const respond = async (request: Request): Promise<Response> => {
+    const response = Promise.resolve(app.fetch(request));
+    working.add(response);
+    return response.finally(() => working.delete(response));
+  };
   // Users' functions run in this process, and the adapter's own Request and Response differ from the standard ones.
-  const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
-  const inFlight = new Map<ServerResponse, Promise<unknown>>();
+  const handle = getRequestListener(respond, { overrideGlobalObjects: false });
+  // A connection's responses leave in order, so its last tells whether it is done. Connections are followed rather than
+  // responses, because a pipelined response that never gets its turn emits no event.
+  const lastResponses = new Map<Socket, ServerResponse>();
   const timeouts = {
     keepAliveTimeout: KEEP_ALIVE_MS,
     requestTimeout: REQUEST_TIMEOUT_MS,
@@ -44,14 +57,11 @@ export async function listen(app: App, options: ListenOptions): Promise<Listener
   const secure = tls && createTlsServer({ ...timeouts, ...tls, handshakeTimeout: headersTimeout });
   const server: Server = secure ?? createServer(timeouts);
   server.on("request", (request, response) => {
+    const { socket } = request;
     if (!server.listening) response.setHeader("connection", "close");
-    const closed = new Promise((resolve) => response.on("close", resolve));
-    // Shutdown waits for both: a pass goes on when its caller hangs up, and a response may outlast its handler.
-    const done = Promise.allSettled([handle(request, response), closed]);
-    inFlight.set(
-      response,
-      done.then(() => inFlight.delete(response)),
-    );
+    if (!lastResponses.has(socket)) socket.once("close", () => lastResponses.delete(socket));
+    lastResponses.set(socket, response);
+    void handle(request, response);
   });
   await once(server.listen(port, host), "listening");
   const { address, port: bound } = server.address() as AddressInfo;
@@ -62,13 +72,12 @@ export async function listen(app: App, options: ListenOptions): Promise<Listener
     useKeyPair: (pair) => secure?.setSecureContext(pair),
     async close() {
       server.close();
-      for (const response of inFlight.keys()) if (!response.headersSent) response.setHeader("connection", "close");
-      // A closed server no longer enforces its request timeout, so a stalled upload would hold it for ever.
-      const stalled = setInterval(() => {
-        for (const { req } of inFlight.keys()) if (!req.complete) req.destroy();
-      }, REQUEST_TIMEOUT_MS);
-      while (inFlight.size > 0) await Promise.all(inFlight.values());
-      clearInterval(stalled);
+      for (const response of lastResponses.values())
+        if (!response.headersSent) response.setHeader("connection", "close");
+      // A pass goes on when its caller hangs up. It has a deadline, and so has the reading of a body.
+      while (working.size > 0) await Promise.allSettled(working);
+      const isSending = (): boolean => [...lastResponses.values()].some((response) => !response.writableFinished);
+      for (let waited = 0; waited < drainMs && isSending(); waited += POLL_MS) await delay(POLL_MS);
       server.closeAllConnections();
     },
   };

@@ -35,3 +35,17 @@ test("no text gives a terminal a second line or a control character", () => {
   });
   fc.assert(property, { seed: 1 });
 });
+
+test.for([false, true])("a field that is circular, throws or is huge spoils only itself (terminal: %s)", (isTTY) => {
+  const { log, lines } = capture({ isTTY });
+  const circular = {};
+  circular.self = circular;
+  const fail = () => {
+    throw Object.create(null);
+  };
+  const fields = { circular, odd: { toJSON: fail }, huge: ["x".repeat(2 ** 20)], sound: "kept" };
+  log.info("done", Object.defineProperty(fields, "getter", { get: fail, enumerable: true }));
+  expect(lines[0].match(/cannot be logged/g)).toHaveLength(3);
+  expect(lines[0]).toContain("kept");
+  expect(lines[0].length).toBeLessThan(20_000);
+});

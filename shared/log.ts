@@ -1,4 +1,6 @@
-import { messageOf, printable } from "./text.ts";
+import { messageOf, printable, truncate } from "./text.ts";
+
+const MAX_FIELD_LENGTH = 16_384;
 
 export const LOG_LEVELS = ["debug", "info", "warn", "error"] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
@@ -22,7 +24,7 @@ export function createLogger(options: LogOptions = {}, bound: LogFields = {}): L
   const at = (level: LogLevel): Logger[LogLevel] =>
     LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(lowest)
       ? () => {}
-      : (message, fields) => void stream.write(`${render(level, message, { ...bound, ...fields })}\n`);
+      : (message, fields) => void stream.write(`${render(level, message, fieldsOf(bound, fields))}\n`);
   return {
     debug: at("debug"),
     info: at("info"),
@@ -33,6 +35,23 @@ export function createLogger(options: LogOptions = {}, bound: LogFields = {}): L
 }
 
 export const silentLogger: Logger = createLogger({ level: "error", stream: { write: () => {} } });
+
+/** A function may log anything. A field that is circular, throws or is huge spoils only itself. */
+function fieldsOf(...sources: (LogFields | undefined)[]): LogFields {
+  const fields: LogFields = {};
+  for (const source of sources) {
+    for (const key of Object.keys(source ?? {})) {
+      try {
+        const value = source?.[key];
+        const text = typeof value === "string" ? value : JSON.stringify(value, replacer);
+        fields[key] = text?.length > MAX_FIELD_LENGTH ? truncate(text, MAX_FIELD_LENGTH) : value;
+      } catch (error) {
+        fields[key] = `[cannot be logged: ${messageOf(error).split("\n")[0]}]`;
+      }
+    }
+  }
+  return fields;
+}
 
 function replacer(_key: string, value: unknown): unknown {
   if (typeof value === "bigint") return String(value);

@@ -1,8 +1,13 @@
 import type { ZodError } from "zod";
 
 export function messageOf(error: unknown): string {
-  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
-  return error instanceof Error ? error.message : String(error);
+  try {
+    if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
+    return String(error instanceof Error ? error.message : error);
+  } catch {
+    // A function may throw anything, such as an object without a prototype.
+    return "an error that cannot be shown as text";
+  }
 }
 
 export function truncate(text: string, length: number): string {

@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import { createJiti } from "jiti";
 import * as unmoor from "../../shared/index.ts";
 
+const LOAD_SECONDS = 60;
+
 /** Compiles and runs a user's module, and whatever it imports. */
 export async function importModule(filename: string): Promise<unknown> {
   const jiti = createJiti(filename, {
@@ -11,5 +13,14 @@ export async function importModule(filename: string): Promise<unknown> {
     fsCache: false,
   });
   // Without forceTranspile, Node would import plain JavaScript by itself and look for "unmoor" on disk.
-  return jiti.evalModule(readFileSync(filename, "utf8"), { filename, async: true, forceTranspile: true });
+  const loading = jiti.evalModule(readFileSync(filename, "utf8"), { filename, async: true, forceTranspile: true });
+  // A top-level await that never ends would hang the command, or let Node exit without a word.
+  let timer: NodeJS.Timeout | undefined;
+  const overdue = new Promise((_resolve, reject) => {
+    timer = setTimeout(
+      () => reject(new Error(`it did not finish loading within ${LOAD_SECONDS} s`)),
+      LOAD_SECONDS * 1000,
+    );
+  });
+  return Promise.race([loading, overdue]).finally(() => clearTimeout(timer));
 }

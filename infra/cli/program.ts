@@ -15,10 +15,7 @@ export async function runProgram(commands: readonly Command[]): Promise<never> {
 
   // A closed pipe, as after `| head`, must not stop a command halfway through its writes.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-  process.on("uncaughtException", (error) => {
-    fail(error);
-    process.exit();
-  });
+  process.on("uncaughtException", exitWithError);
   try {
     await program.parseAsync(commandFirst(process.argv.slice(2)), { from: "user" });
   } catch (error) {
@@ -27,6 +24,12 @@ export async function runProgram(commands: readonly Command[]): Promise<never> {
   }
   // A user's module may hold a timer or a socket that would keep the process alive.
   await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
+  process.exit();
+}
+
+/** The listener for uncaught errors. A command that must outlive them takes it off. */
+export function exitWithError(error: unknown): never {
+  fail(error);
   process.exit();
 }
 

@@ -4,6 +4,7 @@ import { connect } from "../../shared/kube/client.ts";
 import { messageOf } from "../../shared/text.ts";
 import { loadFunctions } from "../loader/index.ts";
 import {
+  DEFAULT_BUSY_SECONDS,
   DEFAULT_WEBHOOK_PORT,
   type ListenerOptions,
   type ReplicaOptions,
@@ -24,6 +25,7 @@ import {
   type SettingFlags,
 } from "./flags.ts";
 import { stopSignal } from "./signals.ts";
+import { outliveExceptions } from "./stray-errors.ts";
 
 const LABEL = "[a-z0-9]([a-z0-9-]*[a-z0-9])?";
 const NAMESPACE = new RegExp(`^(?=.{1,63}$)${LABEL}$`);
@@ -39,6 +41,7 @@ export interface RuntimeFlags extends ClusterFlags, LogFlags, SettingFlags {
   audience?: string;
   allowUnauthenticatedEvents?: boolean;
   maxRequests?: number;
+  maxBusySeconds?: number;
   webhookPort?: number;
   webhookCertDir?: string;
   concurrency?: number;
@@ -85,6 +88,11 @@ export function watchOptions(): Option[] {
   ];
 }
 
+export function busyOption(): Option {
+  const description = `stop code that computes this long without yielding (default: ${DEFAULT_BUSY_SECONDS})`;
+  return new Option("--max-busy-seconds <N>", description).argParser(positiveInteger);
+}
+
 export function replyTimeoutOption(): Option {
   const description = "how long after a broker took an event it is sent again, if no reply has come (default: 60)";
   return new Option("--reply-timeout-seconds <N>", description).argParser(positiveInteger);
@@ -115,6 +123,7 @@ export async function runtimeFrom(sources: readonly string[], flags: RuntimeFlag
   const { host = DEFAULT_HOST, metricsPort } = flags;
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
+  outliveExceptions(log);
   const functions = await loadFunctions(sources, flags.set);
   return { functions, client: await connect(flags), log, stopping, host, telemetry: { metricsPort } };
 }

@@ -10,4 +10,5 @@ export type { ListenerOptions, ReplicaOptions, RuntimeOptions, WebhookOptions } 
 export { type RunOptions, run } from "./run.ts";
 export { serve } from "./serve.ts";
 export { watch } from "./watch.ts";
+export { DEFAULT_BUSY_SECONDS, startWatchdog } from "./watchdog.ts";
 export { DEFAULT_WEBHOOK_PORT } from "./webhook.ts";

@@ -1,7 +1,7 @@
 import type { FunctionDefinition } from "../../shared/definition/function.ts";
-import { type Runtime, runPass } from "../../shared/engine/index.ts";
+import type { Runtime } from "../../shared/engine/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
-import { handleTrigger } from "../../shared/host/index.ts";
+import { handleTrigger, runIsolatedPass } from "../../shared/host/index.ts";
 import { describeRef, kindOf, type ObjectRef } from "../../shared/kube/objects.ts";
 import { createLogger } from "../../shared/log.ts";
 import type { Accounts } from "../local/index.ts";
@@ -45,7 +45,7 @@ export async function startFunctions(
       const matching = functions.filter(({ resource }) => resource.group === group && resource.kind === kind);
       if (matching.length === 0) throw new Error(`none of the functions given to useCluster reconciles ${kind}`);
       for (const fn of matching) {
-        const { type, data, found } = await runPass(fn, target, runtimeOf(fn.name));
+        const { type, data, found } = await runIsolatedPass(fn, target, runtimeOf(fn.name));
         if (!found) throw new Error(`cannot reconcile ${describeRef(target)}: it does not exist`);
         if (type === EventType.reconcileFailed) {
           throw new Error(`the pass over ${describeRef(target)} failed: ${JSON.stringify(data)}`);

@@ -1,7 +1,8 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Handler } from "hono";
 import type { FunctionDefinition } from "../definition/function.ts";
-import { type App, type AppOptions, createApp, RequestError, readBody, route } from "../host/index.ts";
-import { tryParseJson } from "../json.ts";
+import { type App, type AppOptions, createApp, RequestError, readBody, route, withOrigin } from "../host/index.ts";
+import { tryParseJson, valueAt } from "../json.ts";
 import { truncate } from "../text.ts";
 import { review } from "./review.ts";
 
@@ -24,7 +25,9 @@ export function createAdmissionApp(functions: readonly FunctionDefinition[], opt
     }
     const body = tryParseJson(new TextDecoder().decode(await readBody(context, MAX_REVIEW_MIB)));
     if (body === undefined) throw new RequestError(400, "the body is not JSON");
-    return context.json(review(fn, body, options.log));
+    const path = ["namespace", "name"].flatMap((key) => valueAt(body, ["request", key]) || []).join("/");
+    const origin = { fields: { function: fn.name, object: `${fn.resource.kind} ${path}` }, log: options.log };
+    return context.json(await withOrigin(origin, () => delay(0).then(() => review(fn, body, options.log))));
   };
   route(app, "POST", "/validate/:function", handler);
   // The URL given to `install` may have a path of its own.

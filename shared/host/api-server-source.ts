@@ -22,16 +22,12 @@ export async function handleApiServerEvent(
 ): Promise<Reply | undefined> {
   const deliver = async (trigger: Trigger): Promise<Reply> =>
     logPass(runtime, trigger, await handleTrigger(functions, trigger, runtime));
-  let first: Reply | undefined;
-  for (const trigger of triggersFor(functions, event)) {
-    try {
-      const reply = await deliverWithFollowUps(trigger, deliver, { dryRun: !runtime.writer });
-      first ??= reply;
-    } catch (error) {
-      if (!isNotOurs(error)) throw error;
-    }
-  }
-  return first;
+  // The objects are served side by side, so that one which hangs or fails does not keep the event from the others.
+  const results = await Promise.allSettled(
+    triggersFor(functions, event).map((trigger) => deliverWithFollowUps(trigger, deliver, { dryRun: !runtime.writer })),
+  );
+  for (const result of results) if (result.status === "rejected" && !isNotOurs(result.reason)) throw result.reason;
+  return results.find((result) => result.status === "fulfilled")?.value;
 }
 
 /** One trigger each for the object itself, the parents whose mark it has, and its owners. */

@@ -1,12 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { sourceNameIn } from "../definition/derive.ts";
 import type { FunctionDefinition } from "../definition/function.ts";
-import { type Resolution, type Runtime, resolveDerived, runPass } from "../engine/index.ts";
+import { type Resolution, type Runtime, resolveDerived } from "../engine/index.ts";
 import { EventType, type Reply, type Trigger } from "../events/protocol.ts";
 import { shortType } from "../instrument.ts";
 import { describeRef, kindKey, kindOf } from "../kube/objects.ts";
 import { RequestError } from "./errors.ts";
 import { countHop } from "./follow-ups.ts";
+import { runIsolatedPass } from "./isolation.ts";
+import { withOrigin } from "./origin.ts";
 import { fitReplyData } from "./reply-size.ts";
 
 /** Runs one pass, and gives a reply that a broker can carry. It throws for a bad trigger, or if the API server is down. */
@@ -39,7 +41,7 @@ async function answer(functions: readonly FunctionDefinition[], trigger: Trigger
   const namespace = namespaced ? trigger.data.namespace : undefined;
   if (namespaced && !namespace) throw new RequestError(400, `${kind} is namespaced, but no namespace was given`);
 
-  const { type, data, found } = await runPass(fn, { namespace, name, uid, hints }, runtime);
+  const { type, data, found } = await runIsolatedPass(fn, { namespace, name, uid, hints }, runtime);
   // A watcher's event may outlive its object. A person who asks for one that is not there has made a mistake.
   if (!found && type !== EventType.reconcileFailed && trigger.type === EventType.reconcileRequested) {
     const why = data.reason === "NotFound" ? "" : `: ${data.message}`;
@@ -53,12 +55,14 @@ async function answer(functions: readonly FunctionDefinition[], trigger: Trigger
 export async function findDerived(
   functions: readonly FunctionDefinition[],
   name: string | undefined,
-  { reader }: Runtime,
+  { reader, log }: Runtime,
   resolution?: Resolution,
 ): Promise<FunctionDefinition | undefined> {
   for (const deriver of functions) {
     const source = name && sourceNameIn(name, deriver);
-    if (source) return resolveDerived(deriver, source, reader, resolution);
+    if (!source) continue;
+    const fields = { function: deriver.name, object: describeRef({ kind: deriver.resource.kind, name: source }) };
+    return withOrigin({ fields, log }, () => resolveDerived(deriver, source, reader, resolution));
   }
   return undefined;
 }

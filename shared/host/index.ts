@@ -2,13 +2,16 @@
  * Puts functions behind HTTP. Every request that unmoor serves goes through a Hono app built on routes/app.ts.
  *
  * Start at routes/functions.ts, and follow an event into dispatch.ts, which chooses a function and runs one pass.
+ * isolation.ts keeps that pass apart from other work, so that one object's fault does not stop the rest.
  * manual.ts and api-server-source.ts serve callers that have no watcher, and auth.ts decides who may call.
  */
 export { type Auth, checkSenderPolicy, createAuth, type SenderPolicy } from "./auth.ts";
 export { handleTrigger, runTrigger } from "./dispatch.ts";
 export { RequestError } from "./errors.ts";
+export { runIsolatedPass } from "./isolation.ts";
 export { reconcileByHand } from "./manual.ts";
 export { type ManualReport, manualReportSchema } from "./manual-report.ts";
+export { currentOrigin, failCurrentOrigin, StoppedError, trackOrigins, withOrigin } from "./origin.ts";
 export { fitReplyData } from "./reply-size.ts";
 export { type App, type AppOptions, createApp, route } from "./routes/app.ts";
 export { createFunctionApp } from "./routes/functions.ts";

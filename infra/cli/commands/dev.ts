@@ -1,8 +1,10 @@
 import { resolve } from "node:path";
 import { forShell } from "../../../shared/shell.ts";
+import { startWatchdog } from "../../runtime/index.ts";
 import { clusterOptions, defineCommand, functionArgument, loggerFor, logOptions, setOption } from "../flags.ts";
 import { printLines } from "../output.ts";
 import {
+  busyOption,
   DEFAULT_HOST,
   listenerFrom,
   listenOptions,
@@ -11,6 +13,7 @@ import {
   watchOptions,
 } from "../runtime-flags.ts";
 import { stopSignal } from "../signals.ts";
+import { outliveExceptions } from "../stray-errors.ts";
 
 export const devCommand = defineCommand({
   name: "dev",
@@ -25,6 +28,7 @@ export const devCommand = defineCommand({
     ...listenOptions("$PORT, then 0"),
     ...clusterOptions("use this cluster, such as one from kind, instead of a local control plane and its stand-ins"),
     ...watchOptions(),
+    busyOption(),
     ...logOptions(),
   ],
   examples: ["unmoor dev cluster", "unmoor dev ./queue.ts --port 8080", "unmoor dev ./queue.ts --kubeconfig kind.yaml"],
@@ -35,6 +39,8 @@ export const devCommand = defineCommand({
   }
   const log = loggerFor(flags);
   const stopping = stopSignal(log);
+  outliveExceptions(log);
+  startWatchdog(log, flags.maxBusySeconds);
   const { develop } = await import("../../dev/index.ts");
   await develop({
     sources,

@@ -1,6 +1,7 @@
-import { run } from "../../runtime/index.ts";
+import { run, startWatchdog } from "../../runtime/index.ts";
 import { clusterOptions, defineCommand, functionArgument, logOptions, setOption } from "../flags.ts";
 import {
+  busyOption,
   listenerFrom,
   listenOptions,
   metricsOption,
@@ -27,6 +28,7 @@ export const runCommand = defineCommand({
     ...clusterOptions(),
     ...watchOptions(),
     ...scaleOptions(),
+    busyOption(),
     metricsOption(),
     ...logOptions(),
   ],
@@ -37,5 +39,6 @@ export const runCommand = defineCommand({
   ],
 }).action(async (sources: string[], flags: RuntimeFlags) => {
   const runtime = await runtimeFrom(sources, flags);
+  startWatchdog(runtime.log, flags.maxBusySeconds);
   await run({ ...runtime, listener: listenerFrom(flags), webhook: webhookFrom(flags), watcher: watcherFrom(flags) });
 });

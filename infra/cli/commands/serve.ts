@@ -1,6 +1,7 @@
-import { serve } from "../../runtime/index.ts";
+import { serve, startWatchdog } from "../../runtime/index.ts";
 import { clusterOptions, defineCommand, functionArgument, logOptions, setOption } from "../flags.ts";
 import {
+  busyOption,
   listenerFrom,
   listenOptions,
   metricsOption,
@@ -24,6 +25,7 @@ export const serveCommand = defineCommand({
     ...listenOptions(`$PORT, then ${DEFAULT_PORT}`),
     ...webhookOptions(),
     ...clusterOptions(),
+    busyOption(),
     metricsOption(),
     ...logOptions(),
   ],
@@ -34,5 +36,6 @@ export const serveCommand = defineCommand({
   ],
 }).action(async (sources: string[], flags: RuntimeFlags) => {
   const runtime = await runtimeFrom(sources, flags);
+  startWatchdog(runtime.log, flags.maxBusySeconds);
   await serve({ ...runtime, listener: listenerFrom(flags, DEFAULT_PORT), webhook: webhookFrom(flags) });
 });

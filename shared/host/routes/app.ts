@@ -24,9 +24,12 @@ export interface AppOptions {
   maxRequests?: number;
 }
 
+/** For each request whose body is arriving, oldest first, the function that refuses it. */
+export type Uploads = Set<(error: Error) => void>;
+
 /** What middleware leaves for a handler. */
 export interface AppEnv {
-  Variables: { authorize?: Authorize };
+  Variables: { authorize?: Authorize; uploads?: Uploads };
 }
 
 export type App = Hono<AppEnv>;

@@ -2,15 +2,29 @@ import type { Context, MiddlewareHandler } from "hono";
 import { timeout } from "hono/timeout";
 import { messageOf } from "../../text.ts";
 import { RequestError } from "../errors.ts";
+import { waitingPasses } from "../turns.ts";
+import type { AppEnv, Uploads } from "./app.ts";
 
 const DEFAULT_MAX_REQUESTS = 128;
 const BODY_SECONDS = 20;
 
-/** Refuses excess requests instead of queueing them: the sender has a queue, and may have another replica to try. */
-export function limitRequests(max = DEFAULT_MAX_REQUESTS): MiddlewareHandler {
+/**
+ * Refuses excess requests instead of queueing them: the sender has a queue, and may have another replica to try.
+ * Only work keeps a place for sure. A request that waits for its object's turn does not count, and the one whose body
+ * has been arriving for the longest gives way to a new one.
+ */
+export function limitRequests(max = DEFAULT_MAX_REQUESTS): MiddlewareHandler<AppEnv> {
+  const uploads: Uploads = new Set();
+  const full = (): Error => new RequestError(429, `this host is at its limit of ${max} requests at once`);
   let inFlight = 0;
-  return async (_context, next) => {
-    if (inFlight >= max) throw new RequestError(429, `this host is at its limit of ${max} requests at once`);
+  return async (context, next) => {
+    if (inFlight - waitingPasses() >= max) {
+      const [cancelOldest] = uploads;
+      if (!cancelOldest) throw full();
+      uploads.delete(cancelOldest);
+      cancelOldest(full());
+    }
+    context.set("uploads", uploads);
     inFlight++;
     try {
       await next();
@@ -24,7 +38,7 @@ export function limitRequests(max = DEFAULT_MAX_REQUESTS): MiddlewareHandler {
  * Reads the body within a size and a time limit. The time limit is set here and not only on the socket, because the
  * fetch and Lambda handlers run on somebody else's server. It does not cover the work that follows.
  */
-export async function readBody(context: Context, maxMiB = 1): Promise<Uint8Array> {
+export async function readBody(context: Context<AppEnv>, maxMiB = 1): Promise<Uint8Array> {
   const checkSize = (size: number): void => {
     if (size > maxMiB * 1024 * 1024) throw new RequestError(413, `the body is larger than ${maxMiB} MiB`);
   };
@@ -44,11 +58,17 @@ export async function readBody(context: Context, maxMiB = 1): Promise<Uint8Array
       chunks.push(chunk);
     }
   };
+  const uploads = context.get("uploads");
+  let cancel!: (error: Error) => void;
+  const cancelled = new Promise<never>((_resolve, reject) => (cancel = reject));
+  uploads?.add(cancel);
   try {
-    await inTime(context, read);
+    await inTime(context, () => Promise.race([read(), cancelled]));
     return Buffer.concat(chunks);
   } catch (error) {
     if (error instanceof RequestError) throw error;
     throw new RequestError(400, `the body did not arrive whole: ${messageOf(error)}`);
+  } finally {
+    uploads?.delete(cancel);
   }
 }

@@ -16,6 +16,7 @@ const MEMBER = kind("member.example.dev/v1", "Note");
 const afterRead = { hook: undefined };
 const functions = {
   ...Object.fromEntries(plain.map((topic) => [topic, noteFunction(topic)])),
+  gateway: noteFunction("gateway"),
   refused: noteFunction("refused", { reads: [kinds.Secret] }),
   group: noteFunction("group", {
     reads: [apiGroup(MEMBER.group)],
@@ -227,6 +228,23 @@ describe.concurrent("with the API server up", () => {
     scene.proxy.hook = undefined;
     await until("the watch", () => scene.proxy.openStreams().some(({ path }) => path.endsWith("/secrets")));
     context.expect(scene.logged(/not allowed/)).toMatchObject([{ level: "error", kind: "Secret" }]);
+  });
+
+  test("a gateway's 404 is reported as an outage, and no kind is taken for gone", async (context) => {
+    const scene = await sceneFor("gateway", context);
+    await scene.start();
+    await scene.create("a");
+    await scene.drain();
+    // A gateway may well answer /readyz itself.
+    scene.proxy.hook = ({ path }) => (path === "/readyz" ? undefined : { status: 404, body: "404 page not found" });
+    await until("the reports", () => {
+      scene.proxy.cutStreams();
+      return scene.logged(/watch interrupted/).length >= 4 && scene.logged(/discovery failed/).length > 0;
+    });
+    await cluster.patch(scene.note("a"), { spec: { message: "two" } });
+    scene.proxy.hook = undefined;
+    await scene.shows("a", "two");
+    context.expect(scene.logged(/no longer served/)).toEqual([]);
   });
 
   test("the function's own kind may appear, disappear and come back", async (context) => {

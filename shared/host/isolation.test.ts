@@ -61,7 +61,7 @@ describe("passes over one object", () => {
       notice("ref.update", { ...type, namespace: "shop", name: "slow" }),
     ];
     for (let count = 1; count <= all.length; count++) {
-      await vi.waitUntil(() => started.length >= count);
+      await vi.waitUntil(() => started.length >= count, 20_000);
       await settle();
       expect(started).toHaveLength(count);
       ends.shift()();

@@ -41,3 +41,8 @@ export function mergePatch(target: unknown, patch: unknown): unknown {
   }
   return Object.fromEntries(result);
 }
+
+/** An object that has `value` at `path`, and nothing else. */
+export function nested(path: readonly string[], value: unknown): JsonObject {
+  return path.reduceRight((inner, key) => ({ [key]: inner }), value) as JsonObject;
+}

@@ -60,7 +60,8 @@ export function children(
   names?: readonly string[] | ((name: string) => boolean),
   options: Pick<MemberOptions, "propagation"> = {},
 ): Members {
-  const test = typeof names === "function" ? names : (name: string) => names?.includes(name) ?? true;
+  const listed = names && typeof names !== "function" ? new Set([names].flat()) : undefined;
+  const test = typeof names === "function" ? names : (name: string) => listed?.has(name) ?? true;
   return { by: "children", kind, names: test, ...options };
 }
 

@@ -1,7 +1,9 @@
 // The only way from a plan to the effects.
 import { echoOf, type WriteRecord } from "../events/protocol.ts";
 import { digest } from "../json.ts";
-import { describeRef, isDeleting, type KubeObject, refTo } from "../kube/objects.ts";
+import { hasStatus, isUnavailable } from "../kube/errors.ts";
+import { describeRef, isDeleting, type KubeObject, type Manifest, refTo } from "../kube/objects.ts";
+import { DeadlineError } from "./deadline.ts";
 import { patchedFields } from "./diff/meaning.ts";
 import type { Invocation } from "./invocation.ts";
 import { StaleError } from "./problem.ts";
@@ -52,17 +54,34 @@ export class Actor {
       else if (step.verb === "create") await this.write(step);
       else {
         const { object } = step;
-        await this.write(written.has(object.metadata.uid) ? { ...step, object: this.latest(object) } : step);
+        const follows = written.has(object.metadata.uid);
+        if (follows && this.sawGo(object)) continue;
+        await this.write(follows ? { ...step, object: this.latest(object) } : step).catch((error: unknown) => {
+          if (!step.optional || !hasStatus(error, 400, 403, 422)) throw error;
+        });
         written.add(object.metadata.uid);
       }
     }
   }
 
-  /** Tries every write whatever becomes of the others. A refusal is thrown in preference to a conflict. */
-  async runTogether(writes: Write[]): Promise<void> {
-    const errors: unknown[] = [];
-    await inBatches(writes, (write) => this.write(write).catch((error: unknown) => errors.push(error)));
-    if (errors.length > 0) throw errors.find((error) => !(error instanceof StaleError)) ?? errors[0];
+  /**
+   * Runs plans that do not depend on each other, so that one refusal holds up no other, and gives the refusals. A
+   * conflict is thrown only if there is none, since starting again would not get past them.
+   */
+  async runEach(plans: Write[][]): Promise<{ plan: Write[]; error: unknown }[]> {
+    const failures: { plan: Write[]; error: unknown }[] = [];
+    const run = (plan: Write[]): Promise<void> =>
+      this.run(plan).catch((error: unknown) => {
+        if (isUnavailable(error) || error instanceof DeadlineError) throw error;
+        failures.push({ plan, error });
+      });
+    await inBatches(
+      plans.filter((plan) => plan.length > 0),
+      run,
+    );
+    const refusals = failures.filter(({ error }) => !(error instanceof StaleError));
+    if (failures[0] && refusals.length === 0) throw failures[0].error;
+    return refusals;
   }
 
   /** Gives the object as it is afterwards, or undefined if it is gone. */
@@ -70,9 +89,8 @@ export class Actor {
     const { effects, deadline, secrets, writes } = this.#invocation;
     const toParent = write.verb !== "create" && write.object.metadata.uid === this.#parent?.metadata.uid;
     if (!toParent && this.#reads.count !== this.#readsAtConfirmation) await this.#confirmParent();
-    if (write.verb !== "delete") {
-      secrets.note("manifest" in write ? write.manifest : { ...write.object, ...write.patch });
-    }
+    if ("manifest" in write) secrets.note(write.manifest);
+    if ("patch" in write) secrets.note({ ...write.object, ...write.patch });
     const after = await deadline
       .run(() => effects.write(write))
       .catch((error: unknown) => {
@@ -80,7 +98,8 @@ export class Actor {
         throw secrets.censor(error);
       });
     const ownSpec = toParent && write.verb === "patch" && "spec" in write.patch;
-    writes.push({ ...this.#describe(write, after), ...(ownSpec && effects.real && { ownSpec }) });
+    const record = { ...this.#describe(write, after), ...(ownSpec && effects.real && { ownSpec }) };
+    if (!(write.provoked && effects.real)) writes.push(record);
 
     if (write.verb !== "create") {
       // A write without a version may land on top of an edit or a deletion, from which this attempt must not go on.
@@ -91,6 +110,7 @@ export class Actor {
       if (toParent && !write.anyVersion && !isDeleting(write.object)) this.#noteConfirmed();
     } else if (after) {
       this.#reads.remember(after);
+      this.#invocation.created.push(after);
       this.#invocation.unconfirmed.push(after);
     }
     return after;
@@ -100,6 +120,11 @@ export class Actor {
   call<T>(description: string, work: () => T | Promise<T>): Promise<T | undefined> {
     this.#invocation.writes.push({ verb: "call", target: description });
     return this.#invocation.effects.call(work);
+  }
+
+  wouldCreate(manifest: Manifest): Promise<boolean> {
+    const { effects, deadline } = this.#invocation;
+    return deadline.run(() => effects.wouldCreate(manifest));
   }
 
   /** Whether unmoor has each permission. A dry run cannot tell. */
@@ -144,15 +169,25 @@ export class Actor {
   #describe(write: Write, after: KubeObject | undefined): WriteRecord {
     const subject = write.verb === "create" ? write.manifest : write.object;
     const ref = refTo(subject);
-    const content = "patch" in write ? write.patch : write.verb === "update" ? write.manifest : undefined;
+    const content = contentOf(write);
     const fields = "fields" in write ? write.fields : content && patchedFields(content);
-    const record = { verb: write.verb, target: describeRef(ref), why: write.why, ...(fields && { fields }) };
+    const record = {
+      verb: write.verb === "finalizers" ? "patch" : write.verb,
+      target: describeRef(ref),
+      why: write.why,
+      ...(fields && { fields }),
+    };
     const { effects, secrets } = this.#invocation;
     if (!effects.real) return record;
     const echo = echoOf(after?.metadata.uid ?? ref.uid ?? "", after?.metadata.resourceVersion ?? "gone");
     const sum = content && (secrets.privateDigest(subject.kind, content) ?? digest(content, 4));
     return { ...record, ...(sum && { digest: sum }), ...(!write.wakes && { echo }) };
   }
+}
+
+function contentOf(write: Write): object | undefined {
+  if (write.verb === "finalizers") return { metadata: { finalizers: [write.add, write.remove] } };
+  return "patch" in write ? write.patch : write.verb === "update" ? write.manifest : undefined;
 }
 
 function versionKey({ metadata }: KubeObject): string {
@@ -162,7 +197,10 @@ function versionKey({ metadata }: KubeObject): string {
 async function inBatches<Item, Result>(items: Item[], send: (item: Item) => Promise<Result>): Promise<Result[]> {
   const results: Result[] = [];
   for (let start = 0; start < items.length; start += REQUESTS_AT_ONCE) {
-    results.push(...(await Promise.all(items.slice(start, start + REQUESTS_AT_ONCE).map(send))));
+    // No request is left running when one of them throws.
+    const batch = items.slice(start, start + REQUESTS_AT_ONCE).map(send);
+    await Promise.allSettled(batch);
+    results.push(...(await Promise.all(batch)));
   }
   return results;
 }

@@ -4,7 +4,7 @@ import { type Traits, traitsOf } from "../definition/traits.ts";
 import type { Hints, ReplyData, ReplyType } from "../events/protocol.ts";
 import type { ApiResource } from "../kube/discovery.ts";
 import type { KubeObject, ObjectRef } from "../kube/objects.ts";
-import { type Marker, markerFor } from "../stored/index.ts";
+import { finalizerNames, type Marker, markerFor } from "../stored/index.ts";
 import { Actor } from "./act.ts";
 import { type View, viewOf } from "./hooks/view.ts";
 import type { Invocation } from "./invocation.ts";
@@ -24,7 +24,9 @@ export interface PlanContext {
   readonly view: View;
   /** The parent with this attempt's writes. */
   readonly parent: KubeObject;
-  /** Whether `parent` has the function's finalizer. */
+  /** The names that count as the function's finalizer on this parent, the present one first. */
+  readonly finalizers: string[];
+  /** Whether `parent` has one of them. */
   readonly hasFinalizer: boolean;
   /** An object that was read, with this attempt's writes. */
   latest(object: KubeObject): KubeObject;
@@ -34,6 +36,8 @@ export interface PlanContext {
 
 export interface ObserveContext extends PlanContext {
   readonly reads: Reads;
+  /** What earlier attempts of this pass have made. */
+  readonly created: KubeObject[];
 }
 
 export interface Pass extends ObserveContext {
@@ -52,6 +56,7 @@ export function createPass(
   { fn, resource, observed, hints = {} }: Pick<Pass, "fn" | "resource" | "observed"> & { hints?: Hints },
 ): Pass {
   const actor = new Actor(invocation, reads, observed);
+  const finalizers = finalizerNames(observed, fn);
   invocation.secrets.note(observed);
   return {
     fn,
@@ -62,15 +67,17 @@ export function createPass(
     now: new Date(),
     observed,
     view: viewOf(fn, observed),
+    finalizers,
     get parent() {
       return actor.latest(observed);
     },
     get hasFinalizer() {
-      return actor.latest(observed).metadata.finalizers?.includes(fn.finalizer) ?? false;
+      return actor.latest(observed).metadata.finalizers?.some((name) => finalizers.includes(name)) ?? false;
     },
     latest: (object) => actor.latest(object),
     remaining: (objects) => objects.filter((object) => !actor.sawGo(object)).map((object) => actor.latest(object)),
     reads,
+    created: [...invocation.created],
     actor,
     invocation,
   };

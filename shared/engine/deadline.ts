@@ -2,6 +2,8 @@
 const PASS_SECONDS = 90;
 const GRACE_SECONDS = 15;
 
+export class DeadlineError extends Error {}
+
 /**
  * The time that one pass has for all its attempts. Every request and every hook runs under it, so a pass that is out of
  * time starts nothing more. What it has written stays, and the next pass carries on from there.
@@ -30,7 +32,7 @@ export class Deadline {
   async run<T>(work: (signal: AbortSignal) => T | Promise<T>, limit?: { what: string; seconds: number }): Promise<T> {
     const left = this.#seconds + this.#grace - this.#elapsed;
     const { what, seconds } = limit && limit.seconds < left ? limit : { what: "the pass", seconds: this.#seconds };
-    const expired = (): Error => new Error(`${what} did not finish within ${seconds} s`);
+    const expired = (): Error => new DeadlineError(`${what} did not finish within ${seconds} s`);
     if (left <= 0) throw expired();
 
     const controller = new AbortController();

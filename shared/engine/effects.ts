@@ -1,12 +1,13 @@
 // All that a pass can do to the world, in two implementations: one does it, and one predicts it for a dry run.
 import { type JsonObject, mergePatch } from "../json.ts";
-import type { ClusterReader, KubeClient } from "../kube/client.ts";
-import { hasStatus } from "../kube/errors.ts";
+import type { ClusterReader, JsonPatchOperation, KubeClient } from "../kube/client.ts";
+import { ApiError, hasStatus, isUnavailable } from "../kube/errors.ts";
 import { describeRef, isDeleting, type KubeObject, kindOf, type Manifest, refTo } from "../kube/objects.ts";
 import { truncate } from "../text.ts";
 import { ConflictError } from "./problem.ts";
+import { isAllocated } from "./refusals.ts";
 import type { Permission } from "./rights.ts";
-import { type Delete, type EventStep, timestamp, type Write } from "./steps.ts";
+import { type Delete, type EventStep, type FinalizerChange, timestamp, type Write } from "./steps.ts";
 
 export interface Effects {
   /** Whether writes reach the cluster, and so cause watch events. */
@@ -14,17 +15,22 @@ export interface Effects {
   /** Gives the object as it is afterwards, or undefined if it is gone. Throws ConflictError if a precondition fails. */
   write(write: Write): Promise<KubeObject | undefined>;
   recordEvent(event: EventStep): Promise<unknown>;
+  /** Whether the API server would create this object, once the one that has its name is gone. It stores nothing. */
+  wouldCreate(manifest: Manifest): Promise<boolean>;
   /** Runs the function's own work outside the cluster. */
   call<T>(work: () => T | Promise<T>): Promise<T | undefined>;
   /** Whether unmoor has a permission in all namespaces. Asking stores nothing, but it is a POST, so a dry run cannot. */
   isAllowed(permission: Permission): Promise<boolean | undefined>;
 }
 
+const MAX_POSITION_ATTEMPTS = 30;
+
 export function liveEffects(client: KubeClient): Effects {
   return {
     real: true,
     write: (write) => send(client, write).catch(rethrowConflict),
     recordEvent: (event) => client.create(eventManifest(event)),
+    wouldCreate: (manifest) => client.create(manifest, { dryRun: true }).then(() => true, isRefusedForNamesake),
     call: async (work) => work(),
     async isAllowed(resourceAttributes) {
       const review = {
@@ -51,6 +57,7 @@ export function dryEffects(reader: ClusterReader): Effects {
       return predict(write);
     },
     recordEvent: async () => {},
+    wouldCreate: async () => true,
     call: async () => undefined,
     isAllowed: async () => undefined,
   };
@@ -70,6 +77,8 @@ export async function send(client: KubeClient, write: Write): Promise<KubeObject
       return client.apply(withMetadata(write.manifest, { uid, resourceVersion }), { fieldManager: write.manager });
     case "delete":
       return client.delete(ref, { resourceVersion, propagation: propagationOf(write) });
+    case "finalizers":
+      return changeFinalizers(client, write);
     default: {
       const metadata = {
         ...(write.patch.metadata as JsonObject),
@@ -81,6 +90,58 @@ export async function send(client: KubeClient, write: Write): Promise<KubeObject
       return isFinalized(mergePatch(write.object, write.patch) as KubeObject) && !isGraceful(after) ? undefined : after;
     }
   }
+}
+
+/** A JSON patch can remove an item only by its position, which another parent's removal may have moved. */
+async function changeFinalizers(client: KubeClient, change: FinalizerChange): Promise<KubeObject | undefined> {
+  const ref = refTo(change.object);
+  for (let object = change.object, attempt = 1; ; attempt++) {
+    try {
+      const after = await client.jsonPatch(ref, finalizerOperations(object, change));
+      return isFinalized(withFinalizers(after, change)) && !isGraceful(after) ? undefined : after;
+    } catch (error) {
+      if (!hasStatus(error, 422)) throw error;
+      const live = await client.get(ref, { metadataOnly: true });
+      if (live?.metadata.resourceVersion === object.metadata.resourceVersion) throw error;
+      const replan = !live || live.metadata.uid !== ref.uid || (change.add.length > 0 && isDeleting(live));
+      if (replan || attempt === MAX_POSITION_ATTEMPTS) throw new ApiError(409, describeRef(ref), "it has changed");
+      object = live;
+    }
+  }
+}
+
+function finalizerOperations({ metadata }: KubeObject, { add, remove }: FinalizerChange): JsonPatchOperation[] {
+  const { uid, resourceVersion, finalizers } = metadata;
+  const test = (field: string, value: unknown): JsonPatchOperation => ({
+    op: "test",
+    path: `/metadata/${field}`,
+    value,
+  });
+  // Making the list would overwrite one that somebody else has just made.
+  if (!finalizers)
+    return [test("resourceVersion", resourceVersion), { op: "add", path: "/metadata/finalizers", value: add }];
+  const removals = finalizers.flatMap((name, at): JsonPatchOperation[][] =>
+    remove.includes(name)
+      ? [[test(`finalizers/${at}`, name), { op: "remove", path: `/metadata/finalizers/${at}` }]]
+      : [],
+  );
+  const additions = add.filter((name) => !finalizers.includes(name));
+  return [
+    test("uid", uid),
+    ...removals.reverse().flat(),
+    ...additions.map((value): JsonPatchOperation => ({ op: "add", path: "/metadata/finalizers/-", value })),
+  ];
+}
+
+function withFinalizers(object: KubeObject, { add, remove }: FinalizerChange): KubeObject {
+  const all = new Set([...(object.metadata.finalizers ?? []), ...add]);
+  return withMetadata(object, { finalizers: [...all].filter((name) => !remove.includes(name)) });
+}
+
+/** The name, a port, an address or a share of a quota is still taken, as it must be until the old object has gone. */
+function isRefusedForNamesake(error: unknown): boolean {
+  if (!(error instanceof ApiError) || isUnavailable(error)) throw error;
+  return error.status === 409 || /exceeded quota/.test(error.said) || isAllocated(error);
 }
 
 /** What `send` would most likely give. */
@@ -95,7 +156,10 @@ function predict(write: Write): KubeObject | undefined {
     const metadata = { finalizers: all, deletionTimestamp: timestamp(new Date()) };
     return all.length > 0 ? withMetadata(write.object, metadata) : undefined;
   }
-  const after = mergePatch(write.object, write.verb === "update" ? write.manifest : write.patch) as KubeObject;
+  const after =
+    write.verb === "finalizers"
+      ? withFinalizers(write.object, write)
+      : (mergePatch(write.object, write.verb === "update" ? write.manifest : write.patch) as KubeObject);
   return isFinalized(after) ? undefined : after;
 }
 

@@ -12,11 +12,12 @@
 // While the parent lives:
 //   protect/plan-inventory.ts    its finalizer and inventory, and whether it needs a witness
 //   protect/plan-guards.ts       the hold on a member that is no child, and the finalizer on a needed input
-//   converge/plan-child.ts       making, adopting, updating and replacing a child, with its hold; making the witness
-//   converge/plan-prune.ts       deleting a child or a witness that is no longer wanted
-//   converge/plan-action.ts      the function's own `edit`, `editStatus`, `link` and `remove`
+//   converge/plan-child.ts       making, adopting and updating a child, with its hold; making the witness
+//   converge/plan-refusal.ts     what follows a refused write: dropping a default, or replacing the child
+//   converge/plan-prune.ts       which children are no longer wanted, and their order; prune.ts removes the witness too
+//   converge/plan-action.ts      the function's own `edit`, `editStatus` and `link`
 // Once it is being deleted:
-//   teardown/plan.ts             a stage's deletes, the record of progress, and the finalizer's removal after any kind
+//   teardown/plan.ts             what a stage deletes, the record of progress, and the finalizer's removal after any kind
 //                                of deletion; also the parent's own delete in a terminating namespace
 //   teardown/plan-wait.ts        the words of the Deleting condition while a stage waits
 // Where no teardown will run:
@@ -27,6 +28,8 @@
 //   status/plan-conditions.ts    which conditions the parent has
 //   status/plan.ts               the writes of status and conditions, and the Events that announce them
 //   derived/plan.ts              the finalizer and status of an object that defines a function
+//
+// Every delete by a live or deleted parent goes through remove.ts.
 //
 // The planners share plan-common.ts, and diff/, which says whether a change is one in meaning. hooks/ runs those of the
 // author's hooks that may read or take time; planners only ask the author's tests, such as `adopt`. ../stored/ has the

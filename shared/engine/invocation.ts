@@ -26,7 +26,9 @@ export interface Invocation {
   readonly log: Logger;
   /** For the reply. */
   readonly writes: WriteRecord[];
-  /** The children made since the parent was last seen alive. */
+  /** The children made by any attempt. */
+  readonly created: KubeObject[];
+  /** Those made since the parent was last seen alive. */
   unconfirmed: KubeObject[];
   /** `UID/STAGE` of each cleanup that has succeeded, so that a new attempt does not repeat it. */
   readonly cleanedUp: Set<string>;
@@ -42,6 +44,7 @@ export function startInvocation(runtime: Runtime, parent: { namespace?: string; 
     secrets,
     log: secrets.guard(runtime.log),
     writes: [],
+    created: [],
     unconfirmed: [],
     cleanedUp: new Set(),
   };

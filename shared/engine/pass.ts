@@ -9,7 +9,7 @@ import { createPass, type Pass, type Verdict } from "./context.ts";
 import { converge, convergePaused, reportInvalid } from "./converge/index.ts";
 import { reconcileSource } from "./derived/index.ts";
 import { type Invocation, type Runtime, startInvocation } from "./invocation.ts";
-import { problemFrom, StaleError } from "./problem.ts";
+import { endsAttempt, problemFrom, StaleError } from "./problem.ts";
 import { protectAfterFailure } from "./protect/index.ts";
 import { Reads } from "./reads.ts";
 import { releaseSkipped, releaseStrays, releaseUncovered, settleLateCreates } from "./release/index.ts";
@@ -51,10 +51,10 @@ export async function runPass(fn: FunctionDefinition, request: PassRequest, runt
       ref.uid = observed?.metadata.uid ?? request.uid;
       const vanished = request.uid !== observed?.metadata.uid && request.uid;
       // What the watcher saw of a parent that has vanished says nothing about a new one of the same name.
-      const hints = vanished ? { namespaceActive: request.hints?.namespaceActive } : request.hints;
+      const hints = vanished ? {} : request.hints;
       const pass = resource && observed && createPass(invocation, reads, { fn, resource, observed, hints });
 
-      await settleLateCreates(invocation, pass?.actor ?? new Actor(invocation, reads), pass);
+      await settleLateCreates(invocation, reads, pass);
       const verdict = pass ? await handle(pass) : gone(resource);
       // This comes last, so that a new parent of the same name adopts before the garbage collector is let in.
       if (vanished) await releaseStrays(fn, { ...ref, uid: vanished }, reads, new Actor(invocation, reads));
@@ -72,8 +72,8 @@ async function handle(pass: Pass): Promise<Verdict> {
   const verdict = await handleSituation(pass).catch(async (error: unknown) => {
     pass.invocation.deadline.addGrace();
     const protects = pass.traits.protectsOnFailure && isCovered(pass) && !isDeleting(pass.parent);
-    const lasting = !(error instanceof StaleError) && !isUnavailable(error);
-    const unprotected = protects && lasting ? await protectAfterFailure(pass).catch((cause) => cause) : undefined;
+    const unprotected =
+      protects && !endsAttempt(error) ? await protectAfterFailure(pass).catch((cause) => cause) : undefined;
     return reportFailure(pass, unprotected ?? error);
   });
   await pass.actor.confirmCreates();

@@ -2,9 +2,9 @@
 // object, and the removal of an object. Each gives no write when the object is already as wanted.
 import type { JsonObject } from "../json.ts";
 import { isDeleting, type KubeObject, type ObjectMeta } from "../kube/objects.ts";
-import { HOLD_LABEL, markKey, recordKey } from "../stored/keys.ts";
+import { HOLD_LABEL, holdFinalizer, managerOf, markKey, recordKey } from "../stored/keys.ts";
 import { type Mark, type Marker, markOf, marksOn, markText } from "../stored/mark.ts";
-import { hasOtherParents } from "../stored/ownership.ts";
+import { appliedBy, hasOtherParents } from "../stored/ownership.ts";
 import type { PlanContext } from "./context.ts";
 import { patchBetween } from "./diff/meaning.ts";
 import type { Delete, Write } from "./steps.ts";
@@ -17,18 +17,25 @@ interface ParentRecords {
   conditions?: string | null;
 }
 
-export function planRecords({ fn, parent, hasFinalizer }: PlanContext, wanted: ParentRecords, why: string): Write[] {
-  const { finalizer = hasFinalizer } = wanted;
+export function planRecords(
+  { fn, parent, finalizers: ours }: PlanContext,
+  wanted: ParentRecords,
+  why: string,
+): Write[] {
   const annotations = { ...parent.metadata.annotations };
   for (const record of ["inventory", "teardown", "conditions"] as const) {
     const text = wanted[record];
     if (text === null) delete annotations[recordKey(record, fn.name)];
     else if (text !== undefined) annotations[recordKey(record, fn.name)] = text;
   }
-  return planMetadata(parent, { annotations, finalizers: withFinalizer(parent, fn.finalizer, finalizer) }, why);
+  const { finalizers = [] } = parent.metadata;
+  // A former name gives way to the present one, but only while finalizers can still be added.
+  const stays = wanted.finalizer === undefined || (wanted.finalizer && isDeleting(parent));
+  const after = stays ? finalizers : withOnly(finalizers, ours, wanted.finalizer ? [fn.finalizer] : []);
+  return planMetadata(parent, { annotations, finalizers: after }, why);
 }
 
-/** What an object should carry of one parent's. Without `mark` it carries nothing. */
+/** What an object should carry of one parent's. Without `mark`, its finalizers are a short mark. */
 export interface Marking {
   mark?: Mark;
   stage?: string;
@@ -36,6 +43,8 @@ export interface Marking {
   plural?: string;
   /** Whether it has the finalizer of a needed input. */
   needed?: boolean;
+  /** Whether it has the finalizer that holds it. */
+  heldByFinalizer?: boolean;
   /** Also takes the parent out of its owner references. */
   disown?: boolean;
 }
@@ -49,14 +58,20 @@ export function planMark(object: KubeObject, marker: Marker, wanted: Marking, wh
   const keepsHold = mark?.held || heldByOthers || (labels[key] === undefined && !mark);
   const hold = (mark?.held && wanted.plural) || (keepsHold ? labels[HOLD_LABEL] : undefined);
   // No finalizer can be added once deletion has begun.
-  const needed = Boolean(wanted.needed) && (finalizers.includes(key) || !isDeleting(object));
+  const guards = [wanted.needed && key, wanted.heldByFinalizer && holdFinalizer(marker)].filter(
+    (name): name is string => typeof name === "string" && (finalizers.includes(name) || !isDeleting(object)),
+  );
   const after = {
     labels: { ...labels, [key]: mark && (wanted.stage ?? labels[key] ?? ""), [HOLD_LABEL]: hold },
     annotations: { ...annotations, [key]: mark && markText(mark) },
-    finalizers: withFinalizer(object, key, needed),
+    finalizers: withOnly(finalizers, [key, holdFinalizer(marker)], guards),
     ownerReferences: ownerReferences.filter(({ uid }) => !wanted.disown || uid !== marker.parent.uid),
   };
-  return planMetadata(object, after, why);
+  const isShort = !mark && labels[key] === undefined && annotations[key] === undefined;
+  if (!isShort || after.ownerReferences.length < ownerReferences.length) return planMetadata(object, after, why);
+  const add = guards.filter((name) => !finalizers.includes(name));
+  const remove = [key, holdFinalizer(marker)].filter((name) => finalizers.includes(name) && !guards.includes(name));
+  return add.length + remove.length > 0 ? [{ verb: "finalizers", object, add, remove, why }] : [];
 }
 
 /** Takes off the hold and the finalizer. A child keeps its mark, by which a later parent of that name adopts it. */
@@ -73,13 +88,39 @@ export function planRemoval(
   why: string,
   propagation?: Delete["propagation"],
 ): Write[] {
-  if (hasOtherParents(object, marker)) return planMark(object, marker, { disown: true }, `${why}: shared`);
-  return isDeleting(object) ? [] : [{ verb: "delete", object, propagation, why }];
+  if (hasOtherParents(object, marker)) return planLeaving(object, marker, { disown: true }, `${why}: shared`);
+  const writes: Write[] = isDeleting(object) ? [] : [{ verb: "delete", object, propagation, why }];
+  const hold = holdFinalizer(marker);
+  if (object.metadata.finalizers?.includes(hold))
+    writes.push({ verb: "finalizers", object, add: [], remove: [hold], why });
+  return writes;
 }
 
-function withFinalizer({ metadata: { finalizers = [] } }: KubeObject, name: string, present: boolean): string[] {
-  if (!present) return finalizers.filter((other) => other !== name);
-  return finalizers.includes(name) ? finalizers : [...finalizers, name];
+/**
+ * Leaves a shared child to its other parents. An empty apply takes away the fields that only this parent has set. Where
+ * the API server refuses that, as for an immutable ConfigMap, they stay.
+ */
+export function planLeaving(object: KubeObject, marker: Marker, marking: Marking, why: string): Write[] {
+  const manager = managerOf(marker);
+  const others = marksOn(object.metadata).filter((mark) => mark.applied && markKey(mark) !== markKey(marker));
+  // A new parent with the same name has the same manager, so the fields are now its.
+  const separable =
+    appliedBy(object, manager) && others.length > 0 && others.every((mark) => managerOf(mark) !== manager);
+  const {
+    apiVersion,
+    kind,
+    metadata: { namespace, name },
+  } = object;
+  const manifest = { apiVersion, kind, metadata: { namespace, name } };
+  const fields: Write[] = separable
+    ? [{ verb: "update", object, manifest, manager, fields: [], why, optional: true }]
+    : [];
+  return [...fields, ...planMark(object, marker, marking, why)];
+}
+
+/** The finalizers with only those of `ours` that are `wanted`. The order stays. */
+function withOnly(finalizers: string[], ours: string[], wanted: string[]): string[] {
+  return [...new Set([...finalizers.filter((name) => !ours.includes(name) || wanted.includes(name)), ...wanted])];
 }
 
 function planMetadata(object: KubeObject, after: { [Field in keyof ObjectMeta]?: unknown }, why: string): Write[] {

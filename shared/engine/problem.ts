@@ -1,4 +1,4 @@
-import { KindNotServedError } from "../kube/errors.ts";
+import { isUnavailable, KindNotServedError } from "../kube/errors.ts";
 import { messageOf, truncate } from "../text.ts";
 
 /** Why a pass fell short. */
@@ -14,6 +14,10 @@ export const Reason = {
   childConflict: "ChildConflict",
   childRefused: "ChildRefused",
   childTerminating: "ChildTerminating",
+  childInUse: "ChildInUse",
+  unprotected: "Unprotected",
+  inputMissing: "InputMissing",
+  tooManyObjects: "TooManyObjects",
   unstableChild: "UnstableChild",
   hotLoop: "HotLoop",
   stageOverdue: "StageOverdue",
@@ -26,10 +30,34 @@ export function isTransient({ reason }: Problem): boolean {
   return reason === Reason.error || reason === Reason.childTerminating;
 }
 
+/** A change in the cluster ends it and wakes the parent, so there is nothing to retry. */
+export function isWait({ reason }: Problem): boolean {
+  return reason === Reason.childTerminating || reason === Reason.inputMissing;
+}
+
+/** For a problem that ends the pass. */
+export class ProblemError extends Error {
+  readonly problem: Problem;
+
+  constructor(problem: Problem) {
+    super(problem.message);
+    this.problem = problem;
+  }
+}
+
+/** Whether an error says nothing about the request that met it, so that the whole pass has to be made again. */
+export function endsAttempt(error: unknown): boolean {
+  return error instanceof StaleError || isUnavailable(error);
+}
+
 export function problemFrom(error: unknown): Problem {
+  if (error instanceof ProblemError) return error.problem;
   const reason = error instanceof KindNotServedError ? Reason.kindNotServed : Reason.error;
   return { reason, message: messageOf(error) || "the function threw an error without a message" };
 }
+
+/** The most children, and the most held members, that one parent may have. */
+export const MAX_OBJECTS = 12_000;
 
 export const MAX_MESSAGE = 4000;
 

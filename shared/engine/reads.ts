@@ -25,7 +25,7 @@ export class Reads {
   count = 0;
   readonly #secrets: Secrets;
   readonly #answers = new Map<string, Promise<unknown>>();
-  readonly #wakes = new Map<string, Wake>();
+  readonly #wakes = new Map<string, Omit<Wake, "names"> & { names?: Set<string> }>();
 
   constructor({ reader, deadline, secrets }: Invocation) {
     this.#secrets = secrets;
@@ -72,12 +72,19 @@ export class Reads {
   async list(kind: KindRef, options: ListOptions): Promise<KubeObject[]> {
     const { apiVersion, namespace } = await this.#locate(kind, options.namespace);
     const { selector = {}, metadataOnly } = options;
-    const objects = await this.#once(canonicalJson([apiVersion, kind.kind, namespace, selector, metadataOnly]), () =>
-      this.cluster.list(kind, { namespace, selector, metadataOnly }),
-    );
+    const key = `list ${canonicalJson([apiVersion, kind.kind, namespace, selector, metadataOnly])}`;
+    const objects = await this.#once(key, () => this.cluster.list(kind, { namespace, selector, metadataOnly }));
     for (const object of objects) this.#secrets.note(object);
     const names = objects.map(({ metadata }) => metadata.name);
     this.wake(kind, isEmptySelector(selector) ? { namespace } : { namespace, selector, names });
+    return objects;
+  }
+
+  /** Reads a whole collection in place of its objects one by one. Those that `wanted` picks answer later reads. */
+  async findWhere(kind: KindRef, options: ListOptions, wanted: (object: KubeObject) => boolean): Promise<KubeObject[]> {
+    this.count++;
+    const objects = (await this.unlessNotServed(this.cluster.list(kind, options)))?.filter(wanted) ?? [];
+    for (const object of objects) this.remember(object, options.metadataOnly);
     return objects;
   }
 
@@ -105,10 +112,11 @@ export class Reads {
     return this.#once("ready", () => this.cluster.ready());
   }
 
-  wake({ group, kind }: KindRef, which: Omit<Wake, "group" | "kind">): void {
-    const key = canonicalJson([kindKey({ group, kind }), which.namespace, which.selector, Boolean(which.names)]);
-    const names = which.names && [...new Set([...(this.#wakes.get(key)?.names ?? []), ...which.names])];
-    this.#wakes.set(key, { group, kind, ...which, names });
+  wake({ group, kind }: KindRef, { names, ...which }: Omit<Wake, "group" | "kind">): void {
+    const key = canonicalJson([kindKey({ group, kind }), which.namespace, which.selector, Boolean(names)]);
+    const wake = this.#wakes.get(key) ?? { group, kind, ...which, names: names && new Set() };
+    for (const name of names ?? []) wake.names?.add(name);
+    this.#wakes.set(key, wake);
   }
 
   wakeOn(ref: ObjectRef): void {
@@ -116,12 +124,17 @@ export class Reads {
   }
 
   get wakes(): Wake[] {
-    return [...this.#wakes.values()];
+    return [...this.#wakes.values()].map((wake) => ({ ...wake, names: wake.names && [...wake.names] }));
   }
 
   /** An object that this attempt has created answers the later reads of its name. */
-  remember(object: KubeObject): void {
-    this.#answers.set(getKey(refTo(object), false), Promise.resolve(object));
+  remember(object: KubeObject, metadataOnly = false): void {
+    this.#answers.set(getKey(refTo(object), metadataOnly), Promise.resolve(object));
+  }
+
+  /** For after writes that may have changed what a selector matches. */
+  forgetLists(): void {
+    for (const key of this.#answers.keys()) if (key.startsWith("list ")) this.#answers.delete(key);
   }
 
   /** Drops the answer about an object that has turned out to exist after all. */

@@ -30,11 +30,10 @@ export function rightsOf(fn: FunctionDefinition, served: { namespaced?: boolean;
   const { writesStatus, definesFunctions, coverage, inputKinds } = traitsOf(fn);
   const { namespaced, plural = pluralOf(fn.resource) } = served;
   const parent = { group: fn.resource.group, kind: fn.resource.kind, plural: fn.resource.plural };
-  const statusOf = (kind: Kind): Right[] => (writesStatus ? [{ kind, verbs: ["patch"], subresource: "status" }] : []);
+  const statusOf = (kind: Kind): Right[] => (coverage ? [] : [{ kind, verbs: ["patch"], subresource: "status" }]);
   const crd = { kind: kinds.CustomResourceDefinition, verbs: ["get"], name: `${plural}.${parent.group}` };
   const mayHaveDependents = fn.owns.length > 0 || Boolean(fn.teardown);
   const witnesses = [...(namespaced === false ? [] : [kinds.ConfigMap]), ...(namespaced ? [] : [kinds.ClusterRole])];
-  const witnessVerbs = fn.teardown ? ["get", "create", "patch", "delete"] : ["get"];
   // It deletes its own object in a terminating namespace, or when the author's `reconcile` asks for that.
   const deletesParent = namespaced !== false || !(coverage || definesFunctions);
 
@@ -50,7 +49,7 @@ export function rightsOf(fn: FunctionDefinition, served: { namespaced?: boolean;
     // A needed input gets a finalizer.
     ...fn.reads.map((kind) => ({ kind, verbs: isAmong(inputKinds, kind) ? [...READ, "patch"] : READ })),
     ...(mayHaveDependents
-      ? witnesses.map((kind) => ({ kind, verbs: witnessVerbs, optional: witnesses.length > 1 }))
+      ? witnesses.map((kind) => ({ kind, verbs: ["get", "create", "patch", "delete"], optional: witnesses.length > 1 }))
       : []),
     { kind: kinds.Namespace, verbs: ["get"], optional: true },
     { kind: { group: "", kind: "Event" }, verbs: ["create"], optional: true },

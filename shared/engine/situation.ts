@@ -42,11 +42,10 @@ export function isCovered({ traits: { coverage }, observed, hasFinalizer }: Plan
   return coverage.frozen ? hasFinalizer || isDeleting(observed) : isSelected(observed.metadata, coverage.selector);
 }
 
-/** The watcher's hint saves reading the parent's own namespace, and the watcher wakes the parent when that changes. */
+/** The watcher wakes a parent when its own namespace changes, so only another has to go on the wake list. */
 export async function isTerminating(context: ObserveContext, namespace: string | undefined): Promise<boolean> {
   if (!namespace) return false;
   const own = namespace === context.observed.metadata.namespace;
-  if (own && context.hints.namespaceActive) return false;
   if (!own) context.reads.wakeOn({ apiVersion: "v1", kind: "Namespace", name: namespace });
   return context.reads.isTerminating(namespace);
 }

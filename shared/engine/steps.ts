@@ -10,13 +10,18 @@ export type Write = {
   why: string;
   /** The watcher ignores a function's own writes. This one has to wake the function all the same. */
   wakes?: boolean;
+  /** A stranger has caused it. The reply leaves it out, or they could have the parent slowed down as a loop. */
+  provoked?: boolean;
   /** Only the uid has to match, not the version. */
   anyVersion?: boolean;
+  /** The API server's refusal of it is no failure. */
+  optional?: boolean;
 } & (
   | { verb: "create"; manifest: Manifest; manager: string }
   | { verb: "update"; object: KubeObject; manifest: Manifest; manager: string; fields: string[] }
   | { verb: "patch" | "status"; object: KubeObject; patch: JsonObject }
   | Delete
+  | FinalizerChange
 );
 
 export interface Delete {
@@ -24,6 +29,14 @@ export interface Delete {
   object: KubeObject;
   /** By default, foreground for kinds that may have dependents. */
   propagation?: "Background" | "Foreground";
+}
+
+/** Adds and removes single finalizers. It needs only the uid to match, so parents that share an object do not conflict. */
+export interface FinalizerChange {
+  verb: "finalizers";
+  object: KubeObject;
+  add: string[];
+  remove: string[];
 }
 
 /** A Kubernetes Event. Nothing depends on it, so its failure is no failure of the pass. */

@@ -56,7 +56,7 @@ const kindSchema = z.object({
 
 /** What the watcher has seen. A hint saves or prompts a read; it never decides a write by itself. */
 const hintsSchema = z.object({
-  /** The object's namespace is not terminating, so the function need not look. */
+  /** Earlier watchers say that the object's namespace is not terminating. It is accepted and has no effect. */
   namespaceActive: z.boolean().optional(),
   /** How many objects carry this object's mark. More than its inventory lists means that the inventory is wrong. */
   marked: z.number().int().nonnegative().optional(),

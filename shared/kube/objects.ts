@@ -99,6 +99,13 @@ export function describeRef({ kind, namespace, name }: Pick<ObjectRef, "kind" | 
   return `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
 }
 
+export const RBAC_GROUP = "rbac.authorization.k8s.io";
+
+/** Changing anything but the finalizers of such an object takes all the rights that it grants. */
+export function isRbac(object: { apiVersion: string; kind: string }): boolean {
+  return kindOf(object).group === RBAC_GROUP;
+}
+
 export function isDeleting(object: Pick<KubeObject, "metadata">): boolean {
   return Boolean(object.metadata.deletionTimestamp);
 }

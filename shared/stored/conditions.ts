@@ -9,6 +9,9 @@ export interface StoredCondition extends Condition {
   observedGeneration?: number;
 }
 
+/** A target has this in its annotation from its first finalizer until its guards are on. */
+export const PROTECTING: StoredCondition = { type: "Ready", status: "False", reason: "Protecting" };
+
 export function asConditions(value: unknown): StoredCondition[] {
   return Array.isArray(value) ? value.filter((item) => isRecord(item) && typeof item.type === "string") : [];
 }

@@ -66,3 +66,8 @@ export function uniqueEntries(entries: Entry[]): Entry[] {
   const byKey = new Map(entries.map((entry) => [objectKey(entry), entry]));
   return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
 }
+
+/** The names under which a function may have put its finalizer on a parent. An earlier release of it may have used another. */
+export function finalizerNames(parent: Annotated, fn: { name: string; finalizer: string }): string[] {
+  return [fn.finalizer, `unmoor.dev/${fn.name}`, inventoryOf(parent, fn.name)?.finalizer ?? fn.finalizer];
+}

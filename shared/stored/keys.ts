@@ -74,6 +74,12 @@ export function managerOf({ function: name, parent }: { function: string; parent
   return `unmoor-${digest([name, parent.namespace ?? "", parent.name], 10)}`;
 }
 
+/** The bytes that a function's records may take on an object, whose annotations Kubernetes limits to 256 KiB in all. */
+export function roomForRecords({ annotations = {} }: ObjectMeta, keys: string[]): number {
+  const others = Object.entries(annotations).filter(([key]) => !keys.includes(key));
+  return 256 * 1024 - Buffer.byteLength([...others.flat(), ...keys].join(""));
+}
+
 /** Labels or annotations without some of their keys, or undefined if none is left. */
 export function withoutKeys(
   map: Record<string, string> | undefined,

@@ -7,7 +7,7 @@ import { childName } from "../definition/names.ts";
 import { digest } from "../json.ts";
 import { type KubeObject, type Manifest, type ObjectMeta, type ObjectRef, objectKey, refTo } from "../kube/objects.ts";
 import { type Marker, markOf, marksOn } from "./mark.ts";
-import { isOwnedBy } from "./ownership.ts";
+import { canOwn, isOwnedBy } from "./ownership.ts";
 import { progressOf } from "./progress.ts";
 
 const INFIX = "-unmoor-";
@@ -35,7 +35,10 @@ export function isAnyWitness(metadata: ObjectMeta): boolean {
 
 /** Whether it had an owner reference to the parent and has lost it. Whoever took that meant the object to stay. */
 export function wasDisowned(object: KubeObject, marker: Marker): boolean {
-  return !isOwnedBy(object, marker) && Boolean(markOf(object.metadata, marker)?.witness);
+  if (isOwnedBy(object, marker) || !canOwn(marker.parent, refTo(object))) return false;
+  const { witness, shared } = markOf(object.metadata, marker) ?? {};
+  // Foreground deletion takes the reference from a shared child too, but only while it has another owner.
+  return Boolean(witness || (shared && !object.metadata.ownerReferences?.length));
 }
 
 /** A dependent with further owners loses its reference under foreground deletion too, so it must have none left. */
@@ -44,13 +47,15 @@ export function wasOrphaned(object: KubeObject, marker: Marker): boolean {
 }
 
 /**
- * The witness settles it. Without one, any child that was left without its owner is enough, since data stays when there
- * is doubt. `parent` is undefined once it is gone.
+ * The witness settles it. Without one, the children do: an orphan deletion takes the owner reference from all of them,
+ * whereas a person who sets one child free leaves the others theirs. `parent` is undefined once it is gone.
  */
 export function isOrphanDeletion(marker: Marker, parent: KubeObject | undefined, children: KubeObject[]): boolean {
   if (parent && (parent.metadata.finalizers?.includes("orphan") || progressOf(parent, marker.function).orphaned)) {
     return true;
   }
   const witness = children.find((child) => isWitness(refTo(child), marker));
-  return witness ? wasDisowned(witness, marker) : children.some((child) => wasOrphaned(child, marker));
+  if (witness) return wasDisowned(witness, marker);
+  if (parent?.metadata.finalizers?.includes("foregroundDeletion")) return false;
+  return children.some((child) => wasOrphaned(child, marker)) && !children.some((child) => isOwnedBy(child, marker));
 }

@@ -243,15 +243,38 @@ table([
     data: { message: "Service city/door is outside the parent's namespace, so it cannot be linked" },
   },
   {
-    name: "a link that may have made a member asks for another pass",
+    name: "a member that a link has made is held in the same pass",
     fn: guarding({
       reconcile: async (_shop, { read }) => ({
         actions: [link(await read(kinds.PersistentVolumeClaim, "disk"), LABELS)],
       }),
     }),
-    given: [added({ ...disk, metadata: { namespace: "town", name: "disk" } }), settled({ fn: guarding() })],
+    given: [added(key, { ...disk, metadata: { namespace: "town", name: "disk" } }), settled({ fn: guarding() })],
     steps: `
-      patch PersistentVolumeClaim disk (link): labels.shop=corner; +owner corner-1`,
-    reply: "reconcile.completed, again in 0 s",
+      patch PersistentVolumeClaim disk (link): labels.shop=corner; +owner corner-1
+      patch Shop corner (inventory): guarded=[PersistentVolumeClaim disk in storage, Secret key as key]
+      patch PersistentVolumeClaim disk (held for stage storage): hold=persistentvolumeclaims;
+        mark shop.corner-1=[held, in storage]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "after a refused action the other edits go on, and nothing is removed",
+    fn: shop({
+      reconcile: async (_shop, { read }) => ({
+        actions: [
+          link(await read(kinds.Service, "door"), { team: "tea" }),
+          link(await read(kinds.PersistentVolumeClaim, "disk"), { team: "tea" }),
+          remove(await read(kinds.Service, "door")),
+        ],
+      }),
+    }),
+    given: [added(door, disk), settled({ fn: shop() })],
+    refuse: { "patch Service door": answer(403, "a webhook says no") },
+    steps: `
+      patch Service door fails with 403
+      patch PersistentVolumeClaim disk (link): labels.team=tea; +owner corner-1
+      status Shop corner (report): Ready=False/ReconcileError
+      event Warning ReconcileError on Shop corner`,
+    reply: "reconcile.failed, ReconcileError",
   },
 ]);

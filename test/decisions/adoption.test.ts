@@ -96,7 +96,7 @@ table([
     fn: shopWith([child(configMap("menu", { pie: "plum" }), { adopt: () => true })]),
     given: [added(menu), passed({ fn: shopWith([child(menu, { adopt: () => true })]) })],
     steps: `
-      patch ConfigMap menu (take its fields over from an earlier manager)
+      patch ConfigMap menu (set right who manages its fields)
       update ConfigMap menu (manifest changed): data.pie=plum; -data.soup; mark shop.corner-1=[child, rewrite 1]`,
     reply: "reconcile.completed",
   },
@@ -186,7 +186,8 @@ table([
     fn: shopWith([]),
     given: [added(aShop("market")), settled({ fn: sharing, of: "Shop market" }), settled({ fn: sharing })],
     steps: `
-      patch ConfigMap menu (no longer wanted: shared): -mark shop.corner-1; -owner corner-1
+      update ConfigMap menu (no longer wanted: shared): +half of the mark shop.corner-1; -mark shop.corner-1
+      patch ConfigMap menu (no longer wanted: shared): -half of the mark shop.corner-1; -owner corner-1
       patch Shop corner (inventory): -children`,
     reply: "reconcile.completed",
   },

@@ -21,7 +21,8 @@ import {
   withMetadata,
 } from "./rig/index.ts";
 
-const IMMUTABLE = { message: "field is immutable" };
+const IMMUTABLE = { field: "spec.selector", message: "field is immutable" };
+const NEGATIVE = { field: "spec.replicas", message: "must be positive" };
 
 /** As if the object had been made by a POST. */
 const asPlainUpdate = ({ metadata }) => ({
@@ -112,7 +113,7 @@ table([
     fn: shopWith([configMap("menu", { pie: "plum" })]),
     given: [settled({ fn: shopWith([menu]) }), edited("ConfigMap menu", asPlainUpdate)],
     steps: `
-      patch ConfigMap menu (take its fields over from an earlier manager)
+      patch ConfigMap menu (set right who manages its fields)
       update ConfigMap menu (manifest changed): data.pie=plum; -data.soup; mark shop.corner-1=[child, rewrite 1]`,
     reply: "reconcile.completed",
   },
@@ -204,7 +205,10 @@ table([
     name: "a child is not replaced while something else is wrong with its manifest",
     fn: shopWith([child(deployment("web", -1), { replace: true })]),
     given: [settled({ fn: shopWith([web]) })],
-    refuse: { "update Deployment web": answer(422, "it is invalid", IMMUTABLE, { message: "must be positive" }) },
+    refuse: {
+      "update Deployment web": answer(422, "it is invalid", IMMUTABLE, NEGATIVE),
+      "try Deployment web": answer(422, "it is invalid", NEGATIVE),
+    },
     steps: `
       update Deployment web fails with 422
       status Shop corner (report): Ready=False/ChildRefused; Stalled=True/ChildRefused

@@ -27,11 +27,11 @@ table([
     steps: `
       planned: create ConfigMap witness (child)
       planned: patch Shop corner (inventory)
-      planned: create Deployment web (child)
       planned: patch PersistentVolumeClaim disk (held for stage storage)
       planned: patch Secret key (needed by teardown)
+      planned: create Deployment web (child)
       planned: status Shop corner (report)`,
-    reply: "reconcile.completed, again in 0 s",
+    reply: "reconcile.completed",
   },
   {
     name: "a dry run at rest lists nothing",

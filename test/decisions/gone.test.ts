@@ -108,7 +108,8 @@ table([
     given: [added(aShop("market")), settled({ of: "Shop market" }), settled(), deleted("Shop corner")],
     uid: "corner-1",
     steps: `
-      patch ConfigMap menu (its parent is gone): -mark shop.corner-1`,
+      update ConfigMap menu (its parent is gone): +half of the mark shop.corner-1; -mark shop.corner-1
+      patch ConfigMap menu (its parent is gone): -half of the mark shop.corner-1`,
     reply: "reconcile.completed, NotFound",
   },
   {
@@ -119,15 +120,15 @@ table([
     steps: `
       patch Shop corner (inventory): children=[ConfigMap menu]; +finalizer shop; guarded=[Secret key as key];
         +inventory
+      patch Secret key (needed by teardown): +finalizer shop.corner-2; mark shop.corner-2=[needed]
       create ConfigMap menu fails with 409
       patch ConfigMap menu (adopt): -controller corner-1; +controller corner-2; -mark shop.corner-1;
         mark shop.corner-2=[child]
       update ConfigMap menu (adopted)
-      patch Secret key (needed by teardown): +finalizer shop.corner-2; mark shop.corner-2=[needed]
       status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1
       patch Secret key (its parent vanished): -finalizer shop.corner-1; -mark shop.corner-1
       event Warning ParentVanished on Secret key`,
-    reply: "reconcile.completed, again in 0 s",
+    reply: "reconcile.completed",
   },
   {
     name: "a live parent's uid under another name releases nothing",

@@ -75,21 +75,23 @@ table([
     reply: "teardown.completed, Orphaned",
   },
   {
-    name: "without a witness, one child that has lost its owner is enough to keep them all",
+    name: "without a witness, a child that has lost its owner is spared and the others go",
     fn: staged(),
     given: [settled(), withMetadata("ConfigMap menu", { ownerReferences: null }), deleted("Shop corner")],
     steps: `
-      patch Shop corner (orphan deletion): +orphaned
-      patch ConfigMap menu (orphan deletion): -hold; -mark shop.corner-1
-      patch Deployment web (orphan deletion): -controller corner-1; -mark shop.corner-1
-      patch Shop corner (orphan deletion): -finalizer shop`,
-    reply: "teardown.completed, Orphaned",
+      patch ConfigMap menu (its owner reference was removed): -hold; -mark shop.corner-1
+      delete Deployment web (stage app): Foreground
+      status Shop corner (report): Deleting=True/WaitingForAppDeletion; Ready=False/Deleting
+      event Normal WaitingForAppDeletion on Shop corner
+      patch Shop corner (teardown progress): waiting=app`,
+    reply: "teardown.waiting, WaitingForAppDeletion, stage app, again in 30 s",
   },
   {
     name: "with the witness still owned, a child that has lost its owner is spared and the teardown runs",
     fn: staged({ teardown: () => [config, deregister] }),
     given: [settled(), withMetadata("ConfigMap menu", { ownerReferences: null }), deleted("Shop corner")],
     steps: `
+      patch ConfigMap menu (its owner reference was removed): -mark shop.corner-1
       call deregister
       patch Shop corner (teardown is over): -finalizer shop`,
     reply: "teardown.completed",
@@ -103,6 +105,7 @@ table([
       deleted("Shop corner"),
     ],
     steps: `
+      patch ConfigMap menu (its owner reference was removed): -mark shop.corner-1
       delete Deployment web (stage app): Foreground
       status Shop corner (report): Deleting=True/WaitingForAppDeletion; Ready=False/Deleting
       event Normal WaitingForAppDeletion on Shop corner

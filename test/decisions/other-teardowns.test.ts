@@ -74,7 +74,8 @@ table([
       passed(),
     ],
     steps: `
-      patch ConfigMap menu (stage config: shared): -mark shop.corner-1; -owner corner-1
+      update ConfigMap menu (stage config: shared): +half of the mark shop.corner-1; -mark shop.corner-1
+      patch ConfigMap menu (stage config: shared): -half of the mark shop.corner-1; -owner corner-1
       patch Shop corner (teardown is over): -finalizer shop`,
     reply: "teardown.completed",
   },

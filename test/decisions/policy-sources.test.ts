@@ -72,10 +72,11 @@ table([
     ],
     steps: `
       patch TeardownPolicy ordered (what it covers has to be released): +finalizer teardown-policy
-      status TeardownPolicy ordered (report): Ready=True/Reconciled; status.covered=1;
-        status.failing=[Shop town/corner]; status.memberKinds=[Service]; status.observedGeneration=1;
-        status.protected=1; status.targetKinds=[example.dev Shop]`,
-    reply: "reconcile.completed",
+      status TeardownPolicy ordered (report): Ready=False/Unprotected; Stalled=True/Unprotected; status.covered=1;
+        status.failing=[Shop town/corner]; status.memberKinds=[Service]; status.protected=0;
+        status.targetKinds=[example.dev Shop]
+      event Warning Unprotected on TeardownPolicy ordered`,
+    reply: "reconcile.completed, Unprotected",
   },
   {
     name: "a policy that lacks a right fails, so that it is tried again",

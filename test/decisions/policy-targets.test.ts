@@ -48,10 +48,12 @@ table([
     given: [installed(ordered), added(door, disk)],
     steps: `
       create ConfigMap witness (child): +controller corner-1; mark teardown-policy.ordered.corner-1=[child]
-      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer teardown-policy.ordered;
-        guarded=[PersistentVolumeClaim disk in storage]; +inventory; stages=[traffic, storage]
+      patch Shop corner (inventory): annotated Ready=False/Protecting; children=[ConfigMap witness];
+        +finalizer teardown-policy.ordered; guarded=[PersistentVolumeClaim disk in storage]; +inventory;
+        stages=[traffic, storage]
       patch PersistentVolumeClaim disk (held for stage storage): hold=persistentvolumeclaims;
-        mark teardown-policy.ordered.corner-1=[held, in storage]`,
+        mark teardown-policy.ordered.corner-1=[held, in storage]
+      patch Shop corner (report): -annotated Ready`,
     reply: "reconcile.completed",
   },
   {
@@ -227,10 +229,11 @@ table([
     given: [installed(ordered, policy("other", [APP, STORAGE])), added(disk), settled({ fn })],
     steps: `
       create ConfigMap witness (child): +controller corner-1; mark teardown-policy.other.corner-1=[child]
-      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer teardown-policy.other;
-        guarded=[PersistentVolumeClaim disk in storage]; +inventory; stages=[app, storage]
-      patch PersistentVolumeClaim disk (held for stage storage): mark teardown-policy.other.corner-1=[held, in
-        storage]`,
+      patch Shop corner (inventory): annotated Ready=False/Protecting; children=[ConfigMap witness];
+        +finalizer teardown-policy.other; guarded=[PersistentVolumeClaim disk in storage]; +inventory;
+        stages=[app, storage]
+      patch PersistentVolumeClaim disk (held for stage storage): mark teardown-policy.other.corner-1=[held, in storage]
+      patch Shop corner (report): -annotated Ready`,
     reply: "reconcile.completed",
   },
   {
@@ -311,10 +314,12 @@ table([
     ],
     steps: `
       create ClusterRole witness (child): +controller town-1; mark teardown-policy.ordered.town-1=[child]
-      patch Namespace town (inventory): children=[ClusterRole witness]; +finalizer teardown-policy.ordered;
-        guarded=[PersistentVolumeClaim disk in storage]; +inventory; stages=[traffic, storage]
+      patch Namespace town (inventory): annotated Ready=False/Protecting; children=[ClusterRole witness];
+        +finalizer teardown-policy.ordered; guarded=[PersistentVolumeClaim disk in storage]; +inventory;
+        stages=[traffic, storage]
       patch PersistentVolumeClaim disk (held for stage storage): hold=persistentvolumeclaims;
-        mark teardown-policy.ordered.town-1=[held, in storage]`,
+        mark teardown-policy.ordered.town-1=[held, in storage]
+      patch Namespace town (report): -annotated Ready`,
     reply: "reconcile.completed",
   },
   {

@@ -163,6 +163,15 @@ table([
     reply: "reconcile.completed",
   },
   {
+    name: "a parent is not Ready while an input that its teardown needs is missing",
+    fn: guarding(),
+    given: [added(key), settled({ fn: guarding({ needs: undefined }) }), deleted("Secret key")],
+    steps: `
+      status Shop corner (report): Ready=False/InputMissing; Stalled=True/InputMissing
+      event Warning InputMissing on Shop corner`,
+    reply: "reconcile.completed, InputMissing",
+  },
+  {
     name: "guards that are in place need no write",
     fn: guarding(),
     given: [added(door, disk, key), settled()],
@@ -172,7 +181,7 @@ table([
     name: "a hold that somebody took off is put back",
     fn: guarding(),
     given: [
-      added(disk),
+      added(key, disk),
       settled(),
       withMetadata("PersistentVolumeClaim disk", { labels: { "unmoor.dev/hold": null } }),
     ],
@@ -192,6 +201,7 @@ table([
     name: "a member that something else controls is not held",
     fn: guarding(),
     given: [
+      added(key),
       settled(),
       added(disk),
       withMetadata("PersistentVolumeClaim disk", { ownerReferences: [ownerReference("Chain", "chain", true)] }),
@@ -202,6 +212,7 @@ table([
     name: "a member that is being deleted is not held",
     fn: guarding(),
     given: [
+      added(key),
       settled(),
       added(disk),
       withMetadata("PersistentVolumeClaim disk", { finalizers: ["example.dev/slow"] }),
@@ -229,10 +240,10 @@ table([
   {
     name: "a member that no longer matches is let go, and then forgotten",
     fn: guarding(),
-    given: [added(disk), settled(), withMetadata("PersistentVolumeClaim disk", { labels: { shop: "market" } })],
+    given: [added(key, disk), settled(), withMetadata("PersistentVolumeClaim disk", { labels: { shop: "market" } })],
     steps: `
       patch PersistentVolumeClaim disk (no longer guarded): -hold; -mark shop.corner-1
-      patch Shop corner (inventory): -guarded`,
+      patch Shop corner (inventory): guarded=[Secret key as key]`,
     reply: "reconcile.completed",
   },
   {
@@ -247,11 +258,15 @@ table([
   {
     name: "letting go of a member leaves another parent's hold",
     fn: guarding({ teardown: () => [traffic] }),
-    given: [added(disk, aShop("market")), settled({ fn: guarding() }), settled({ fn: guarding(), of: "Shop market" })],
+    given: [
+      added(key, disk, aShop("market")),
+      settled({ fn: guarding() }),
+      settled({ fn: guarding(), of: "Shop market" }),
+    ],
     steps: `
       patch Shop corner (inventory): stages=[traffic]
       patch PersistentVolumeClaim disk (no longer guarded): -mark shop.corner-1
-      patch Shop corner (inventory): -guarded`,
+      patch Shop corner (inventory): guarded=[Secret key as key]`,
     reply: "reconcile.completed",
   },
   {
@@ -268,16 +283,15 @@ table([
       patch Shop corner (inventory): children=[ConfigMap witness, ConfigMap menu]; +finalizer shop; +inventory;
         stages=[deregister]
       create ConfigMap menu (child): +controller corner-1; data.soup=leek; mark shop.corner-1=[child]
+      patch Shop corner (inventory): guarded=[ConfigMap menu as menu]
+      patch ConfigMap menu (needed by teardown): +finalizer shop.corner-1
       status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
     reply: "reconcile.completed, again in 0 s",
   },
   {
-    name: "a needed child gets a finalizer and keeps its mark",
+    name: "a needed child is at rest after the pass that made it",
     fn: needingMenu,
     given: [passed()],
-    steps: `
-      patch Shop corner (inventory): guarded=[ConfigMap menu as menu]
-      patch ConfigMap menu (needed by teardown): +finalizer shop.corner-1`,
     reply: "reconcile.completed",
   },
   {
@@ -286,17 +300,19 @@ table([
     given: [settled(), deleted("ConfigMap menu")],
     steps: `
       patch ConfigMap menu (needed by teardown): -finalizer shop.corner-1
-      status Shop corner (report): Ready=False/ChildTerminating
-      event Warning ChildTerminating on Shop corner`,
-    reply: "reconcile.completed, ChildTerminating",
+      create ConfigMap menu (child): +controller corner-1; data.soup=leek; mark shop.corner-1=[child]
+      patch ConfigMap menu (needed by teardown): +finalizer shop.corner-1`,
+    reply: "reconcile.completed",
   },
   {
     name: "a held member of a kind that is no longer declared is let go",
     fn: shop({ manages: [kinds.Service], teardown: () => [traffic] }),
-    given: [added(disk), settled({ fn: guarding() })],
+    given: [added(key, disk), settled({ fn: guarding() })],
     steps: `
       patch PersistentVolumeClaim disk (its kind is no longer declared): -hold; -mark shop.corner-1
-      patch Shop corner (inventory): -guarded; stages=[traffic]`,
+      patch Shop corner (inventory): guarded=[Secret key as key]; stages=[traffic]
+      patch Secret key (no longer guarded): -finalizer shop.corner-1; -mark shop.corner-1
+      patch Shop corner (inventory): -guarded`,
     reply: "reconcile.completed",
   },
   {
@@ -305,16 +321,20 @@ table([
     given: [settled({ fn: staged() })],
     steps: `
       patch ConfigMap menu (its kind is no longer declared): -hold; mark shop.corner-1=[child, in config]
+      event Warning LeftBehind on Shop corner
       patch Shop corner (inventory): children=[Deployment web in app]; stages=[app]`,
     reply: "reconcile.completed",
   },
   {
     name: "an undeclared kind that may no longer be read is forgotten",
     fn: shop({ manages: [kinds.Service], teardown: () => [traffic] }),
-    given: [added(disk), settled({ fn: guarding() })],
+    given: [added(key, disk), settled({ fn: guarding() })],
     refuse: { "get PersistentVolumeClaim disk": answer(403, "forbidden") },
     steps: `
-      patch Shop corner (inventory): -guarded; stages=[traffic]`,
+      event Warning LeftBehind on Shop corner
+      patch Shop corner (inventory): guarded=[Secret key as key]; stages=[traffic]
+      patch Secret key (no longer guarded): -finalizer shop.corner-1; -mark shop.corner-1
+      patch Shop corner (inventory): -guarded`,
     reply: "reconcile.completed",
   },
   {
@@ -384,14 +404,13 @@ table([
     data: { message: 'Pod is not among the kinds that function shop declares in "manages"' },
   },
   {
-    name: "a needed child that is deleted in a terminating namespace keeps its finalizer, whatever the hint says",
+    name: "a needed child that is deleted in a terminating namespace keeps its finalizer",
     fn: needingMenu,
     given: [settled(), terminating("town"), deleted("ConfigMap menu")],
     hints: { namespaceActive: true },
     steps: `
-      status Shop corner (report): Ready=False/ChildTerminating
-      event Warning ChildTerminating on Shop corner`,
-    reply: "reconcile.completed, ChildTerminating",
+      delete Shop corner (its namespace is terminating): Background`,
+    reply: "reconcile.completed, NamespaceTerminating, again in 0 s",
   },
   {
     name: "the first stage is not read while the parent lives",

@@ -122,22 +122,25 @@ table([
     data: { message: "validate failed: no ruler" },
   },
   {
-    name: "a paused object gets its finalizer, but no children and no guards",
+    name: "a paused object gets its finalizer and its guards, but no children",
     fn: guarding({ paused, reconcile: () => ({ children: [menu] }) }),
     given: [added(disk, key), pause],
     steps: `
       create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
-      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer shop; +inventory;
-        stages=[traffic, storage]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer shop;
+        guarded=[PersistentVolumeClaim disk in storage, Secret key as key]; +inventory; stages=[traffic, storage]
+      patch PersistentVolumeClaim disk (held for stage storage): hold=persistentvolumeclaims;
+        mark shop.corner-1=[held, in storage]
+      patch Secret key (needed by teardown): +finalizer shop.corner-1; mark shop.corner-1=[needed]
       status Shop corner (report): Paused=True/Paused
       event Normal Paused on Shop corner`,
     reply: "reconcile.completed",
   },
   {
-    name: "a paused object keeps the children and guards that it has, and repairs none",
+    name: "a paused object keeps the children and guards that it has, and repairs no child",
     fn: guarding({ paused, reconcile: () => ({ children: [menu] }) }),
     given: [
-      added(disk),
+      added(key, disk),
       settled(),
       pause,
       withMetadata("PersistentVolumeClaim disk", { labels: { shop: null } }),
@@ -196,11 +199,13 @@ table([
     reply: "reconcile.completed, NamespaceTerminating",
   },
   {
-    name: "a hint that the namespace is active is believed",
+    name: "a hint that the namespace is active is not believed",
     fn: staged(),
     given: [settled(), terminating("town")],
     hints: { namespaceActive: true },
-    reply: "reconcile.completed",
+    steps: `
+      delete Shop corner (its namespace is terminating): Background`,
+    reply: "reconcile.completed, NamespaceTerminating, again in 0 s",
   },
   {
     name: "a namespace that may not be read is taken for active",

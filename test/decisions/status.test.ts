@@ -132,7 +132,8 @@ table([
     refuse: { "status Shop corner": answer(403, "a webhook says no") },
     steps: `
       status Shop corner fails with 403
-      status Shop corner fails with 403`,
+      status Shop corner fails with 403
+      event Warning ReconcileError on Shop corner`,
     reply: "reconcile.failed, ReconcileError",
   },
   {
@@ -162,13 +163,21 @@ table([
     reply: "reconcile.failed, ReconcileError",
   },
   {
-    name: "a loop that the watcher has seen stalls the object",
+    name: "a loop that the watcher has seen and the pass repeats stalls the object",
+    fn: shopWith([web]),
+    given: [settled(), edited("Deployment web", { spec: { replicas: 7 } })],
+    hints: { loop: { target: "Deployment town/web", field: "spec.replicas" } },
+    steps: `
+      update Deployment web (changed by somebody else): spec.replicas=1
+      status Shop corner (report): Stalled=True/HotLoop
+      event Warning HotLoop on Shop corner`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a loop that only a hint speaks of is not reported",
     fn: shop(),
     given: [settled()],
     hints: { loop: { target: "Deployment town/web", field: "spec.replicas" } },
-    steps: `
-      status Shop corner (report): Stalled=True/HotLoop
-      event Warning HotLoop on Shop corner`,
     reply: "reconcile.completed",
   },
   {

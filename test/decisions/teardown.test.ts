@@ -205,7 +205,7 @@ table([
   {
     name: "members that cannot be listed are not taken for absent",
     fn: guarding(),
-    given: [added(disk), settled(), deleted("Shop corner")],
+    given: [added(key, disk), settled(), deleted("Shop corner")],
     refuse: { "list Service": answer(403, "forbidden") },
     steps: `
       status Shop corner (report): Deleting=True/InternalError; Ready=False/ReconcileError
@@ -361,7 +361,8 @@ table([
     fn: sharing([config]),
     given: [added(aShop("market")), settled({ of: "Shop market" }), settled(), deleted("Shop corner")],
     steps: `
-      patch ConfigMap menu (stage config: shared): -mark shop.corner-1; -owner corner-1
+      update ConfigMap menu (stage config: shared): +half of the mark shop.corner-1; -mark shop.corner-1
+      patch ConfigMap menu (stage config: shared): -half of the mark shop.corner-1; -owner corner-1
       patch Shop corner (teardown is over): -finalizer shop`,
     reply: "teardown.completed",
   },
@@ -380,7 +381,8 @@ table([
     given: [added(aShop("market")), settled({ of: "Shop market" }), settled(), deleted("Shop corner")],
     steps: `
       call deregister
-      patch ConfigMap menu (teardown is over: shared): -mark shop.corner-1
+      update ConfigMap menu (teardown is over: shared): +half of the mark shop.corner-1; -mark shop.corner-1
+      patch ConfigMap menu (teardown is over: shared): -half of the mark shop.corner-1
       patch Shop corner (teardown is over): -finalizer shop`,
     reply: "teardown.completed",
   },
@@ -551,6 +553,7 @@ table([
     given: [added(door, disk), settled({ fn: guarding() }), deleted("Shop corner")],
     steps: `
       patch PersistentVolumeClaim disk (its kind is no longer declared): -hold; -mark shop.corner-1
+      patch Shop corner (inventory): -guarded; stages=[traffic]
       delete Service door (stage traffic): Background
       patch Shop corner (teardown is over): -finalizer shop`,
     reply: "teardown.completed",

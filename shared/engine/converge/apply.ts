@@ -1,23 +1,25 @@
 // The two loops in which each write depends on the answer to the one before, so planning and acting take turns.
 import type { Action, ChildFailure } from "../../definition/outcome.ts";
-import { describeRef, type KubeObject, objectKey, refTo } from "../../kube/objects.ts";
-import { isChildOf } from "../../stored/index.ts";
+import { describeRef, isDeleting, type KubeObject, type ObjectRef, objectKey, refTo } from "../../kube/objects.ts";
 import type { Pass } from "../context.ts";
-import { ConflictError, type Problem, Reason, StaleError } from "../problem.ts";
-import { planAction } from "./plan-action.ts";
-import { type ChildPlan, planAfterRefusal, planChild, type WantedChild } from "./plan-child.ts";
+import { ConflictError, endsAttempt, type Problem, problemFrom, Reason, StaleError } from "../problem.ts";
+import { remove } from "../remove.ts";
+import { presentAmong } from "../teardown/model.ts";
+import { objectOf, planAction } from "./plan-action.ts";
+import { type ChildPlan, planChild, type Taken, type WantedChild } from "./plan-child.ts";
 import type { InputDigests } from "./plan-churn.ts";
+import { heldElsewhere, inhabitantAmong, inUse } from "./plan-prune.ts";
+import { planAfterRefusal } from "./plan-refusal.ts";
 
 export interface AppliedChildren {
   /** Those that existed, as they are now, and those that were made. */
   children: KubeObject[];
   failures: (Problem & ChildFailure)[];
-  /** Whether any was made or adopted. */
-  gained: boolean;
+  taken: Taken[];
 }
 
-/** A create that finds its name taken, an adoption, taking over fields, and the apply itself or a replacement. */
-const MAX_STEPS = 6;
+/** A create that finds its name taken, an adoption, taking over fields, a refused apply, its remedy, and the apply. */
+const MAX_STEPS = 8;
 
 /** Brings each child about, in the order given. */
 export async function applyChildren(
@@ -27,30 +29,31 @@ export async function applyChildren(
   inputs: InputDigests,
 ): Promise<AppliedChildren> {
   const children = new Map(pass.remaining(existing).map((child) => [objectKey(refTo(child)), child]));
-  const isOurs = (object: KubeObject | undefined): boolean => Boolean(object && isChildOf(object, pass.marker));
-  const failures: AppliedChildren["failures"] = [];
-  let gained = false;
+  const refs = wanted.map(({ manifest }) => refTo(manifest));
+  const result: Omit<AppliedChildren, "children"> = { failures: [], taken: [] };
+  let nameIsTaken = false;
   for (const child of wanted) {
     const ref = refTo(child.manifest);
     const before = children.get(objectKey(ref));
     // A new child may refer to the name that is taken, and would then use somebody else's Secret or Role.
-    if (!before && failures.some(({ reason }) => reason === Reason.childConflict)) continue;
-    const { live, problem } = await applyChild(pass, child, before, inputs);
+    if (!before && nameIsTaken) continue;
+    const { live, problem, taken = [] } = await applyChild(pass, child, before, { inputs, refs });
     if (live) children.set(objectKey(ref), live);
-    gained ||= isOurs(live) && !(isOurs(before) && before?.metadata.uid === live?.metadata.uid);
     if (!problem) continue;
-    failures.push({ kind: ref.kind, namespace: ref.namespace, name: ref.name, ...problem });
+    nameIsTaken ||= problem.reason === Reason.childConflict;
+    result.failures.push({ kind: ref.kind, namespace: ref.namespace, name: ref.name, ...problem });
+    result.taken.push(...taken);
     pass.reads.wakeOn(ref);
   }
-  return { children: pass.remaining([...children.values()]), failures, gained };
+  return { ...result, children: pass.remaining([...children.values()]) };
 }
 
 async function applyChild(
   pass: Pass,
   child: WantedChild,
   existing: KubeObject | undefined,
-  inputs: InputDigests,
-): Promise<{ live?: KubeObject; problem?: ChildPlan["problem"] }> {
+  { inputs, refs }: { inputs: InputDigests; refs: ObjectRef[] },
+): Promise<ChildPlan & { live?: KubeObject }> {
   const ref = refTo(child.manifest);
   let live = existing;
   let plan = planChild(pass, child, live, inputs);
@@ -59,27 +62,48 @@ async function applyChild(
     const { write } = plan;
     try {
       live = await pass.actor.write(write);
-      if (write.verb === "create" || write.verb === "update") return { live };
+      if (write.verb !== "patch") return { live };
     } catch (error) {
-      if (write.verb !== "create" || !(error instanceof ConflictError)) {
+      if (write.verb === "create" && error instanceof ConflictError) {
+        pass.reads.forget(ref);
+        live = await pass.reads.find(ref);
+      } else {
         plan = planAfterRefusal(child, write, error);
-        continue;
+        // The old child goes only if a new one can come, which also shows that the refusal was of the change alone.
+        if (!live || !plan.replace || !(await pass.actor.wouldCreate(child.manifest))) continue;
+        const old = live;
+        const inhabitant = inhabitantAmong(refs)(old);
+        if (inhabitant) return { live, problem: inUse(old, inhabitant) };
+        const members = presentAmong([{ object: old, role: "deleted", propagation: child.propagation }], pass.marker);
+        // Its other parents want it as it is.
+        if (members[0]?.role === "shared") continue;
+        await remove(pass, members, "replace: an immutable field changed");
+        [live] = pass.remaining([old]);
+        if (live && !isDeleting(live)) continue;
       }
-      pass.reads.forget(ref);
-      live = await pass.reads.find(ref);
     }
     plan = planChild(pass, child, live, inputs);
   }
-  return { live, problem: plan.problem };
+  return { ...plan, live };
 }
 
-/** Takes the function's actions in order, and says whether any linked an object to the parent. */
-export async function applyActions(pass: Pass, actions: Action[] = []): Promise<{ linked: boolean }> {
-  let linked = false;
+/** Takes the function's actions in order. After a refusal the others go on, except that nothing more is removed. */
+export async function applyActions(pass: Pass, actions: Action[] = []): Promise<Problem[]> {
+  const refusals: Problem[] = [];
+  const blockers: KubeObject[] = [];
   for (const action of actions) {
-    const writes = planAction(pass, action);
-    await pass.actor.run(writes);
-    linked ||= action.action === "link" && writes.length > 0;
+    try {
+      const object = objectOf(pass, action);
+      if (action.action !== "remove") {
+        await pass.actor.run(planAction(pass, action, object));
+      } else if (refusals.length === 0) {
+        const members = presentAmong([{ object, role: "deleted", propagation: "Background" }], pass.marker);
+        blockers.push(...(await remove(pass, members, "asked for", true)));
+      }
+    } catch (error) {
+      if (endsAttempt(error)) throw error;
+      refusals.push(problemFrom(error));
+    }
   }
-  return { linked };
+  return [...refusals, ...heldElsewhere(blockers)];
 }

@@ -1,21 +1,22 @@
 // A pass over a live parent: bring about what its function wants. Start at `converge`, which lists the phases.
 import type { Outcome } from "../../definition/outcome.ts";
 import { EventType } from "../../events/protocol.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { type Entry, entryFor, isChildOf } from "../../stored/index.ts";
+import { type KubeObject, objectKey, refTo } from "../../kube/objects.ts";
+import { entryFor, isChildOf } from "../../stored/index.ts";
 import type { Pass, Verdict } from "../context.ts";
 import { type Answer, callReconcile, callStatus } from "../hooks/index.ts";
-import { type Problem, problemFrom, Reason, summary } from "../problem.ts";
-import { applyGuards, protect } from "../protect/index.ts";
-import { observeGuards, observeProtection, type Protection } from "../protect/observe.ts";
+import { isWait, type Problem, problemFrom, Reason, summary } from "../problem.ts";
+import { type Children, type Protected, protect, settle } from "../protect/index.ts";
+import { observeProtection, type Protection } from "../protect/observe.ts";
 import type { KnownObjects } from "../protect/observe-inventory.ts";
-import { guardEntry, hasGuards } from "../protect/plan-guards.ts";
+import { hasGuards } from "../protect/plan-guards.ts";
 import { releaseUndeclared } from "../release/index.ts";
 import { writeOwnStatus, writeStatus } from "../status/index.ts";
 import { applyActions, applyChildren } from "./apply.ts";
 import { observeChildren, observeWanted } from "./observe.ts";
+import type { WantedChild } from "./plan-child.ts";
 import { inputsOf } from "./plan-churn.ts";
-import { planPrune, planPruneWitness } from "./plan-prune.ts";
+import { prune } from "./prune.ts";
 
 export async function converge(pass: Pass, warnings?: string[]): Promise<Verdict> {
   // 1. Learn what the parent has, and what its teardown would do.
@@ -23,8 +24,8 @@ export async function converge(pass: Pass, warnings?: string[]): Promise<Verdict
   const { known } = protection;
   await releaseUndeclared(pass, known);
 
-  // 2. Ask the function. The finalizer has to be in place before it changes anything outside the cluster.
-  const answer = await callReconcile(pass, () => protect(pass, protection, known.children, known.guarded));
+  // 2. Ask the function. The parent has to be protected before it changes anything outside the cluster.
+  const answer = await callReconcile(pass, () => protect(pass, protection, { listed: [], unlisted: known.children }));
 
   // 3. Bring its answer about. The status may hold what a call returned, which the next pass could not get back.
   try {
@@ -41,38 +42,44 @@ async function applyOutcome(
   { outcome, read }: Answer,
   warnings?: string[],
 ): Promise<Verdict> {
-  const { known, stages } = protection;
-  const { wanted, unserved } = await observeWanted(pass, stages, outcome.children ?? []);
+  const { known } = protection;
+  const { wanted, unserved } = await observeWanted(pass, protection.stages, outcome.children ?? []);
   for (const { manifest } of wanted) pass.invocation.secrets.note(manifest);
   const existing = await observeChildren(pass, known, wanted, outcome.inherited);
-  const guards = await observeGuards(pass, protection);
+  const toRecord = (objects: KubeObject[]): Children => childrenToRecord(pass, known, objects, wanted);
 
-  // a. Record all that is about to be made or marked, so that a crash cannot leave anything unlisted.
-  const entriesOf = (children: KubeObject[]): Entry[] =>
-    [...ours(pass, children), ...wanted.map(({ manifest }) => manifest)].map(entryFor);
-  await protect(pass, protection, entriesOf(existing), [...known.guarded, ...guards.map(guardEntry)]);
+  // a. Protect the parent, and record the children before they are made.
+  let protectedAs = await protect(pass, protection, toRecord(existing));
 
-  // b. Write the children, the holds and the inputs' finalizers, and the function's actions.
+  // b. Write the children, and take the function's actions.
+  const writesBefore = pass.invocation.writes.length;
   const current = protection.witness ? [...existing, protection.witness] : existing;
-  const { children, failures, gained } = await applyChildren(pass, wanted, current, inputsOf(pass, read));
-  await applyGuards(pass, guards, known.guarded, children);
-  const { linked } = await applyActions(pass, outcome.actions);
+  const { children, failures, taken } = await applyChildren(pass, wanted, current, inputsOf(pass, read));
+  const untaken = await applyActions(pass, outcome.actions);
   const problems = [...(outcome.error === undefined ? [] : [problemFrom(outcome.error)]), ...unserved, ...failures];
+  problems.push(...untaken);
 
-  // c. Remove what is no longer wanted, but only once all that replaces it is in place. Then record what is left.
-  if (problems.length === 0) {
-    await pass.actor.run(planPrune(pass, ours(pass, children), wanted, outcome));
-    await pass.actor.run(planPruneWitness(pass, ours(pass, children), stages, entriesOf(children)));
+  // c. Those writes may have made an input or a member, which needs its guard before the parent is called Ready.
+  const inputsBefore = protection.needed.length;
+  if (pass.invocation.writes.length > writesBefore && hasGuards(pass, protection.stages)) {
+    pass.reads.forgetLists();
+    Object.assign(protection, await observeProtection(pass, known));
+    protectedAs = await protect(pass, protection, toRecord(children));
   }
-  await protect(pass, protection, entriesOf(children), guards.map(guardEntry));
 
-  // d. Say how it went.
-  const status = callStatus(pass, outcome, pass.remaining(children), failures);
-  await writeStatus(pass, { ...status, unsupported: unsupportedIn(outcome), warnings, problems, reconciled: true });
+  // d. Remove the children and the guards that are no longer wanted.
+  const pruning = { protection, outcome, wanted, taken, complete: problems.length === 0 };
+  problems.push(...(await prune(pass, ours(pass, children), toRecord(children).unlisted, pruning)));
+  problems.push(...protectedAs.problems, ...(await settle(pass, protection, toRecord(children), protectedAs)));
 
-  // Guards were chosen before the children were written, which wakes nobody. A new child or a link may need one too.
-  const again = (gained || linked) && hasGuards(pass, stages);
-  return verdictOn(problems, again ? 0 : outcome.requeueAfterSeconds);
+  // e. Say how it went. With a new input the stages may differ, and the children's holds with them.
+  const requeue = protection.needed.length > inputsBefore ? 0 : outcome.requeueAfterSeconds;
+  await writeStatus(pass, {
+    ...callStatus(pass, outcome, pass.remaining(children), failures),
+    ...{ unsupported: unsupportedIn(outcome), warnings, problems, reconciled: true },
+    repeats: requeue === 0 ? "requeueAfterSeconds" : undefined,
+  });
+  return verdictOn(problems, requeue);
 }
 
 /** Stores the function's status alone, whatever has become of the parent since it was read. */
@@ -86,25 +93,39 @@ async function saveStatus(pass: Pass, { status }: Outcome<unknown>, known: Known
   }
 }
 
-/** A paused parent gets its finalizer and keeps the guards that it has. Its function is not asked. */
+/** A paused parent is protected, and loses nothing that it has. Its function is not asked. */
 export async function convergePaused(pass: Pass, paused: string): Promise<Verdict> {
-  const protection = await observeProtection(pass);
-  const { known } = protection;
-  await releaseUndeclared(pass, known);
-  const children = ours(pass, await observeChildren(pass, known));
-  await protect(pass, protection, children.map(entryFor), known.guarded);
-  await writeStatus(pass, { paused });
-  return { type: EventType.reconcileCompleted };
+  const { problems } = await protectAsItIs(pass);
+  await writeStatus(pass, { paused, problems });
+  return verdictOn(problems);
 }
 
-/** A parent with an invalid spec keeps all that it has. */
+/** A parent with an invalid spec keeps all that it has. If it is paused, it gets its finalizer as any paused one does. */
 export async function reportInvalid(
   pass: Pass,
   { errors, warnings, paused }: { errors: string[]; warnings?: string[]; paused?: string },
 ): Promise<Verdict> {
-  const problems = errors.map((message) => ({ reason: Reason.invalidSpec, message }));
+  const problems: Problem[] = errors.map((message) => ({ reason: Reason.invalidSpec, message }));
+  if (paused && !pass.hasFinalizer) problems.push(...(await protectAsItIs(pass)).problems);
   await writeStatus(pass, { problems, warnings, paused });
   return verdictOn(problems);
+}
+
+async function protectAsItIs(pass: Pass): Promise<Protected> {
+  const protection = await observeProtection(pass);
+  const { known } = protection;
+  await releaseUndeclared(pass, known);
+  return protect(pass, protection, childrenToRecord(pass, known, await observeChildren(pass, known), []));
+}
+
+function childrenToRecord(pass: Pass, known: KnownObjects, existing: KubeObject[], wanted: WantedChild[]): Children {
+  const listed = wanted.map(({ manifest }) => entryFor(manifest));
+  const keys = new Set(listed.map(objectKey));
+  const stages = new Map(known.children.map((entry) => [objectKey(entry), entry.stage]));
+  const unlisted = ours(pass, existing)
+    .filter((child) => !keys.has(objectKey(refTo(child))))
+    .map((child) => ({ ...entryFor(child), stage: stages.get(objectKey(refTo(child))) }));
+  return { listed, unlisted };
 }
 
 /** Those of the objects that are still there and are the parent's children. */
@@ -120,8 +141,6 @@ function unsupportedIn({ error, ...rest }: Outcome<unknown>): Outcome<unknown>["
 function verdictOn(problems: Problem[], requeue?: number): Verdict {
   const requeueAfterSeconds = Number.isFinite(requeue) ? Math.max(Number(requeue), 0) : undefined;
   if (problems.length === 0) return { type: EventType.reconcileCompleted, requeueAfterSeconds };
-  // A child's deletion wakes the parent, so waiting for that is no failure.
-  const failed = problems.some(({ reason }) => reason !== Reason.childTerminating);
-  const type = failed ? EventType.reconcileFailed : EventType.reconcileCompleted;
+  const type = problems.every(isWait) ? EventType.reconcileCompleted : EventType.reconcileFailed;
   return { type, ...summary(problems), requeueAfterSeconds };
 }

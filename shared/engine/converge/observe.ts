@@ -8,7 +8,7 @@ import { isPathSegment } from "../../kube/paths.ts";
 import { entryFor, isUnmoorKey, withoutKeys } from "../../stored/index.ts";
 import type { ObserveContext } from "../context.ts";
 import { requireDeclared } from "../hooks/declared.ts";
-import { type Problem, problemFrom } from "../problem.ts";
+import { MAX_OBJECTS, type Problem, ProblemError, problemFrom, Reason } from "../problem.ts";
 import { mayHoldIn } from "../protect/observe.ts";
 import type { KnownObjects } from "../protect/observe-inventory.ts";
 import { planPlace, type WantedChild } from "./plan-child.ts";
@@ -20,6 +20,10 @@ export async function observeWanted(
   asked: (Manifest | Child)[],
 ): Promise<{ wanted: WantedChild[]; unserved: Problem[] }> {
   const { fn, reads, marker } = context;
+  if (asked.length > MAX_OBJECTS) {
+    const message = `the function lists ${asked.length} children, and a parent may have at most ${MAX_OBJECTS}`;
+    throw new ProblemError({ reason: Reason.tooManyObjects, message });
+  }
   const wanted = new Map<string, WantedChild>();
   const unserved: Problem[] = [];
   for (const child of asked.map(asChild)) {
@@ -33,9 +37,15 @@ export async function observeWanted(
     const manifest = wireForm(child.manifest, resource, marker.parent.namespace);
     const ref = refTo(manifest);
     if (wanted.has(objectKey(ref))) throw new Error(`${describeRef(ref)} is listed twice among the children`);
-    const { stage, held } = planPlace(context, stages, ref);
+    const { held, ...place } = planPlace(context, stages, ref);
     const hold = held && (await mayHoldIn(context, ref.namespace)) ? resource.plural : undefined;
-    wanted.set(objectKey(ref), { ...child, manifest, stage, hold });
+    wanted.set(objectKey(ref), {
+      ...child,
+      manifest,
+      ...place,
+      hold,
+      scalable: resource.subresources.includes("scale"),
+    });
   }
   return { wanted: [...wanted.values()], unserved };
 }
@@ -80,6 +90,11 @@ function wireForm(given: Manifest, resource: ApiResource, parentNamespace: strin
       .map(([key, text]) => [key, Buffer.from(String(text)).toString("base64")]);
     body.data = { ...(body.data as object), ...Object.fromEntries(encoded) };
     body.stringData = undefined;
+  }
+  // Kubernetes' own controllers fill these in, and an apply of the blank would take that away again and again.
+  if (given.kind === "ClusterRole" && body.aggregationRule) body.rules = undefined;
+  if (given.kind === "PersistentVolumeClaim" && isRecord(body.spec) && body.spec.volumeName === "") {
+    body.spec = { ...body.spec, volumeName: undefined };
   }
   const labels = withoutKeys(metadata.labels, isUnmoorKey);
   const annotations = withoutKeys(metadata.annotations, isUnmoorKey);

@@ -1,4 +1,4 @@
-// The write for one of the actions that a function returns: `edit`, `editStatus`, `link` or `remove`.
+// The write for one of the actions that a function returns: `edit`, `editStatus` or `link`.
 import type { Action } from "../../definition/outcome.ts";
 import { type JsonObject, mergePatch } from "../../json.ts";
 import { describeRef, isDeleting, type KubeObject, kindOf, refTo } from "../../kube/objects.ts";
@@ -8,17 +8,21 @@ import { patchBetween } from "../diff/meaning.ts";
 import { requireDeclared } from "../hooks/declared.ts";
 import type { Write } from "../steps.ts";
 
-export function planAction({ fn, marker, observed, parent, latest }: PlanContext, action: Action): Write[] {
+/** The object of an action, with this attempt's writes. It throws for an action that the function may not take. */
+export function objectOf({ fn, marker, observed, parent, latest }: PlanContext, action: Action): KubeObject {
   const onParent = action.object.metadata.uid === marker.parent.uid;
   if (!onParent) requireDeclared(fn, kindOf(action.object), "change");
   const harmless = action.action === "link" || (action.action === "edit" && action.subresource);
   if (isDeleting(observed) && !harmless) throw new Error(`${action.action} is not allowed during deletion`);
+  return onParent ? parent : latest(action.object);
+}
 
-  const object = onParent ? parent : latest(action.object);
+export function planAction(
+  { marker }: PlanContext,
+  action: Exclude<Action, { action: "remove" }>,
+  object: KubeObject,
+): Write[] {
   switch (action.action) {
-    case "remove":
-      if (isDeleting(object)) return [];
-      return [{ verb: "delete", object, propagation: "Background", why: "asked for", wakes: true }];
     case "link": {
       const patch = changesIn(object, linkPatch(object, action.labels, marker));
       return patch ? [{ verb: "patch", object, patch, why: "link" }] : [];

@@ -1,8 +1,7 @@
-// The next write for one child: to create, adopt, update or replace it.
+// The next write for one child: to create, adopt or update it. plan-refusal.ts goes on if that is refused.
 import type { Child } from "../../definition/outcome.ts";
 import type { Stage } from "../../definition/stages.ts";
-import { digest, type JsonObject } from "../../json.ts";
-import { ApiError, hasStatus, isUnavailable } from "../../kube/errors.ts";
+import { digest, type JsonObject, valueAt } from "../../json.ts";
 import {
   controllerOf,
   describeRef,
@@ -16,11 +15,11 @@ import { HOLD_LABEL, managerOf, markKey } from "../../stored/keys.ts";
 import { type Mark, type Marker, markOf, marksOn, markText, nameDigest } from "../../stored/mark.ts";
 import { appliedBy, canOwn, isChildOf, isInherited, isNamesake, ownerReferenceTo } from "../../stored/ownership.ts";
 import type { PlanContext } from "../context.ts";
-import { driftedFields, isPostAtRisk, takeOverFields } from "../diff/managed-fields.ts";
+import { driftedFields, giveUpReplicas, isPostAtRisk, takeOverFields } from "../diff/managed-fields.ts";
 import { differences, meaningOf } from "../diff/meaning.ts";
-import { type Problem, problemFrom, Reason } from "../problem.ts";
+import { type Problem, Reason } from "../problem.ts";
 import type { Write } from "../steps.ts";
-import { placeOf } from "../teardown/model.ts";
+import { type Place, placeOf } from "../teardown/model.ts";
 import { countChurn, type InputDigests, isChurning } from "./plan-churn.ts";
 
 /** A child whose manifest is complete and in its wire form. */
@@ -28,13 +27,25 @@ export interface WantedChild extends Child {
   stage?: string;
   /** The hold label's value, if it is held. */
   hold?: string;
+  propagation?: Place["propagation"];
+  /** Its kind has a scale subresource, through which an autoscaler may set its replicas. */
+  scalable?: boolean;
 }
 
-/** Empty when the child is as wanted. After a patch or a delete, the child is planned again. */
+/** Empty when the child is as wanted. After a patch, the child is planned again. */
 export interface ChildPlan {
   write?: Write;
   /** `code` is the HTTP status, if the API server answered no. */
   problem?: Problem & { code?: number };
+  /** The problem may be solved by deleting the child and making it again. */
+  replace?: boolean;
+  taken?: Taken[];
+}
+
+/** A port or an address that another object of this kind has. */
+export interface Taken {
+  kind: string;
+  value: unknown;
 }
 
 /** A child's stage, and whether it is held. The first stage waits for nothing, and no cascade reaches an unowned child. */
@@ -42,9 +53,13 @@ export function planPlace(
   { marker }: PlanContext,
   stages: Stage[],
   child: ObjectRef,
-): { stage?: string; held: boolean } {
-  const stage = placeOf(child, marker, stages)?.stage;
-  return { stage, held: stages.findIndex(({ name }) => name === stage) > 0 && canOwn(marker.parent, child) };
+): Partial<Place> & { held: boolean } {
+  const { stage, propagation } = placeOf(child, marker, stages) ?? {};
+  return {
+    stage,
+    propagation,
+    held: stages.findIndex(({ name }) => name === stage) > 0 && canOwn(marker.parent, child),
+  };
 }
 
 export function planChild(
@@ -82,42 +97,22 @@ export function planChild(
     const bare = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
     const repaired = wanted.repair === false ? { ...wanted, manifest: bare } : wanted;
     const drifted = driftedFields(marked(repaired, { ...mark, churn }), live, manager);
+    // The garbage collector cannot follow a reference in a version that is no longer served.
+    const owner = live.metadata.ownerReferences?.find(({ uid }) => uid === marker.parent.uid);
+    if (owner && owner.apiVersion !== marker.parent.apiVersion) drifted.push("metadata.ownerReferences");
     return drifted.length > 0 ? update({ ...mark, churn }, drifted, "changed by somebody else") : {};
   }
 
-  const managedFields = takeOverFields(live, manager);
+  const leavesReplicas = wanted.scalable && valueAt(wanted.manifest, ["spec", "replicas"]) === undefined;
+  const managedFields = takeOverFields(live, manager) ?? (leavesReplicas ? giveUpReplicas(live, manager) : undefined);
   if (managedFields) {
-    const why = "take its fields over from an earlier manager";
+    const why = "set right who manages its fields";
     return { write: { verb: "patch", object: live, patch: { metadata: { managedFields } }, why } };
   }
   const changes = differences(wanted.manifest, live);
   const fields = changes.map(({ field }) => field);
   if (!applied) return update(mark, fields, "adopted");
   return update({ ...mark, churn: countChurn(churn, changes, inputs, now) }, fields, "manifest changed");
-}
-
-/** What follows when the API server refuses a child's write. Any other error is thrown on. */
-export function planAfterRefusal({ manifest, replace }: WantedChild, write: Write, error: unknown): ChildPlan {
-  if (!(error instanceof ApiError) || isUnavailable(error)) throw error;
-  if (write.verb === "update" && replace && isImmutable(error)) {
-    return { write: { verb: "delete", object: write.object, why: "replace: an immutable field changed" } };
-  }
-  const code = error.status;
-  // A manifest with an unknown or mistyped field is answered with 500, though no retry can help.
-  const final = [400, 403, 422].includes(code) || error.said.startsWith("failed to create typed patch object");
-  if (!final || error.details.causes?.some(({ reason }) => reason === "NamespaceTerminating")) {
-    return { problem: { ...problemFrom(error), code } };
-  }
-  const name = describeRef(refTo(manifest));
-  const wayOut = isImmutable(error) ? `. Undo the change, or delete ${name} to have it made again` : "";
-  return { problem: { reason: Reason.childRefused, message: `${name} was refused: ${error.said}${wayOut}`, code } };
-}
-
-/** True only if nothing else is wrong with the manifest, or the old child would go and no new one come. */
-function isImmutable(error: unknown): boolean {
-  const causes = hasStatus(error, 422) ? (error.details.causes ?? []) : [];
-  const immutable = /immutable|may not change|cannot change|updates to statefulset spec/i;
-  return causes.length > 0 && causes.every(({ message = "" }) => immutable.test(message));
 }
 
 function markFor(wanted: WantedChild, marker: Marker): Mark {

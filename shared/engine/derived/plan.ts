@@ -13,7 +13,7 @@ import {
   refTo,
   withoutVersion,
 } from "../../kube/objects.ts";
-import { annotatedConditions, functionInFinalizer } from "../../stored/index.ts";
+import { annotatedConditions, functionInFinalizer, PROTECTING, type StoredCondition } from "../../stored/index.ts";
 import { summarize } from "../../text.ts";
 import type { PlanContext, Verdict } from "../context.ts";
 import { planRecords } from "../plan-common.ts";
@@ -61,16 +61,18 @@ export function planSourceStatus(
   fn: FunctionDefinition,
   { covered, unreleased, missingRights, rightsChecked, unknownKinds, outOfScope }: SourceObservation,
 ): { findings: Findings; verdict: Verdict } {
+  const failures = failuresAmong(covered ?? [], fn);
+  const exposed = failures.filter(({ object }) => !isDeleting(object));
+  const pending = (covered ?? []).filter((object) => readinessOf(object, fn)?.reason === PROTECTING.reason);
+  const incomplete = new Set([...pending, ...exposed.map(({ object }) => object)]);
   const status: SourceStatus = {
     covered: covered?.length,
-    protected: covered?.filter(({ metadata }) => metadata.finalizers?.includes(fn.finalizer)).length,
+    protected: covered?.filter(
+      (object) => object.metadata.finalizers?.includes(fn.finalizer) && !incomplete.has(object),
+    ).length,
     unknownKinds: unlessEmpty(unknownKinds),
     missingRights: unlessEmpty(missingRights),
-    failing: unlessEmpty(
-      failuresAmong(covered ?? [], fn)
-        .map(({ name }) => name)
-        .slice(0, MOST_NAMED),
-    ),
+    failing: unlessEmpty(failures.map(({ name }) => name).slice(0, MOST_NAMED)),
     overlaps: unlessEmpty(overlapsAmong(context, covered ?? [], fn)),
     targetKinds: [withoutVersion(fn.resource), ...unreleased.map(({ kind }) => kind)],
     memberKinds: memberKindsOf(fn),
@@ -82,12 +84,18 @@ export function planSourceStatus(
     ...problem(Reason.missingRights, "unmoor may not", missingRights),
     ...problem(Reason.invalidSpec, "members must be in their target's namespace, which rules out", outOfScope),
     ...problem(Reason.kindNotServed, "the cluster does not serve", unknownKinds),
+    ...problem(
+      Reason.unprotected,
+      "protection is not complete for",
+      exposed.map(({ name }) => name),
+    ),
   ];
+  const conditions = pending.length > 0 ? [{ ...PROTECTING, message: "holds are still being put on" }] : [];
   // Only a retry notices a right that has been granted.
   const type = missingRights.length > 0 ? EventType.reconcileFailed : EventType.reconcileCompleted;
   const requeueAfterSeconds = unreleased.length > 0 ? POLL_SECONDS : undefined;
   return {
-    findings: { status, problems, reconciled: true },
+    findings: { status, conditions, problems, reconciled: true },
     verdict: { type, ...(problems.length > 0 && summary(problems)), requeueAfterSeconds },
   };
 }
@@ -138,11 +146,20 @@ export function memberKindsOf({ manages, reads }: FunctionDefinition): KindRef[]
   return [...new Map([...manages, ...reads].map((kind) => [kindKey(kind), withoutVersion(kind)])).values()];
 }
 
-function failuresAmong(covered: KubeObject[], fn: FunctionDefinition): { name: string; message?: string }[] {
+function failuresAmong(
+  covered: KubeObject[],
+  fn: FunctionDefinition,
+): { object: KubeObject; name: string; message?: string }[] {
   return covered.flatMap((object) => {
-    const ready = annotatedConditions(object, fn.name).find(({ type }) => type === "Ready");
-    return ready && ready.reason !== "Deleting" ? [{ name: describeRef(refTo(object)), message: ready.message }] : [];
+    const { reason, message } = readinessOf(object, fn) ?? {};
+    const fails = reason && reason !== "Deleting" && reason !== PROTECTING.reason;
+    return fails ? [{ object, name: describeRef(refTo(object)), message }] : [];
   });
+}
+
+/** A target has a Ready condition only while it is not ready. */
+function readinessOf(object: KubeObject, fn: FunctionDefinition): StoredCondition | undefined {
+  return annotatedConditions(object, fn.name).find(({ type }) => type === "Ready");
 }
 
 /** The names of the other sources whose finalizers are on the same objects. */

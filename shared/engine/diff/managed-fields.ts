@@ -1,5 +1,5 @@
 // Reads an object's managed fields, which say who last set each field, to find drift and to hand fields over.
-import { isRecord, type JsonObject, tryParseJson, valueAt } from "../../json.ts";
+import { isRecord, type JsonObject, mergePatch, tryParseJson, valueAt } from "../../json.ts";
 import type { KubeObject, ManagedFieldsEntry, Manifest } from "../../kube/objects.ts";
 import { appliedBy } from "../../stored/index.ts";
 import { fieldPath } from "../../text.ts";
@@ -96,6 +96,17 @@ export function takeOverFields(live: KubeObject, manager: string): ManagedFields
     if (!obstacles.includes(entry)) return entry;
     return entry === ours ? { ...entry, operation: "Apply" } : [];
   });
+}
+
+/**
+ * The managed fields without our claim to `spec.replicas`, if we have one. An apply that left the field out would reset
+ * it to 1, and stop all but one Pod before the autoscaler has had its say.
+ */
+export function giveUpReplicas(live: KubeObject, manager: string): ManagedFieldsEntry[] | undefined {
+  const ours = appliedBy(live, manager);
+  if (!valueAt(ours?.fieldsV1, ["f:spec", "f:replicas"])) return undefined;
+  const fieldsV1 = mergePatch(ours?.fieldsV1, { "f:spec": { "f:replicas": null } }) as JsonObject;
+  return live.metadata.managedFields?.map((entry) => (entry === ours ? { ...entry, fieldsV1 } : entry));
 }
 
 /**

@@ -7,6 +7,9 @@ type Path = readonly (string | number)[];
 /** Whatever is under these keys is somebody's text, however much it looks like a time or a quantity. */
 const TEXT = new Set(["data", "binaryData", "stringData", "labels", "annotations", "matchLabels", "env"]);
 const QUANTITY_MAPS = new Set(["limits", "requests", "hard", "used", "capacity", "allocatable", "overhead"]);
+/** Another kind's `limits.version` is text, so only the keys that Kubernetes has for resources and quotas count. */
+const RESOURCE_NAME =
+  /^(cpu|memory|(ephemeral-)?storage|pods|services|secrets|configmaps|persistentvolumeclaims|replicationcontrollers|resourcequotas)$|^(hugepages-|(requests|limits|services)\.)|\//;
 const QUANTITY_FIELDS = new Set(["sizeLimit", "averageValue", "divisor"]);
 
 const QUANTITY = /^([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,2}))?$/;
@@ -35,7 +38,7 @@ function scalarMeaning(value: unknown, path: Path): unknown {
   if (typeof value !== "string" && typeof value !== "number") return value;
   if (path.some((key) => TEXT.has(String(key)))) return value;
   const key = String(path.at(-1));
-  if (QUANTITY_FIELDS.has(key) || QUANTITY_MAPS.has(String(path.at(-2)))) {
+  if (QUANTITY_FIELDS.has(key) || (QUANTITY_MAPS.has(String(path.at(-2))) && RESOURCE_NAME.test(key))) {
     return canonicalQuantity(String(value)) ?? value;
   }
   const mayBeTime = path[0] === "status" || /(^time|Time|Timestamp|At)$/.test(key);

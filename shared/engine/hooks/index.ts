@@ -39,10 +39,10 @@ export interface Answer {
  * Calls `reconcile`. What it throws becomes an outcome that leaves
  * everything as it is. `beforeCall` is awaited once, before the function first changes anything outside the cluster.
  */
-export async function callReconcile(pass: Pass, beforeCall: () => Promise<void>): Promise<Answer> {
+export async function callReconcile(pass: Pass, beforeCall: () => Promise<unknown>): Promise<Answer> {
   const { rawSpec: _, ...parent } = pass.view.stored;
   const read: KubeObject[] = [];
-  let prepared: Promise<void> | undefined;
+  let prepared: Promise<unknown> | undefined;
   const reconcile = (signal: AbortSignal): unknown =>
     pass.fn.reconcile(parent, {
       ...readContext(pass, read),
@@ -51,6 +51,7 @@ export async function callReconcile(pass: Pass, beforeCall: () => Promise<void>)
         signal.throwIfAborted();
         prepared ??= beforeCall();
         await prepared;
+        signal.throwIfAborted();
         return pass.actor.call(description, () => effect(signal));
       },
     });
@@ -99,18 +100,21 @@ export async function callCleanup(pass: Pass, { name, cleanup, timeoutSeconds }:
 
 /** The function's status and conditions, either of which it may compute from the children as they are now. */
 export function callStatus(
-  { marker }: PlanContext,
+  { marker, traits }: PlanContext,
   { status, conditions }: Observation<unknown>,
   children: KubeObject[],
   failures: ChildFailure[] = [],
 ): Findings {
-  const live: LiveChildren = <T>(kind: Kind<T>, name: string) => {
-    const matches = children.filter(
-      (child) => child.metadata.name === name && kindKey(kindOf(child)) === kindKey(kind) && isChildOf(child, marker),
-    );
-    const beside = matches.find(({ metadata }) => metadata.namespace === marker.parent.namespace);
-    return structuredClone(beside ?? matches[0]) as T | undefined;
-  };
+  if (status !== undefined && !traits.writesStatus)
+    throw new Error("the function gives a status, although ownsStatus is false");
+  const byName = new Map<string, KubeObject>();
+  for (const child of children.filter((each) => isChildOf(each, marker))) {
+    // Of two with one name, the one in the parent's namespace is meant.
+    const key = `${kindKey(kindOf(child))}/${child.metadata.name}`;
+    if (!byName.has(key) || child.metadata.namespace === marker.parent.namespace) byName.set(key, child);
+  }
+  const live: LiveChildren = <T>(kind: Kind<T>, name: string) =>
+    structuredClone(byName.get(`${kindKey(kind)}/${name}`)) as T | undefined;
   return {
     status: typeof status === "function" ? status(live, structuredClone(failures)) : status,
     conditions: typeof conditions === "function" ? conditions(live, structuredClone(failures)) : conditions,
@@ -132,7 +136,11 @@ function readContext({ fn, reads, marker, now, invocation }: Pass, given: KubeOb
     settings: fn.configured,
     log: invocation.log,
     serverVersion: reads.cluster.version,
-    discover: reads.cluster.resource,
+    async discover(kind) {
+      const resource = await reads.cluster.resource(kind);
+      if (!resource) await reads.confirmNotServed();
+      return resource;
+    },
     async read<T>(kind: Kind<T>, name: string, options?: ReadOptions) {
       const object = await reads.read(kind, name, within(kind, options));
       return object && handOut<T>([object])[0];

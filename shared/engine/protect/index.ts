@@ -5,24 +5,75 @@
 //   the witness     shows afterwards whether the deletion was an orphan deletion
 //   the guards      are holds on the members of later stages, and finalizers on needed inputs
 //
-// Start at `protect`, which writes the first three.
-
-import { isDeleting, type KubeObject, objectKey, refTo } from "../../kube/objects.ts";
-import { type Entry, entryFor, witnessFor } from "../../stored/index.ts";
+// Start at `protect`, which puts all of that in place.
+import { describeRef, isDeleting, type KubeObject, type Manifest, objectKey, refTo } from "../../kube/objects.ts";
+import { conditionsAnnotation, type Entry, entryFor, PROTECTING, witnessFor } from "../../stored/index.ts";
+import { messageOf, summarize } from "../../text.ts";
 import type { Pass } from "../context.ts";
 import { applyChildren } from "../converge/apply.ts";
-import type { Protection } from "./observe.ts";
+import { type Problem, Reason } from "../problem.ts";
+import type { Write } from "../steps.ts";
+import { observeGuards, type Protection } from "./observe.ts";
 import { observeInventory } from "./observe-inventory.ts";
-import { type Guard, planGuard } from "./plan-guards.ts";
-import { needsWitness, planFallbackInventory, planInventory } from "./plan-inventory.ts";
+import { type Guard, guardEntry, inputProblems, planGuard } from "./plan-guards.ts";
+import { needsWitness, planFallbackInventory, planInventory, withFormerStages } from "./plan-inventory.ts";
 
-/** The witness comes before the finalizer, because a teardown without one could delete what was meant to stay. */
-export async function protect(pass: Pass, protection: Protection, children: Entry[], guarded: Entry[]): Promise<void> {
-  const { stages } = protection;
-  const needed = needsWitness(pass.marker, stages, children);
-  if (needed) protection.witness ??= await applyWitness(pass);
-  const witness = needed ? [entryFor(witnessFor(pass.marker))] : [];
-  await pass.actor.run(planInventory(pass, stages, [...children, ...witness], guarded));
+/** The children to record. Those that the function has not listed keep the stage that they had. */
+export interface Children {
+  listed: Entry[];
+  unlisted: Entry[];
+}
+
+export interface Protected {
+  /** The guards that are wanted now, or undefined if not all of them could be found. */
+  guarded?: Entry[];
+  /** Why the protection is not complete. */
+  problems: Problem[];
+}
+
+/**
+ * Adds what is missing, and takes nothing away. The witness comes before the finalizer, because a teardown without one
+ * could delete what was meant to stay, and the inventory before the guards, so that a crash leaves nothing unlisted.
+ */
+export async function protect(pass: Pass, protection: Protection, children: Children): Promise<Protected> {
+  const { guards, gaps } = await observeGuards(pass, protection);
+  const plans = await planGuards(pass, guards);
+  const guarded = guards.map(guardEntry);
+  // The source of a derived function counts its objects by their finalizers, and must not count this one too soon.
+  const begins = pass.traits.coverage && !pass.hasFinalizer && plans.some((plan) => plan.length > 0);
+  const conditions = begins ? conditionsAnnotation([PROTECTING]) : undefined;
+  await record(
+    pass,
+    protection,
+    children,
+    [...(protection.recorded ?? protection.known.guarded), ...guarded],
+    conditions,
+  );
+
+  const refusals = await pass.actor.runEach(plans);
+  const problems = [...gaps, ...unguarded(refusals), ...inputProblems(pass, protection)];
+  return { guarded: gaps.length > 0 ? undefined : guarded, problems };
+}
+
+/** Takes the guards off the objects that no longer need them, and records what is left. */
+export async function settle(
+  pass: Pass,
+  protection: Protection,
+  children: Children,
+  { guarded }: Protected,
+): Promise<Problem[]> {
+  const recorded = protection.recorded ?? protection.known.guarded;
+  const wanted = new Set((guarded ?? recorded).map(objectKey));
+  const former = recorded.filter((entry) => !wanted.has(objectKey(entry)));
+  const lapsed = pass.remaining(await pass.reads.findAll(former, { metadataOnly: true }));
+  const refusals = await pass.actor.runEach(
+    await planGuards(
+      pass,
+      lapsed.map((object) => ({ object })),
+    ),
+  );
+  await record(pass, protection, children, guarded && refusals.length === 0 ? guarded : recorded);
+  return unguarded(refusals);
 }
 
 /** Stages that cannot be worked out are work all the same, so a deletion has to wait. Earlier guards stay as they are. */
@@ -32,33 +83,56 @@ export async function protectAfterFailure(pass: Pass): Promise<void> {
   await pass.actor.run(planFallbackInventory(pass, entryFor(witnessFor(pass.marker)), guarded));
 }
 
+async function record(
+  pass: Pass,
+  protection: Protection,
+  { listed, unlisted }: Children,
+  guarded: Entry[],
+  conditions?: string,
+): Promise<void> {
+  const stages = withFormerStages(pass, protection.stages, unlisted);
+  const children = [...unlisted, ...listed];
+  if (needsWitness(pass.marker, stages, children)) {
+    protection.witness ??= await applyWitness(pass);
+    children.push(entryFor(witnessFor(pass.marker)));
+  }
+  await pass.actor.run(planInventory(pass, stages, children, guarded, conditions));
+  protection.recorded = guarded;
+}
+
+async function planGuards(pass: Pass, guards: Guard[]): Promise<Write[][]> {
+  const plans: Write[][] = [];
+  for (const guard of guards) {
+    const object = pass.latest(guard.object);
+    const { namespace } = object.metadata;
+    const terminating = guard.need && isDeleting(object) && namespace && (await pass.reads.isTerminating(namespace));
+    plans.push(planGuard(pass, { ...guard, object }, Boolean(terminating)));
+  }
+  return plans;
+}
+
+function unguarded(refusals: { plan: Write[]; error: unknown }[]): Problem[] {
+  if (!refusals[0]) return [];
+  const names = refusals.flatMap(({ plan: [write] }) =>
+    write && "object" in write ? describeRef(refTo(write.object)) : [],
+  );
+  const message = `the hold or finalizer on ${summarize(names.sort())} cannot be changed: ${messageOf(refusals[0].error)}`;
+  return [{ reason: Reason.unprotected, message }];
+}
+
 async function applyWitness(pass: Pass): Promise<KubeObject | undefined> {
   const manifest = witnessFor(pass.marker);
   const existing = await pass.reads.findAll([refTo(manifest)]);
-  const { children, failures } = await applyChildren(pass, [{ manifest }], existing, { all: "", foreign: "" });
+  const adopt = (object: KubeObject): boolean => isCopyOf(manifest, object);
+  const { children, failures } = await applyChildren(pass, [{ manifest, adopt }], existing, { all: "", foreign: "" });
   if (!failures[0]) return children[0];
   throw new Error(`without its witness, an orphan deletion could not be told from others: ${failures[0].message}`);
 }
 
-/** Puts the guards on, and takes them off the objects that only `recorded` still lists. */
-export async function applyGuards(
-  pass: Pass,
-  guards: Guard[],
-  recorded: Entry[],
-  children: KubeObject[],
-): Promise<void> {
-  const guarded = new Set(guards.map(({ object }) => objectKey(refTo(object))));
-  const former = recorded.filter((entry) => !guarded.has(objectKey(entry)));
-  const lapsed = await pass.reads.findAll(former, { metadataOnly: true });
-  // A guarded object may also be a child, which this pass may have rewritten or replaced.
-  const childAt = new Map(children.map((child) => [objectKey(refTo(child)), child]));
-  for (const guard of [...guards, ...lapsed.map((object): Guard => ({ object }))]) {
-    const object = pass.latest(childAt.get(objectKey(refTo(guard.object))) ?? guard.object);
-    const { namespace } = object.metadata;
-    // The watcher's hint may be older than the deletion that has just been seen, so the namespace is read.
-    const terminating = Boolean(
-      guard.need && isDeleting(object) && namespace && (await pass.reads.isTerminating(namespace)),
-    );
-    await pass.actor.run(planGuard(pass, { ...guard, object }, terminating));
-  }
+/** A backup that is restored into another namespace brings the witness along, with marks that are no good there. */
+function isCopyOf(witness: Manifest, object: KubeObject): boolean {
+  const described = Object.entries(witness.metadata.annotations ?? {}).every(
+    ([key, text]) => object.metadata.annotations?.[key] === text,
+  );
+  return described && !object.data && !object.binaryData && !object.rules;
 }

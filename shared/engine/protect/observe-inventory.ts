@@ -1,8 +1,7 @@
 // Finds what a parent has marked: from its inventory, or by a search where that cannot be trusted.
 import type { FunctionDefinition } from "../../definition/function.ts";
 import { isAmong } from "../../definition/kinds.ts";
-import { type ClusterReader, FIELD_MANAGER } from "../../kube/client.ts";
-import { KindNotServedError } from "../../kube/errors.ts";
+import { FIELD_MANAGER, type ListOptions } from "../../kube/client.ts";
 import {
   isDeleting,
   type KindRef,
@@ -11,20 +10,26 @@ import {
   kindOf,
   type ObjectRef,
   objectKey,
+  RBAC_GROUP,
   refTo,
+  withoutVersion,
 } from "../../kube/objects.ts";
-import { type Entry, entryFor, type Inventory, inventoryOf, uniqueEntries } from "../../stored/inventory.ts";
-import { markKey } from "../../stored/keys.ts";
-import { type Marker, markOf } from "../../stored/mark.ts";
+import { appliedBy, type Entry, entryFor, type Inventory, inventoryOf, uniqueEntries } from "../../stored/index.ts";
+import { managerOf, markKey } from "../../stored/keys.ts";
+import { type Marker, markedStage, markOf } from "../../stored/mark.ts";
+import { isGuardedBy } from "../../stored/short-mark.ts";
 import { isWitness, witnessFor } from "../../stored/witness.ts";
 import type { ObserveContext, PlanContext } from "../context.ts";
-import { unlessForbidden } from "../reads.ts";
+import { type Reads, unlessForbidden } from "../reads.ts";
+import { memberNamespace } from "../teardown/model.ts";
 
 export interface KnownObjects extends Pick<Inventory, "children" | "guarded"> {
   /** They were found by their marks, so a child that has lost its mark may exist besides. */
   rebuilt: boolean;
   /** Entries of kinds that the function does not declare, or no longer. They are never deleted. */
   undeclared: Entry[];
+  /** Objects with the parent's mark where it has put none. Somebody has copied or forged it. */
+  misplaced: KubeObject[];
 }
 
 /** An inventory that is missing, edited or short of what the watcher has counted is rebuilt. */
@@ -33,26 +38,79 @@ export async function observeInventory(context: ObserveContext): Promise<KnownOb
   const stored = inventoryOf(observed, fn.name);
   const mayBeChild = (ref: ObjectRef): boolean => isAmong(fn.owns, kindOf(ref)) || isWitness(ref, marker);
   const mayBeGuarded = (ref: ObjectRef): boolean => isAmong([...fn.owns, ...fn.manages, ...fn.reads], kindOf(ref));
-  const children = stored?.children.filter(mayBeChild) ?? [];
-  const guarded = stored?.guarded.filter(mayBeGuarded) ?? [];
+  const listed = sortOut(await readLists(context, stored?.lists ?? []), marker);
+  const all = {
+    children: [...listed.children, ...(stored?.children ?? [])],
+    guarded: [...listed.guarded, ...(stored?.guarded ?? [])],
+  };
+  // A newer pass may have taken a child out of the inventory just before this one made it.
+  const recorded = new Set(all.children.map(objectKey));
+  const forgotten = sortOut(context.created, marker).children.filter((entry) => !recorded.has(objectKey(entry)));
+  const children = [...all.children.filter(mayBeChild), ...forgotten];
+  const guarded = all.guarded.filter(mayBeGuarded);
   const undeclared = [
-    ...(stored?.children.filter((entry) => !mayBeChild(entry)) ?? []),
-    ...(stored?.guarded.filter((entry) => !mayBeGuarded(entry)) ?? []),
+    ...all.children.filter((entry) => !mayBeChild(entry)),
+    ...all.guarded.filter((entry) => !mayBeGuarded(entry)),
   ];
   const complete = (hints.marked ?? 0) <= children.length + guarded.length;
-  if (complete && (stored || isJustCreated(context))) return { children, guarded, undeclared, rebuilt: false };
+  if (complete && (stored || isJustCreated(context)))
+    return { children, guarded, undeclared, misplaced: [], rebuilt: forgotten.length > 0 };
 
-  const found = await findMarked(fn, marker, reads.cluster, isNewToUs(context) ? [] : undefined);
-  const isChild = (object: KubeObject): boolean =>
-    Boolean(markOf(object.metadata, marker)?.child) && mayBeChild(refTo(object));
-  const isGuarded = (object: KubeObject): boolean =>
-    !isChild(object) || (object.metadata.finalizers?.includes(markKey(marker)) ?? false);
+  const found = await findMarked(fn, marker, reads, {
+    only: isNewToUs(context) ? "witness" : undefined,
+    strict: !stored && context.hasFinalizer,
+  });
+  // Whoever may write in another namespace could otherwise make the teardown wait for an object of theirs.
+  const named = new Set([...children, ...guarded].map(objectKey));
+  const counts = (object: KubeObject): boolean =>
+    named.has(objectKey(refTo(object))) || (stored ? isAtHome(object, marker) : isPlausible(object, marker));
+  const marked = sortOut(found.filter(counts), marker);
   return {
-    children: uniqueEntries([...found.filter(isChild).map(entryFor), ...children]),
-    guarded: uniqueEntries([...found.filter(isGuarded).map(entryFor), ...guarded]),
+    children: uniqueEntries([...marked.children.filter(mayBeChild), ...children]),
+    guarded: uniqueEntries([...marked.children.filter((entry) => !mayBeChild(entry)), ...marked.guarded, ...guarded]),
     undeclared,
+    misplaced: found.filter((object) => !counts(object)),
     rebuilt: true,
   };
+}
+
+/** The marked objects in an inventory's collections. A live parent's children are read whole, as they will be compared. */
+async function readLists(context: ObserveContext, lists: NonNullable<Inventory["lists"]>): Promise<KubeObject[]> {
+  const { fn, marker, reads, observed } = context;
+  const read = async ({ namespace, ...type }: (typeof lists)[number]): Promise<KubeObject[]> => {
+    const kind = kindOf(type);
+    const metadataOnly = isDeleting(observed) || !isAmong(fn.owns, kind);
+    const served = (await reads.cluster.resource(kind)) ?? withoutVersion(kind);
+    const objects = reads.findWhere(
+      served,
+      { namespace, metadataOnly },
+      (object) => isGuardedBy(object.metadata, marker) && isPlausible(object, marker),
+    );
+    // The rights to a kind go with its declaration.
+    return isAmong([...fn.owns, ...fn.manages, ...fn.reads], kind) ? objects : ((await unlessForbidden(objects)) ?? []);
+  };
+  return (await Promise.all(lists.map(read))).flat();
+}
+
+/** A child that teardown needs is both a child and guarded. */
+function sortOut(objects: KubeObject[], marker: Marker): Pick<Inventory, "children" | "guarded"> {
+  const isChild = ({ metadata }: KubeObject): boolean => Boolean(markOf(metadata, marker)?.child);
+  const isNeeded = ({ metadata }: KubeObject): boolean => metadata.finalizers?.includes(markKey(marker)) ?? false;
+  return {
+    children: objects
+      .filter(isChild)
+      .map((child) => ({ ...entryFor(child), stage: markedStage(child.metadata, marker) })),
+    guarded: objects.filter((object) => !isChild(object) || isNeeded(object)).map(entryFor),
+  };
+}
+
+function isAtHome({ metadata: { namespace } }: KubeObject, marker: Marker): boolean {
+  return !namespace || namespace === memberNamespace(marker.parent);
+}
+
+/** Only a child can be in another namespace, and unmoor has applied each of those. */
+function isPlausible(object: KubeObject, marker: Marker): boolean {
+  return isAtHome(object, marker) || Boolean(appliedBy(object, managerOf(marker)));
 }
 
 function isJustCreated({ observed, hasFinalizer }: PlanContext): boolean {
@@ -68,39 +126,49 @@ function isNewToUs({ observed, hints, hasFinalizer }: PlanContext): boolean {
   return hints.marked === 0 && !hasFinalizer && !written;
 }
 
+interface Search {
+  only?: "witness";
+  /** A kind of children that may not be listed is an error, because the search is all that stands for them. */
+  strict?: boolean;
+}
+
 /** The metadata of everything that carries one parent's mark. It lists each declared kind, so it is for rare cases. */
 export async function findMarked(
   fn: FunctionDefinition,
   marker: Marker,
-  reader: ClusterReader,
-  declared: KindRef[] = [...fn.owns, ...fn.manages, ...(fn.needs ? fn.reads : [])],
+  reads: Reads,
+  { only, strict }: Search = {},
 ): Promise<KubeObject[]> {
-  const expanded = await Promise.all(declared.map((kind) => (kind.kind === "*" ? reader.kindsIn(kind.group) : [kind])));
-  const kinds = new Map<string, KindRef>(expanded.flat().map((kind) => [kindKey(kind), kind]));
-  const lists = await Promise.all([...kinds.values()].map((kind) => listMarked(kind, marker, reader)));
-  const mayHaveWitness = fn.teardown || fn.owns.length > 0;
-  const witness =
-    mayHaveWitness && (await unlessForbidden(reader.get(refTo(witnessFor(marker)), { metadataOnly: true })));
-  const found = new Map(
-    [...lists.flat(), ...(witness ? [witness] : [])].map((object) => [object.metadata.uid, object]),
+  const declared = only ? [] : [...fn.owns, ...fn.manages, ...(fn.needs ? fn.reads : [])];
+  const expanded = await Promise.all(
+    declared.map((kind) => (kind.kind === "*" ? reads.cluster.kindsIn(kind.group) : [kind])),
   );
-  return [...found.values()].filter((object) => {
-    const mark = markOf(object.metadata, marker);
-    // An event may pair a live parent's uid with a name that does not exist.
-    return mark && objectKey(mark.parent) === objectKey(marker.parent);
-  });
-}
-
-/** Looks everywhere, or else in the parent's namespace. What the function may not list, it can hardly have marked. */
-async function listMarked(kind: KindRef, marker: Marker, reader: ClusterReader): Promise<KubeObject[]> {
-  const selector = { matchExpressions: [{ key: markKey(marker), operator: "Exists" as const }] };
-  const listIn = (namespace?: string): Promise<KubeObject[] | undefined> =>
-    unlessForbidden(reader.list(kind, { namespace, selector, metadataOnly: true }));
+  const kinds = new Map<string, KindRef>(expanded.flat().map((kind) => [kindKey(kind), kind]));
   const { namespace } = marker.parent;
-  try {
-    return (await listIn()) ?? (namespace ? await listIn(namespace) : undefined) ?? [];
-  } catch (error) {
-    if (error instanceof KindNotServedError) return [];
-    throw error;
-  }
+  const selector = { matchExpressions: [{ key: markKey(marker), operator: "Exists" as const }] };
+  const isOurs = ({ metadata }: KubeObject): boolean => {
+    const mark = markOf(metadata, marker);
+    // An event may pair a live parent's uid with a name that does not exist.
+    return mark ? objectKey(mark.parent) === objectKey(marker.parent) : isGuardedBy(metadata, marker);
+  };
+  const search = async (kind: KindRef): Promise<KubeObject[]> => {
+    const list = (options: ListOptions): Promise<KubeObject[]> =>
+      reads.findWhere(kind, { ...options, metadataOnly: true }, isOurs);
+    const everywhere = await unlessForbidden(list({ selector }));
+    // A short mark has no label to select by. With rights in the parent's namespace alone, that is all there is to search.
+    const mayBeShort = Boolean(fn.needs) || kind.group === RBAC_GROUP;
+    if (everywhere && !mayBeShort) return everywhere;
+    const nearby = list({ namespace, selector: mayBeShort ? undefined : selector });
+    return [
+      ...(everywhere ?? []),
+      ...((await (strict && isAmong(fn.owns, kind) ? nearby : unlessForbidden(nearby))) ?? []),
+    ];
+  };
+  const lists = await Promise.all([...kinds.values()].map(search));
+  const mayHaveWitness = fn.teardown || fn.owns.length > 0;
+  const witness = mayHaveWitness
+    ? await unlessForbidden(reads.findAll([refTo(witnessFor(marker))], { metadataOnly: true }))
+    : [];
+  const found = [...lists.flat(), ...(witness ?? []).filter(isOurs)];
+  return [...new Map(found.map((object) => [object.metadata.uid, object])).values()];
 }

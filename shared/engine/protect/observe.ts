@@ -1,8 +1,18 @@
 import type { Members, Stage } from "../../definition/stages.ts";
 import { type KubeObject, kindOf, objectKey, refTo } from "../../kube/objects.ts";
+import type { Entry } from "../../stored/index.ts";
+import { messageOf } from "../../text.ts";
 import type { ObserveContext } from "../context.ts";
+import { DeadlineError } from "../deadline.ts";
+import { endsAttempt, MAX_OBJECTS, type Problem, Reason } from "../problem.ts";
 import { isTerminating } from "../situation.ts";
-import { type DeclaredTeardown, observeDeclared, observeMembers, withOptionalKinds } from "../teardown/observe.ts";
+import {
+  type DeclaredTeardown,
+  observeDeclared,
+  observeMembers,
+  requireFindable,
+  withOptionalKinds,
+} from "../teardown/observe.ts";
 import { type KnownObjects, observeInventory } from "./observe-inventory.ts";
 import { chooseHolds, type Guard } from "./plan-guards.ts";
 
@@ -10,13 +20,22 @@ export interface Protection extends DeclaredTeardown {
   known: KnownObjects;
   /** Set once this attempt has made sure of it. */
   witness?: KubeObject;
+  /** The guarded objects that this attempt has recorded so far. */
+  recorded?: Entry[];
+}
+
+export interface ObservedGuards {
+  guards: Guard[];
+  /** Why there may be members that `guards` lacks. */
+  gaps: Problem[];
 }
 
 /** What a live parent has marked, and the teardown that it would have now. */
-export async function observeProtection(context: ObserveContext): Promise<Protection> {
-  const known = await observeInventory(context);
-  const { stages, needed } = await observeDeclared(context, known.guarded);
-  return { known, needed, stages: await Promise.all(stages.map((stage) => withoutIdleMembers(context, stage))) };
+export async function observeProtection(context: ObserveContext, known?: KnownObjects): Promise<Protection> {
+  known ??= await observeInventory(context);
+  const declared = await observeDeclared(context, known.guarded);
+  const stages = await Promise.all(declared.stages.map((stage) => withoutIdleMembers(context, stage)));
+  return { ...declared, known, stages };
 }
 
 /** Optional members count as work only while there are any. */
@@ -28,14 +47,31 @@ async function withoutIdleMembers(context: ObserveContext, stage: Stage): Promis
 }
 
 /** The needed inputs, and the members of later stages that a cascade could take too early. */
-export async function observeGuards(context: ObserveContext, { stages, needed }: Protection): Promise<Guard[]> {
-  const guards = new Map<string, Guard>();
+export async function observeGuards(context: ObserveContext, { stages, needed }: Protection): Promise<ObservedGuards> {
+  const gaps: Problem[] = [];
   const found: Parameters<typeof chooseHolds>[1] = [];
   for (const [index, { name, members }] of stages.entries()) {
     const matters = index > 0 || (context.traits.stagesMayOverlap && stages.length > 1);
-    found.push({ name, members: matters ? await observeMembers(context, withOptionalKinds(members)) : [] });
+    try {
+      for (const selection of members) await requireFindable(context, selection);
+      found.push({ name, members: matters ? await observeMembers(context, withOptionalKinds(members)) : [] });
+    } catch (error) {
+      if (endsAttempt(error) || error instanceof DeadlineError) throw error;
+      found.push({ name, members: [] });
+      gaps.push({
+        reason: Reason.unprotected,
+        message: `the members of stage ${name} cannot be found: ${messageOf(error)}`,
+      });
+    }
   }
-  for (const { object, stage } of chooseHolds(context, found)) {
+  const holds = chooseHolds(context, found);
+  if (holds.length > MAX_OBJECTS) {
+    const message = `its stages have ${holds.length} members to hold, of which only ${MAX_OBJECTS} are held`;
+    gaps.push({ reason: Reason.tooManyObjects, message });
+  }
+
+  const guards = new Map<string, Guard>();
+  for (const { object, stage } of holds.slice(0, MAX_OBJECTS)) {
     if (!(await mayHoldIn(context, object.metadata.namespace))) continue;
     const plural = (await context.reads.cluster.resource(kindOf(object)))?.plural;
     guards.set(objectKey(refTo(object)), { object, stage, plural });
@@ -44,7 +80,7 @@ export async function observeGuards(context: ObserveContext, { stages, needed }:
     const key = objectKey(refTo(object));
     guards.set(key, { object, ...guards.get(key), need });
   }
-  return [...guards.values()];
+  return { guards: [...guards.values()], gaps };
 }
 
 /** A terminating namespace starts no teardown of a parent outside it, so a hold there would never end. */

@@ -1,10 +1,12 @@
 // The holds on members that the parent did not make, and the finalizers on its needed inputs. A child's hold is part of
 // its manifest instead: see converge/plan-child.ts.
 import type { Stage } from "../../definition/stages.ts";
-import { controllerOf, isDeleting, type KubeObject } from "../../kube/objects.ts";
-import { type Entry, entryFor, hasOtherController, type Mark, markOf } from "../../stored/index.ts";
+import { controllerOf, describeRef, isDeleting, isRbac, type KubeObject, refTo } from "../../kube/objects.ts";
+import { type Entry, entryFor, hasOtherController, isGuardedBy, markKey } from "../../stored/index.ts";
+import { type Mark, type Marker, markOf, marksOn } from "../../stored/mark.ts";
 import type { PlanContext } from "../context.ts";
 import { type Marking, planMark } from "../plan-common.ts";
+import { type Problem, Reason } from "../problem.ts";
 import type { Write } from "../steps.ts";
 import type { Member } from "../teardown/model.ts";
 
@@ -23,6 +25,8 @@ type StagedMember = Member & { stage: string };
 
 /** Owner references can form a ring. */
 const MAX_CONTROLLERS = 8;
+/** Further parents that need the same input leave only a short mark on it. */
+const MAX_FULL_MARKS = 8;
 
 /** The members to hold, given those of every stage. One that several stages select belongs to the first. */
 export function chooseHolds(
@@ -51,20 +55,39 @@ export function chooseHolds(
 
 /** `terminating` is whether the namespace of a needed object that is being deleted is being deleted too. */
 export function planGuard({ marker }: PlanContext, guard: Guard, terminating: boolean): Write[] {
-  const { object, stage, plural, need } = guard;
-  const needed = need !== undefined;
-  const existing = markOf(object.metadata, marker);
-  let marking: Marking = {};
-  if (existing?.child) {
-    // A child's mark belongs to its apply. A deleted child is let go so that it can be made again, where that can be.
-    marking = { mark: existing, needed: needed && (!isDeleting(object) || terminating) };
-  } else if (stage || needed) {
-    const mark: Mark = { v: 1, ...marker, held: stage ? true : undefined, needed: needed || undefined };
-    marking = { mark, needed, stage: stage ?? "", plural };
-  }
+  const { object, stage, need } = guard;
   const why = need ? "needed by teardown" : stage ? `held for stage ${stage}` : "no longer guarded";
   // A deleted object may go with this write, and the function has to hear of that.
-  return planMark(object, marker, marking, why).map((write) => ({ ...write, wakes: isDeleting(object) }));
+  return planMark(object, marker, markingFor(guard, marker, terminating), why).map((write) => ({
+    ...write,
+    wakes: isDeleting(object),
+  }));
+}
+
+function markingFor({ object, stage, plural, need }: Guard, marker: Marker, terminating: boolean): Marking {
+  const needed = need !== undefined;
+  const existing = markOf(object.metadata, marker);
+  // A child's mark belongs to its apply. A deleted child is let go so that it can be made again, where that can be.
+  if (existing?.child) return { mark: existing, needed: needed && (!isDeleting(object) || terminating) };
+  if (!stage && !needed) return {};
+  const crowded = isGuardedBy(object.metadata, marker) || marksOn(object.metadata).length >= MAX_FULL_MARKS;
+  if (!existing && (isRbac(object) || (crowded && !stage))) return { needed, heldByFinalizer: Boolean(stage) };
+  const mark: Mark = { v: 1, ...marker, held: stage ? true : undefined, needed: needed || undefined };
+  return { mark, needed, stage: stage ?? "", plural };
+}
+
+/** What stands between these inputs and their finalizers. */
+export function inputProblems(
+  { marker, latest }: PlanContext,
+  { needed, missing }: { needed: { object: KubeObject }[]; missing: string[] },
+): Problem[] {
+  const late = needed
+    .map(({ object }) => latest(object))
+    .filter((object) => isDeleting(object) && !object.metadata.finalizers?.includes(markKey(marker)));
+  return [
+    ...missing.map((name) => `${name}, which teardown needs, does not exist`),
+    ...late.map((object) => `${describeRef(refTo(object))}, which teardown needs, is being deleted and cannot be kept`),
+  ].map((message) => ({ reason: Reason.inputMissing, message }));
 }
 
 export function guardEntry({ object, stage, need }: Guard): Entry {

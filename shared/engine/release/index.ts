@@ -3,26 +3,45 @@
 import type { FunctionDefinition } from "../../definition/function.ts";
 import type { Unsupported } from "../../definition/outcome.ts";
 import { EventType } from "../../events/protocol.ts";
-import { hasStatus } from "../../kube/errors.ts";
-import { describeRef, isDeleting, type KubeObject } from "../../kube/objects.ts";
-import { carries, type Entry, inventoryOf, type Marker } from "../../stored/index.ts";
-import type { Actor } from "../act.ts";
+import { isDeleting, type KubeObject, kindOf, type ObjectRef, refTo, withoutVersion } from "../../kube/objects.ts";
+import { appliedBy, carries, type Entry, entryFor, inventoryOf, isChildOf, managerOf } from "../../stored/index.ts";
+import { type Marker, markOf, marksOn } from "../../stored/mark.ts";
+import { Actor } from "../act.ts";
 import type { Pass, Verdict } from "../context.ts";
 import type { Invocation } from "../invocation.ts";
-import { planUnguard } from "../plan-common.ts";
+import { planMark, planUnguard } from "../plan-common.ts";
 import { findMarked, type KnownObjects, observeInventory } from "../protect/observe-inventory.ts";
-import type { Reads } from "../reads.ts";
+import { type Reads, unlessForbidden } from "../reads.ts";
 import { writeStatus } from "../status/index.ts";
 import { wayOut } from "../status/plan-conditions.ts";
+import type { Write } from "../steps.ts";
 import { observeDeclared, observeMembers } from "../teardown/observe.ts";
-import { planLateCreates, planOrphanRecord, planOrphans, planStrays, planUncovered } from "./plan.ts";
+import {
+  planDisowned,
+  planLateRecord,
+  planLateRemoval,
+  planLeftBehind,
+  planOrphanRecord,
+  planOrphans,
+  planStrays,
+  planUncovered,
+} from "./plan.ts";
 
 const METADATA = { metadataOnly: true };
 
 /** Lets go of whatever is still held or needed, of which the garbage collector may then dispose. */
-export async function unguard(pass: Pass, entries: Entry[], why: string): Promise<void> {
+async function unguard(pass: Pass, entries: Entry[], why: string): Promise<void> {
   const objects = pass.remaining(await pass.reads.findAll(entries, METADATA));
-  await pass.actor.run(objects.flatMap((object) => planUnguard(object, pass.marker, why)));
+  const [refusal] = await pass.actor.runEach(objects.map((object) => planUnguard(object, pass.marker, why)));
+  if (refusal) throw refusal.error;
+}
+
+/** Teardown is over, or it never had work, or somebody took the finalizer off. A hold would now never end. */
+export async function releaseWithoutTeardown(pass: Pass, { children, guarded }: KnownObjects): Promise<void> {
+  // A pass that crashed may have left a held child out of the inventory, and a foreground deletion waits for it.
+  const waits = pass.observed.metadata.finalizers?.includes("foregroundDeletion") && pass.hints.marked !== 0;
+  const found = waits && pass.fn.teardown ? await findMarked(pass.fn, pass.marker, pass.reads) : [];
+  await unguard(pass, [...children, ...guarded, ...found.map(entryFor)], "its parent has no teardown left");
 }
 
 /** The parent was deleted with `--cascade=orphan`. */
@@ -50,7 +69,9 @@ async function observeAllMembers(pass: Pass, known: KnownObjects): Promise<KubeO
 
 /** The function's `skip` leaves the object to somebody else, finalizer included. */
 export async function releaseSkipped(pass: Pass, why: Unsupported | undefined): Promise<Verdict> {
-  const { children = [], guarded = [], finalizer } = inventoryOf(pass.observed, pass.fn.name) ?? {};
+  const inventory = inventoryOf(pass.observed, pass.fn.name);
+  const { finalizer } = inventory ?? {};
+  const { children = [], guarded = [] } = inventory?.lists ? await observeInventory(pass) : (inventory ?? {});
   await unguard(pass, [...children, ...guarded], "its parent is left alone");
   const unsupported = why ? [why] : [];
   // This is not a Deleting condition, since whoever the object is left to may be writing that.
@@ -75,18 +96,31 @@ export async function releaseUncovered(pass: Pass): Promise<Verdict> {
   return { type: EventType.reconcileCompleted, reason: releases ? "Released" : "NotCovered", message };
 }
 
-/** A new version of a function may drop a kind, and with it the rights to that kind, while objects of it are held. */
-export async function releaseUndeclared(pass: Pass, { undeclared }: KnownObjects): Promise<void> {
+/** Somebody has set these children free. They lose their marks now, lest they later be taken for signs of orphaning. */
+export async function releaseDisowned(pass: Pass, children: KubeObject[]): Promise<void> {
+  await pass.actor.run(planDisowned(pass, children));
+}
+
+/**
+ * Lets go of what the function cannot look after: objects of kinds that a new release of it no longer declares, and
+ * those to which somebody has copied the mark. The rights to do so may have gone with the kind, so each is named.
+ */
+export async function releaseUndeclared(pass: Pass, { undeclared, misplaced }: KnownObjects): Promise<void> {
+  const unmark = (object: KubeObject): Write[] =>
+    planMark(object, pass.marker, {}, "its mark is a copy").map((write) => ({ ...write, provoked: true }));
+  await pass.actor.runEach(misplaced.map(unmark));
   // An invalid source cannot say what it declares.
   if (pass.traits.coverage?.frozen) return;
+  const left: ObjectRef[] = misplaced.filter((object) => appliedBy(object, managerOf(pass.marker))).map(refTo);
   for (const entry of undeclared) {
-    await unguard(pass, [entry], "its kind is no longer declared").catch((error: unknown) => {
-      if (!hasStatus(error, 403)) throw error;
-      pass.invocation.log.warn("cannot release an object whose kind is no longer declared", {
-        left: describeRef(entry),
-      });
-    });
+    const release = async (): Promise<KubeObject[]> => {
+      await unguard(pass, [entry], "its kind is no longer declared");
+      return pass.reads.findAll([entry], METADATA);
+    };
+    const found = await unlessForbidden(release());
+    if (!found || found.some((object) => isChildOf(object, pass.marker))) left.push(entry);
   }
+  await pass.actor.run(planLeftBehind(pass, left));
 }
 
 /** The parent has vanished without a teardown, as when somebody took its finalizer off. */
@@ -97,12 +131,41 @@ export async function releaseStrays(
   actor: Actor,
 ): Promise<void> {
   const marker = { function: fn.name, parent };
-  await actor.run(planStrays(await findMarked(fn, marker, reads.cluster), marker));
+  const marked = await findMarked(fn, marker, reads);
+  // A short mark does not name its parent, so the event alone would have to be believed that this uid is gone.
+  const isShort = ({ metadata }: KubeObject): boolean => !markOf(metadata, marker);
+  const withUid = (namespace?: string): Promise<KubeObject[]> =>
+    reads.findWhere(
+      withoutVersion(kindOf(parent)),
+      { namespace, ...METADATA },
+      ({ metadata }) => metadata.uid === parent.uid,
+    );
+  const anywhere = marked.some(isShort) ? await unlessForbidden(withUid()) : [];
+  if ((anywhere ?? (await withUid(parent.namespace))).length > 0) return;
+  // A search of one namespace proves nothing about the objects outside it.
+  const isProved = (object: KubeObject): boolean =>
+    Boolean(anywhere) || !isShort(object) || object.metadata.namespace === parent.namespace;
+  await actor.run(planStrays(marked.filter(isProved), marker));
 }
 
 /** An earlier attempt made children, and then learnt that the parent had changed. `pass` is undefined if it is gone. */
-export async function settleLateCreates(invocation: Invocation, actor: Actor, pass: Pass | undefined): Promise<void> {
-  const writes = planLateCreates(pass, invocation.unconfirmed);
-  await actor.run(writes);
-  if (writes.length > 0) invocation.unconfirmed = [];
+export async function settleLateCreates(invocation: Invocation, reads: Reads, pass: Pass | undefined): Promise<void> {
+  const created = invocation.unconfirmed;
+  const [marker] = created[0] ? marksOn(created[0].metadata) : [];
+  const sameParent = pass && marker?.parent.uid === pass.marker.parent.uid;
+  if (!marker || (sameParent && !isDeleting(pass.observed))) return;
+  const actor = pass?.actor ?? new Actor(invocation, reads);
+  if (sameParent && pass.hasFinalizer) {
+    await actor.run(planLateRecord(pass, created));
+  } else {
+    // Another parent may have joined or adopted one of them since.
+    const live = await Promise.all(created.map((child) => reads.cluster.get(refTo(child), METADATA)));
+    await actor.run(
+      planLateRemoval(
+        live.filter((child) => child !== undefined),
+        marker,
+      ),
+    );
+  }
+  invocation.unconfirmed = [];
 }

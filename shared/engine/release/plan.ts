@@ -1,13 +1,12 @@
 // The writes that take a parent's marks, holds and finalizers off other objects where no teardown will.
-import { describeRef, isDeleting, type KubeObject, refTo } from "../../kube/objects.ts";
-import { managerOf } from "../../stored/keys.ts";
-import { type Marker, markOf } from "../../stored/mark.ts";
-import { appliedBy, canOwn, isOwnedBy } from "../../stored/ownership.ts";
-import { progressOf } from "../../stored/progress.ts";
-import { seal } from "../../stored/seal.ts";
-import { isWitness, wasOrphaned } from "../../stored/witness.ts";
+import { UNKNOWN_NAME } from "../../events/protocol.ts";
+import { describeRef, isDeleting, type KubeObject, type ObjectRef, refTo } from "../../kube/objects.ts";
+import { type Marker, managerOf, markKey, markOf, progressOf, seal } from "../../stored/index.ts";
+import { appliedBy, canOwn, isChildOf, isOwnedBy } from "../../stored/ownership.ts";
+import { isOrphanDeletion, isWitness, wasDisowned } from "../../stored/witness.ts";
+import { summarize } from "../../text.ts";
 import type { PlanContext } from "../context.ts";
-import { type Marking, planMark, planRecords, planUnguard } from "../plan-common.ts";
+import { type Marking, planLeaving, planMark, planRecords, planRemoval, planUnguard } from "../plan-common.ts";
 import type { Step, Write } from "../steps.ts";
 
 /** The marks are the evidence of an orphan deletion. Without this record, a crash halfway would tear the rest down. */
@@ -39,36 +38,52 @@ function planUnmark(object: KubeObject, marker: Marker, marking: Marking, why: s
 /** Releases what a vanished parent had marked, and tells each object why. */
 export function planStrays(marked: KubeObject[], marker: Marker): Step[] {
   // A restored child may lack its owner too. But it also lacks our field manager, and keeps its mark to be adopted by.
-  const orphaned = marked.some((object) => wasOrphaned(object, marker) && appliedBy(object, managerOf(marker)));
-  return orphaned ? planOrphans(marked, marker) : marked.flatMap((object) => planStray(object, marker));
+  const applied = marked.filter((object) => appliedBy(object, managerOf(marker)));
+  return isOrphanDeletion(marker, undefined, applied)
+    ? planOrphans(marked, marker)
+    : marked.flatMap((object) => planStray(object, marker));
 }
 
 function planStray(object: KubeObject, marker: Marker): Step[] {
   const { child, held, shared } = markOf(object.metadata, marker) ?? {};
   // A shared child has its other parents, or else the garbage collector.
-  if (shared && canOwn(marker.parent, refTo(object))) return planMark(object, marker, {}, "its parent is gone");
+  if (shared && canOwn(marker.parent, refTo(object))) return planLeaving(object, marker, {}, "its parent is gone");
   // A child that the garbage collector is free to take, and will, is no stray.
   const collected = child && !held && (isDeleting(object) || isOwnedBy(object, marker));
   const writes = planUnguard(object, marker, "its parent vanished", collected ? undefined : true);
   if (writes.length === 0) return [];
-  const message = `${describeRef(marker.parent)} vanished without a teardown, so this object was released from it`;
+  const parent = marker.parent.name === UNKNOWN_NAME ? `a ${marker.parent.kind}` : describeRef(marker.parent);
+  const message = `${parent} vanished without a teardown, so this object was released from it`;
   const about = refTo(object);
   return [...writes, { verb: "event", from: marker.function, about, warning: true, reason: "ParentVanished", message }];
 }
 
-/** For children that were made while their parent's deletion began. `context` is undefined if the parent is gone. */
-export function planLateCreates(context: PlanContext | undefined, created: KubeObject[]): Write[] {
-  const [first] = created;
-  if (!first) return [];
-  if (context && markOf(first.metadata, context.marker)) {
-    if (!isDeleting(context.observed)) return [];
-    if (context.hasFinalizer) {
-      // Teardown removes them in their turn. This write makes another pass, which has just missed them, look again.
-      const progress = { ...progressOf(context.parent, context.fn.name), late: first.metadata.uid };
-      return planRecords(context, { teardown: seal(context.parent, progress) }, "a child came late");
-    }
-  }
+/** Teardown removes late children in their turn. This write makes another pass, which has just missed them, look again. */
+export function planLateRecord(context: PlanContext, created: KubeObject[]): Write[] {
+  const progress = { ...progressOf(context.parent, context.fn.name), late: created[0]?.metadata.uid };
+  return planRecords(context, { teardown: seal(context.parent, progress) }, "a child came late");
+}
+
+/** For children that were made while their parent's deletion began, and that no teardown will remove. */
+export function planLateRemoval(created: KubeObject[], marker: Marker): Write[] {
   return created
-    .toReversed()
-    .map((object) => ({ verb: "delete", object, propagation: "Background", anyVersion: true, why: "made too late" }));
+    .filter((child) => isChildOf(child, marker))
+    .reverse()
+    .flatMap((child) => planRemoval(child, marker, "made too late", "Background"));
+}
+
+export function planDisowned({ marker, remaining }: PlanContext, children: KubeObject[]): Write[] {
+  return remaining(children)
+    .filter((child) => wasDisowned(child, marker))
+    .flatMap((child) => {
+      // An input stays readable for the teardown all the same.
+      const needed = child.metadata.finalizers?.includes(markKey(marker));
+      return planMark(child, marker, { needed }, "its owner reference was removed");
+    });
+}
+
+export function planLeftBehind({ marker }: PlanContext, objects: ObjectRef[]): Step[] {
+  if (objects.length === 0) return [];
+  const message = `the function no longer looks after ${summarize(objects.map(describeRef).sort(), 10)}. Delete them, or take unmoor's labels and finalizers off`;
+  return [{ verb: "event", from: marker.function, about: marker.parent, warning: true, reason: "LeftBehind", message }];
 }

@@ -10,11 +10,14 @@ import { planOwnStatus, planStatus } from "./plan.ts";
 import { type Findings, wayOut } from "./plan-conditions.ts";
 
 export async function writeStatus(pass: Pass, findings: Findings): Promise<void> {
-  await pass.actor.run(planStatus(pass, await observeSchema(pass), pass.invocation.secrets.scrub(findings)));
+  const { secrets, writes } = pass.invocation;
+  // The function's status is its data, from which a teardown may work, so only what is said to people is redacted.
+  const { status, ...said } = findings;
+  await pass.actor.run(planStatus(pass, await observeSchema(pass), { ...secrets.scrub(said), status }, writes));
 }
 
 export async function writeOwnStatus(pass: Pass, status: unknown): Promise<void> {
-  await pass.actor.run(planOwnStatus(pass, await observeSchema(pass), pass.invocation.secrets.scrub(status)));
+  await pass.actor.run(planOwnStatus(pass, await observeSchema(pass), status));
 }
 
 async function observeSchema({
@@ -39,6 +42,8 @@ export async function reportFailure(pass: Pass, error: unknown): Promise<Verdict
   } catch (second) {
     if (isUnavailable(second) || second instanceof StaleError) throw second;
     pass.invocation.log.warn("could not report a failure on the object", { error: second });
+    const { function: from, parent: about } = pass.marker;
+    await pass.actor.run([{ verb: "event", from, about, warning: true, ...pass.invocation.secrets.scrub(problem) }]);
   }
   return { type: EventType.reconcileFailed, ...problem };
 }

@@ -1,7 +1,7 @@
 // The conditions that follow from what a pass has found.
 import type { FunctionDefinition } from "../../definition/function.ts";
 import type { Condition, Unsupported } from "../../definition/outcome.ts";
-import type { Hints } from "../../events/protocol.ts";
+import { forShell } from "../../shell.ts";
 import type { StoredCondition } from "../../stored/index.ts";
 import { truncate } from "../../text.ts";
 import type { PlanContext } from "../context.ts";
@@ -23,6 +23,8 @@ export interface Findings {
   deleting?: { reason: string; message: string };
   /** The function has reconciled this generation, with or without problems. */
   reconciled?: boolean;
+  /** What the pass asks to have repeated, in the words that the watcher has for a loop of that. */
+  repeats?: string;
   /** The object is somebody else's, and gets no condition but Unsupported. */
   skipped?: boolean;
 }
@@ -30,7 +32,8 @@ export interface Findings {
 /** By type. Null removes a condition; a type that is not here stays as it is. */
 export type ConditionChanges = Map<string, Condition | null>;
 
-export function conditionsFor(fn: FunctionDefinition, findings: Findings, loop: Hints["loop"]): ConditionChanges {
+/** `loop` describes a write that keeps being repeated. */
+export function conditionsFor(fn: FunctionDefinition, findings: Findings, loop?: string): ConditionChanges {
   const changes: ConditionChanges = new Map(
     (findings.conditions ?? []).map((condition) => [condition.type, condition]),
   );
@@ -53,16 +56,17 @@ export function conditionsFor(fn: FunctionDefinition, findings: Findings, loop: 
 
   const hasReady = fn.conditions?.ready !== false;
   const stalling = problems.filter((problem) => !hasReady || !isTransient(problem));
-  if (loop) {
-    const what = `${truncate(loop.field, 200)} of ${truncate(loop.target, 400)}`;
-    const message = `${what} keeps changing, so this object is reconciled less often. Stop whatever else writes it`;
-    stalling.push({ reason: Reason.hotLoop, message });
-  }
+  if (loop) stalling.push({ reason: Reason.hotLoop, message: loop });
   if (stalling.length > 0) set("Stalled", true, summary(stalling));
   else clear("Stalled");
 
   if (!hasReady) return changes;
-  if (problems.length > 0) set("Ready", false, summary(problems));
+  // The function knows best why its own error leaves the object not ready.
+  const own = changes.get("Ready");
+  const explained = own && own.status !== "True" && problems.every(({ reason }) => reason === Reason.error);
+  if (explained && problems.length > 0)
+    changes.set("Ready", { ...own, message: own.message ?? summary(problems).message });
+  else if (problems.length > 0) set("Ready", false, summary(problems));
   else if (deleting) set("Ready", false, { reason: "Deleting" });
   else if (findings.reconciled && !changes.has("Ready")) set("Ready", true, { reason: "Reconciled" });
   return changes;
@@ -102,5 +106,6 @@ function withoutIds(message: string): string {
 export function wayOut({ marker, resource }: PlanContext): string {
   const { namespace, name } = marker.parent;
   const type = resource.group ? `${resource.plural}.${resource.group}` : resource.plural;
-  return `"unmoor explain ${type}/${name}${namespace ? ` -n ${namespace}` : ""}" shows the cause; "unmoor release" gives up`;
+  const command = forShell("unmoor", "explain", `${type}/${name}`, ...(namespace ? ["-n", namespace] : []));
+  return `"${command}" shows the cause; "unmoor release" gives up`;
 }

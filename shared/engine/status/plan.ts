@@ -1,20 +1,59 @@
 // The writes that bring a parent's status and conditions up to date, and the Events that announce the news.
 import type { z } from "zod";
-import { isRecord, type JsonObject, mergePatch, valueAt } from "../../json.ts";
-import { kindOf } from "../../kube/objects.ts";
+import type { WriteRecord } from "../../events/protocol.ts";
+import { isRecord, type JsonObject, mergePatch, nested, valueAt } from "../../json.ts";
+import { describeRef, kindOf } from "../../kube/objects.ts";
 import type { Schema } from "../../kube/schemas.ts";
+import { PROTECTING } from "../../stored/conditions.ts";
 import { annotatedConditions, asConditions, conditionsAnnotation, type StoredCondition } from "../../stored/index.ts";
+import { recordKey, roomForRecords } from "../../stored/keys.ts";
+import { truncate } from "../../text.ts";
 import type { PlanContext } from "../context.ts";
-import { patchBetween } from "../diff/meaning.ts";
+import { patchBetween, patchedFields } from "../diff/meaning.ts";
 import { planRecords } from "../plan-common.ts";
-import { Reason } from "../problem.ts";
+import { MAX_MESSAGE, Reason } from "../problem.ts";
 import type { EventStep, Step, Write } from "../steps.ts";
 import { conditionsFor, type Findings, mergeConditions } from "./plan-conditions.ts";
 import { acceptsOnly, asStored, keepsConditions } from "./schema.ts";
 
-/** `schema` is that of `status` in the installed CRD. It is undefined where the status is not the function's to write. */
-export function planStatus(context: PlanContext, schema: Schema | undefined, findings: Findings): Step[] {
-  const { fn, parent, resource, hints, now } = context;
+/** The record of a teardown's progress takes about this much. */
+const PROGRESS_BYTES = 200;
+
+/**
+ * `schema` is that of `status` in the installed CRD, and undefined where the status is not the function's to write.
+ * `writes` are those that the pass has made.
+ */
+export function planStatus(
+  context: PlanContext,
+  schema: Schema | undefined,
+  findings: Findings,
+  writes: WriteRecord[],
+): Step[] {
+  const steps = planReport(context, schema, findings);
+  const { loop } = context.hints;
+  if (!loop) return steps;
+  // Anybody can send a hint, so a loop is reported only if this pass has repeated it, or if it was reported before.
+  const parent = describeRef(context.marker.parent);
+  const own = steps.flatMap((step) => ("patch" in step ? patchedFields(step.patch) : []));
+  const repeated = [...writes, { target: parent, verb: findings.repeats, fields: own }].some(
+    ({ target, verb, fields = [] }) =>
+      target === loop.target &&
+      [verb, ...fields, (verb === "create" || verb === "delete") && "existence"].includes(loop.field),
+  );
+  const message = `${loop.field} of ${loop.target} keeps changing, so this object is reconciled less often. Stop whatever else writes it`;
+  return planReport(context, schema, findings, (before) => {
+    const reported = before.find(({ type, reason }) => type === "Stalled" && reason === Reason.hotLoop)?.message;
+    return repeated ? message : reported;
+  });
+}
+
+function planReport(
+  context: PlanContext,
+  schema: Schema | undefined,
+  findings: Findings,
+  loopMessage?: (before: StoredCondition[]) => string | undefined,
+): Step[] {
+  const { fn, parent, resource, now } = context;
   const path = fn.conditions?.path?.(kindOf(parent).version) ?? ["conditions"];
   // Without the subresource, each status write would raise the generation that it reports.
   const hasSubresource = resource.subresources.includes("status");
@@ -23,8 +62,9 @@ export function planStatus(context: PlanContext, schema: Schema | undefined, fin
   const writable = findings.status !== undefined || isRecord(parent.status) || acceptsOnly(schema, [path[0]]);
   const inStatus = writable && hasSubresource && keepsConditions(schema, path);
 
-  const before = inStatus ? asConditions(valueAt(parent.status, path)) : annotatedConditions(parent, fn.name);
-  const after = mergeConditions(before, conditionsFor(fn, findings, hints.loop), {
+  const annotated = annotatedConditions(parent, fn.name).filter(({ reason }) => reason !== PROTECTING.reason);
+  const before = inStatus ? asConditions(valueAt(parent.status, path)) : annotated;
+  const after = mergeConditions(before, conditionsFor(fn, findings, loopMessage?.(before)), {
     now,
     generation: inStatus ? generation : undefined,
     failing: findings.problems?.some(({ reason }) => reason === Reason.error),
@@ -35,9 +75,23 @@ export function planStatus(context: PlanContext, schema: Schema | undefined, fin
     observedGeneration: (succeeded ? generation : undefined) ?? valueAt(parent.status, ["observedGeneration"]),
     ...(inStatus && after.length + before.length > 0 && nested(path, after)),
   };
-  const steps = schema && writable ? planPatch(context, schema, findings.status, engines) : [];
-  const conditions = (inStatus ? undefined : conditionsAnnotation(after)) ?? null;
-  return [...steps, ...planRecords(context, { conditions }, "report"), ...planEvents(context, before, after, findings)];
+  return [
+    ...(schema && writable ? planPatch(context, schema, findings.status, engines) : []),
+    ...planRecords(context, { conditions: inStatus ? null : annotationThatFits(context, after) }, "report"),
+    ...planEvents(context, before, after, findings),
+  ];
+}
+
+/** On an object whose annotations are nearly full, the messages are cut short. The Events still have them whole. */
+function annotationThatFits({ fn, parent }: PlanContext, conditions: StoredCondition[]): string | null {
+  const room =
+    roomForRecords(parent.metadata, [recordKey("conditions", fn.name), recordKey("teardown", fn.name)]) -
+    PROGRESS_BYTES;
+  const cutTo = (length: number): string | undefined =>
+    conditionsAnnotation(
+      conditions.map((each) => ({ ...each, message: each.message && truncate(each.message, length) })),
+    );
+  return [MAX_MESSAGE, 500, 120].map(cutTo).find((text = "") => Buffer.byteLength(text) <= room) ?? cutTo(1) ?? null;
 }
 
 /** The function's own fields alone. They hold a call's result, which stays true however the parent has changed. */
@@ -84,10 +138,6 @@ function planEvents(
 
 function plain(value: unknown): unknown {
   return JSON.parse(JSON.stringify(value));
-}
-
-function nested(path: readonly string[], value: unknown): JsonObject {
-  return path.reduceRight((inner, key) => ({ [key]: inner }), value) as JsonObject;
 }
 
 /** The function owns the fields that its schema declares. The others may be another controller's, and are kept. */

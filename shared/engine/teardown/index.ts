@@ -1,7 +1,7 @@
 // A pass over a parent that is being deleted. It works on the first stage that is not over, and on no other. Start at
 // `tearDown`, which lists the phases; model.ts says what a teardown is.
 import { EventType } from "../../events/protocol.ts";
-import { type KubeObject, refTo } from "../../kube/objects.ts";
+import { isRbac, type KubeObject } from "../../kube/objects.ts";
 import { isChildOf, isOrphanDeletion } from "../../stored/index.ts";
 import type { Pass, Verdict } from "../context.ts";
 import { applyActions } from "../converge/apply.ts";
@@ -9,15 +9,23 @@ import { observeChildren } from "../converge/observe.ts";
 import { callCleanup, callStatus, callWhileDeleting } from "../hooks/index.ts";
 import { problemFrom, StaleError } from "../problem.ts";
 import { type KnownObjects, observeInventory } from "../protect/observe-inventory.ts";
-import { planInventory } from "../protect/plan-inventory.ts";
-import { releaseOrphans, releaseUndeclared, unguard } from "../release/index.ts";
+import { planInventory, withFormerStages } from "../protect/plan-inventory.ts";
+import { releaseDisowned, releaseOrphans, releaseUndeclared, releaseWithoutTeardown } from "../release/index.ts";
+import { remove } from "../remove.ts";
 import { isTerminating } from "../situation.ts";
 import { writeStatus } from "../status/index.ts";
 import type { Findings } from "../status/plan-conditions.ts";
-import { isOver, memberNamespace, presentAmong, type Teardown } from "./model.ts";
+import { isOver, memberNamespace, type Teardown } from "./model.ts";
 import { type ObservedStage, observeDeclared, observeTeardown } from "./observe.ts";
-import { observeCycle, observeHeldElsewhere } from "./observe-others.ts";
-import { planDeleteWithNamespace, planFinalizerRemoval, planLeftovers, planProgress, planStage } from "./plan.ts";
+import { observeCycle } from "./observe-others.ts";
+import {
+  hasOtherFinalizers,
+  planDeleteWithNamespace,
+  planFinalizerRemoval,
+  planLeftovers,
+  planProgress,
+  planStage,
+} from "./plan.ts";
 import { type Obstacle, planWait } from "./plan-wait.ts";
 
 export async function tearDown(pass: Pass): Promise<Verdict> {
@@ -32,19 +40,22 @@ export async function tearDown(pass: Pass): Promise<Verdict> {
     return { type: EventType.teardownCompleted, reason: "Orphaned" };
   }
   if (!pass.hasFinalizer) {
-    // Either teardown is over, or it never had work, or somebody took the finalizer off. A hold would now never end.
-    await unguard(pass, [...known.children, ...known.guarded], "its parent has no teardown left");
+    await releaseWithoutTeardown(pass, known);
     return { type: EventType.teardownCompleted };
   }
 
-  // 2. Ask the function for its stages and its status. A rebuilt inventory is stored now, because once some children
+  await releaseDisowned(pass, children);
+
+  // 2. Ask the function for its stages and its status. A corrected inventory is stored now, because once some children
   // have gone, the watcher's count no longer shows that the stored one is short.
-  const declared = await observeDeclared(pass, known.guarded);
-  if (known.rebuilt) await pass.actor.run(planInventory(pass, declared.stages, known.children, known.guarded));
+  const stages = withFormerStages(pass, (await observeDeclared(pass, known.guarded)).stages, known.children);
+  if (known.rebuilt || known.undeclared.length > 0) {
+    await pass.actor.run(planInventory(pass, stages, known.children, known.guarded));
+  }
   const findings = await askWhileDeleting(pass, known);
 
   // 3. Work on the first stage that is not over. The end of a stage is a reply of its own, whose follow-up goes on.
-  const teardown = await observeTeardown(pass, declared, children);
+  const teardown = await observeTeardown(pass, stages, children);
   const { waiting, done: doneBefore = [] } = teardown.progress;
   const stage = currentStage(teardown);
   const done = stage?.work === "cleanup" ? [...doneBefore, stage.name] : doneBefore;
@@ -53,15 +64,23 @@ export async function tearDown(pass: Pass): Promise<Verdict> {
     if (ended) return completeStage(pass, ended, doneBefore);
     const obstacle = await runStage(pass, stage);
     if (obstacle) return wait(pass, teardown, stage, obstacle, findings);
-    const rest = await observeTeardown(pass, declared, children, stage.definition);
+    const rest = await observeTeardown(pass, stages, children, stage.definition);
     if (currentStage(rest)) return completeStage(pass, stage, done);
   }
 
   // 4. Every stage is over. The cleanups are recorded before their inputs are let go, lest one run again without them.
   if (known.guarded.length > 0 && done.length > 0) await pass.actor.run(planProgress(pass, { done }));
   const guarded = await pass.reads.findAll(known.guarded, { metadataOnly: true });
-  await pass.actor.run(planLeftovers(pass, teardown.unstaged, guarded));
+  await pass.actor.run(
+    planLeftovers(
+      pass,
+      teardown.unstaged,
+      guarded.filter((object) => !isRbac(object)),
+    ),
+  );
   await removeFinalizer(pass, "teardown is over", findings);
+  // unmoor's own right to remove the finalizer may have come from one of these.
+  await pass.actor.run(planLeftovers(pass, [], guarded.filter(isRbac)));
   return { type: EventType.teardownCompleted };
 }
 
@@ -104,14 +123,7 @@ async function runStage(pass: Pass, stage: ObservedStage): Promise<Obstacle | un
 async function removeMembers(pass: Pass, stage: ObservedStage): Promise<Obstacle | undefined> {
   const awaits = stage.members.some(({ role }) => role === "awaited");
   const terminating = awaits && (await isTerminating(pass, memberNamespace(pass.marker.parent)));
-  const heldElsewhere = await observeHeldElsewhere(pass, stage.members);
-  await pass.actor.runTogether(planStage(pass, stage, { terminating, heldElsewhere }));
-
-  const left = stage.members
-    .filter(({ role }) => role !== "shared")
-    .flatMap((member) => pass.remaining([member.object]).map((object) => ({ ...member, object })));
-  const blockers = presentAmong(left, pass.marker).map(({ object }) => object);
-  for (const blocker of blockers) pass.reads.wakeOn(refTo(blocker));
+  const blockers = await remove(pass, planStage(pass, stage, terminating), `stage ${stage.name}`);
   return blockers.length > 0 ? { is: "members", blockers, ...(await observeCycle(pass, blockers)) } : undefined;
 }
 
@@ -129,7 +141,12 @@ async function wait(
 ): Promise<Verdict> {
   const { deleting, problems, verdict, ...next } = planWait(pass, definition, obstacle, progress);
   // Status comes first, because it can usually be written even while a webhook refuses every other update.
-  await writeStatus(pass, { ...findings, deleting, problems: [...problems, ...(findings.problems ?? [])] });
+  await writeStatus(pass, {
+    ...findings,
+    deleting,
+    repeats: `teardown stage ${definition.name}`,
+    problems: [...problems, ...(findings.problems ?? [])],
+  });
   await pass.actor.run(planProgress(pass, next.progress));
   return verdict;
 }
@@ -140,10 +157,10 @@ async function askWhileDeleting(pass: Pass, known: KnownObjects): Promise<Findin
   try {
     const observation = await callWhileDeleting(pass);
     const { actions, status, conditions, unsupported, error } = observation;
-    await applyActions(pass, actions);
+    const problems = await applyActions(pass, actions);
     const wantsChildren = typeof status === "function" || typeof conditions === "function";
     const children: KubeObject[] = wantsChildren ? await observeChildren(pass, known) : [];
-    const problems = error === undefined ? [] : [problemFrom(error)];
+    if (error !== undefined) problems.unshift(problemFrom(error));
     return { ...callStatus(pass, observation, children), unsupported, problems };
   } catch (error) {
     if (error instanceof StaleError) throw error;
@@ -152,8 +169,7 @@ async function askWhileDeleting(pass: Pass, known: KnownObjects): Promise<Findin
 }
 
 async function removeFinalizer(pass: Pass, why: string, findings: Findings = {}): Promise<void> {
-  const stays = pass.parent.metadata.finalizers?.some((name) => name !== pass.fn.finalizer);
-  if (pass.hasFinalizer && stays) {
+  if (pass.hasFinalizer && hasOtherFinalizers(pass)) {
     // The object stays for somebody else, and should not go on saying that it waits for unmoor.
     const deleting = { reason: "DeletionCompleted", message: "teardown is over; other finalizers remain" };
     await writeStatus(pass, { ...findings, problems: [], deleting }).catch((error: unknown) => {

@@ -2,8 +2,8 @@
 // that or from the inventory, so all three agree on what is in which stage, what is over and what was orphaned.
 import { type Members, type Stage, stage } from "../../definition/stages.ts";
 import { isDeleting, type KubeObject, kindKey, kindOf, type ObjectRef, refTo } from "../../kube/objects.ts";
-import { markKey } from "../../stored/keys.ts";
-import { type Marker, marksOn } from "../../stored/mark.ts";
+import { markKey, parseMarkKey } from "../../stored/keys.ts";
+import type { Marker } from "../../stored/mark.ts";
 import { canOwn, hasOtherParents, isChildOf } from "../../stored/ownership.ts";
 import { type Progress, progressOf } from "../../stored/progress.ts";
 import { isAnyWitness, isOrphanDeletion, isWitness, wasDisowned } from "../../stored/witness.ts";
@@ -130,6 +130,5 @@ export function presentAmong(members: Member[], marker: Marker): Member[] {
 function staysOnlyAsInput(object: KubeObject, marker: Marker): boolean {
   const { finalizers = [] } = object.metadata;
   if (!isDeleting(object) || !finalizers.includes(markKey(marker))) return false;
-  const needs = marksOn(object.metadata).map(markKey);
-  return finalizers.every((name) => needs.includes(name));
+  return finalizers.every((name) => name === markKey(marker) || parseMarkKey(name));
 }

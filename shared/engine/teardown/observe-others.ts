@@ -3,6 +3,7 @@ import { describeRef, isDeleting, type KubeObject, type ObjectRef, refTo } from 
 import { inventoryOf } from "../../stored/inventory.ts";
 import { functionsRecordedOn, HOLD_LABEL, markKey, recordKey } from "../../stored/keys.ts";
 import { type Mark, markedStage, marksOn } from "../../stored/mark.ts";
+import { canOwn } from "../../stored/ownership.ts";
 import { progressOf } from "../../stored/progress.ts";
 import type { ObserveContext } from "../context.ts";
 import { unlessForbidden } from "../reads.ts";
@@ -24,8 +25,15 @@ const MAX_VISITED = 50;
 export async function observeHeldElsewhere(context: ObserveContext, members: Member[]): Promise<Set<string>> {
   const held = new Set<string>();
   for (const { object } of members) {
-    const others = marksOn(object.metadata).filter((mark) => markKey(mark) !== markKey(context.marker));
-    if (!isDeleting(object) && (await holdersOf(context, object, others)).length > 0) held.add(object.metadata.uid);
+    // No parent holds anything outside its namespace, so such a mark is a copy.
+    const others = marksOn(object.metadata).filter(
+      (mark) =>
+        markKey(mark) !== markKey(context.marker) && (!object.metadata.namespace || canOwn(mark.parent, refTo(object))),
+    );
+    if (isDeleting(object)) continue;
+    if ((await holdersOf(context, object, others)).length > 0 || (await hasUnreadableHolder(context, others))) {
+      held.add(object.metadata.uid);
+    }
   }
   return held;
 }
@@ -96,6 +104,12 @@ async function holdersOf(context: ObserveContext, member: KubeObject, marks: Mar
     if (reached < position(markedStage(member.metadata, mark))) holders.push({ function: mark.function, parent });
   }
   return holders;
+}
+
+/** A holder that unmoor may not read may well be in the middle of its teardown, and data stays when there is doubt. */
+async function hasUnreadableHolder({ reads }: ObserveContext, marks: Mark[]): Promise<boolean> {
+  const holders = marks.filter(({ held }) => held).map(({ parent }) => parent);
+  return !(await unlessForbidden(reads.findAll(holders, { metadataOnly: true })));
 }
 
 /** In a terminating namespace, an object that nothing holds is about to be deleted. */

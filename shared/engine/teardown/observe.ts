@@ -1,7 +1,7 @@
 import type { Members, Stage } from "../../definition/stages.ts";
 import { KindNotServedError } from "../../kube/errors.ts";
 import { type KindRef, type KubeObject, kindKey, refTo } from "../../kube/objects.ts";
-import { type Entry, markOf } from "../../stored/index.ts";
+import { type Entry, isGuardedBy } from "../../stored/index.ts";
 import type { ObserveContext } from "../context.ts";
 import { requireDeclared } from "../hooks/declared.ts";
 import {
@@ -20,6 +20,8 @@ import {
 export interface DeclaredTeardown {
   stages: Stage[];
   needed: { need: string; object: KubeObject }[];
+  /** The inputs that do not exist, such as `Secret login`. */
+  missing: string[];
 }
 
 export interface ObservedStage extends StageState {
@@ -31,7 +33,7 @@ export interface ObservedStage extends StageState {
 /** Reads the needed inputs and asks the function for its stages. `guarded` names the inputs if the spec no longer can. */
 export async function observeDeclared(context: ObserveContext, guarded: Entry[]): Promise<DeclaredTeardown> {
   const { fn, view } = context;
-  const needed = await observeNeeded(context, view.invalid ? guarded : []);
+  const { needed, missing } = await observeNeeded(context, view.invalid ? guarded : []);
   const inputs = Object.fromEntries(needed.map(({ need, object }) => [need, structuredClone(object)]));
   const stages = fn.teardown?.(view.stored, inputs) ?? [];
   if (!Array.isArray(stages)) throw new Error("teardown must return a list of stages, and cannot be async");
@@ -44,7 +46,7 @@ export async function observeDeclared(context: ObserveContext, guarded: Entry[])
       await requireInScope(context, kind);
     }
   }
-  return { stages, needed };
+  return { stages, needed, missing };
 }
 
 /**
@@ -53,7 +55,7 @@ export async function observeDeclared(context: ObserveContext, guarded: Entry[])
  */
 export async function observeTeardown(
   context: ObserveContext,
-  { stages }: DeclaredTeardown,
+  stages: Stage[],
   children: KubeObject[],
   after?: Stage,
 ): Promise<Teardown<ObservedStage>> {
@@ -92,13 +94,19 @@ export function withOptionalKinds(selections: Members[]): Members[] {
   return selections.map((selection) => ({ ...selection, kindRequired: false }));
 }
 
-async function observeSelection({ reads, marker, remaining }: ObserveContext, selection: Members): Promise<Member[]> {
+/** Throws for a selection that no pass could ever read. */
+export async function requireFindable({ reads, marker }: ObserveContext, { by, kind }: Members): Promise<void> {
+  if (by !== "children" && !memberNamespace(marker.parent) && (await reads.cluster.resource(kind))?.namespaced) {
+    throw new Error(`a cluster-scoped object has no namespace in which to look for ${kindKey(kind)} members`);
+  }
+}
+
+async function observeSelection(context: ObserveContext, selection: Members): Promise<Member[]> {
+  const { reads, marker, remaining } = context;
   if (selection.by === "children") return [];
   const { kind, where, delete: deletes = true, propagation } = selection;
   const options = { namespace: memberNamespace(marker.parent), metadataOnly: !where && typeof deletes === "boolean" };
-  if (!options.namespace && (await reads.cluster.resource(kind))?.namespaced) {
-    throw new Error(`a cluster-scoped object has no namespace in which to look for ${kindKey(kind)} members`);
-  }
+  await requireFindable(context, selection);
   const read =
     selection.by === "name"
       ? reads.read(kind, selection.name, options).then((object) => (object ? [object] : []))
@@ -112,22 +120,25 @@ async function observeSelection({ reads, marker, remaining }: ObserveContext, se
     });
 }
 
-async function observeNeeded(context: ObserveContext, recorded: Entry[]): Promise<DeclaredTeardown["needed"]> {
+async function observeNeeded(context: ObserveContext, recorded: Entry[]): Promise<Omit<DeclaredTeardown, "stages">> {
   const { fn, reads, marker, view } = context;
   const found = new Map<string, KubeObject>();
   for (const entry of recorded) {
     const object = entry.need ? await reads.find(entry) : undefined;
-    if (entry.need && object && markOf(object.metadata, marker)) found.set(entry.need, object);
+    if (entry.need && object && isGuardedBy(object.metadata, marker)) found.set(entry.need, object);
   }
   const namespace = memberNamespace(marker.parent);
+  const missing: string[] = [];
   for (const [need, input] of Object.entries(fn.needs?.(view.stored) ?? {})) {
     if (!input) continue;
     requireDeclared(fn, input.kind, "read");
     await requireInScope(context, input.kind);
-    const object = await reads.unlessNotServed(reads.read(input.kind, input.name, { namespace }));
-    if (object && object.metadata.uid !== marker.parent.uid) found.set(need, object);
+    const read = await reads.unlessNotServed(reads.read(input.kind, input.name, { namespace }));
+    const [object] = context.remaining(read ? [read] : []);
+    if (!object) missing.push(`${input.kind.kind} ${input.name}`);
+    else if (object.metadata.uid !== marker.parent.uid) found.set(need, object);
   }
-  return [...found].map(([need, object]) => ({ need, object }));
+  return { needed: [...found].map(([need, object]) => ({ need, object })), missing };
 }
 
 async function requireInScope({ traits, reads, marker }: ObserveContext, kind: KindRef): Promise<void> {

@@ -2,9 +2,9 @@
 import type { KubeObject } from "../../kube/objects.ts";
 import { HOLD_LABEL, hasOtherParents, type Progress, seal } from "../../stored/index.ts";
 import type { PlanContext } from "../context.ts";
-import { planMark, planRecords, planRemoval, planUnguard } from "../plan-common.ts";
+import { planLeaving, planRecords, planUnguard } from "../plan-common.ts";
 import type { Write } from "../steps.ts";
-import { memberNamespace, type StageState } from "./model.ts";
+import { type Member, memberNamespace, type StageState } from "./model.ts";
 
 /**
  * The namespace controller gives up on a kind at its first held object, so it might never get to the parent. A parent
@@ -15,23 +15,11 @@ export function planDeleteWithNamespace({ observed: object, resource }: PlanCont
   return [{ verb: "delete", object, propagation: "Background", why: "its namespace is terminating", wakes: true }];
 }
 
-/** What else bears on a stage's deletes. */
-export interface StageSurroundings {
-  /** Whether the members' namespace is being deleted. */
-  terminating: boolean;
-  /** The uids of the members that another teardown holds for a stage that it has not reached. */
-  heldElsewhere: ReadonlySet<string>;
-}
-
-export function planStage({ marker }: PlanContext, stage: StageState, surroundings: StageSurroundings): Write[] {
-  return stage.members.flatMap(({ object, role, propagation }) => {
-    // The namespace controller might never get to an awaited member either.
-    const doomed = surroundings.terminating && object.metadata.namespace === memberNamespace(marker.parent);
-    if (role === "awaited" && !doomed) return [];
-    // The other teardown deletes it in its turn, so that both orders hold. Giving up a share deletes nothing.
-    if (role !== "shared" && surroundings.heldElsewhere.has(object.metadata.uid)) return [];
-    return planRemoval(object, marker, `stage ${stage.name}`, propagation);
-  });
+/** The namespace controller might never get to an awaited member either, so in a terminating namespace the stage does. */
+export function planStage({ marker }: PlanContext, { members }: StageState, terminating: boolean): Member[] {
+  const isDoomed = ({ object, role }: Member): boolean =>
+    role === "awaited" && terminating && object.metadata.namespace === memberNamespace(marker.parent);
+  return members.map((member) => (isDoomed(member) ? { ...member, role: "deleted" } : member));
 }
 
 export function planProgress(context: PlanContext, { done, waiting, via }: Progress): Write[] {
@@ -50,7 +38,7 @@ export function planLeftovers(
   return [...objects.values()].flatMap((object) =>
     // A shared child outlives this parent, and a mark left on it would cost a write at some later start.
     hasOtherParents(object, marker)
-      ? planMark(object, marker, {}, "teardown is over: shared")
+      ? planLeaving(object, marker, {}, "teardown is over: shared")
       : planUnguard(object, marker, "teardown is over"),
   );
 }
@@ -58,6 +46,9 @@ export function planLeftovers(
 /** The record of progress goes with the finalizer, unless the object does too. */
 export function planFinalizerRemoval(context: PlanContext, why: string): Write[] {
   if (!context.hasFinalizer) return [];
-  const stays = context.parent.metadata.finalizers?.some((name) => name !== context.fn.finalizer);
-  return planRecords(context, { finalizer: false, teardown: stays ? null : undefined }, why);
+  return planRecords(context, { finalizer: false, teardown: hasOtherFinalizers(context) ? null : undefined }, why);
+}
+
+export function hasOtherFinalizers({ parent, finalizers }: PlanContext): boolean {
+  return parent.metadata.finalizers?.some((name) => !finalizers.includes(name)) ?? false;
 }

@@ -63,6 +63,20 @@ export class Cluster {
     return this.#update(before, after, after.metadata.managedFields ?? [], entry);
   }
 
+  /** Only as much of a JSON patch as changing finalizers takes. */
+  jsonPatch(ref, operations) {
+    const { metadata } = structuredClone(this.#require(ref));
+    for (const { op, path, value } of operations) {
+      const [, , field, at] = path.split("/");
+      const present = at ? metadata[field]?.[at] : metadata[field];
+      if (op === "test" ? present !== value : at && !metadata[field])
+        throw new ApiError(422, "patch", "it does not apply");
+      if (op === "remove") metadata[field].splice(at, 1);
+      if (op === "add") metadata[field] = at ? [...metadata[field], value] : value;
+    }
+    return this.patch(ref, { metadata: { finalizers: metadata.finalizers } }, "unmoor");
+  }
+
   /** Gives the object while it lingers. */
   delete(ref, { propagation, resourceVersion } = {}) {
     if (!this.get(ref)) return undefined;

@@ -58,6 +58,10 @@ function recordFacts(key, label, record = {}) {
           record.stages?.map(({ name }) => name),
         ),
         ...list("children", record.children?.map(entry)),
+        ...list(
+          "lists",
+          record.lists?.map(({ kind }) => kind),
+        ),
         ...list("guarded", record.guarded?.map(entry)),
       ];
     case "teardown":

@@ -89,6 +89,7 @@ function clientOf(cluster, reach) {
         const { verb, resource } = object.spec.resourceAttributes;
         return { status: { allowed: await read(`may ${verb} ${resource}`, () => true).catch(() => false) } };
       }
+      if (options?.dryRun) return read(`try ${labelOf(refTo(object))}`, () => object);
       if (object.kind !== "Event") return create(object, options?.fieldManager);
       reach("event");
       steps.push({ text: `event ${object.type} ${object.reason} on ${labelOf(object.involvedObject)}` });
@@ -103,6 +104,9 @@ function clientOf(cluster, reach) {
     patch(ref, patch, { subresource } = {}) {
       expect(patch.metadata?.resourceVersion ?? patch.metadata?.uid, "the precondition of a patch").toBeDefined();
       return write(subresource ?? "patch", ref, () => cluster.patch(ref, patch, "unmoor"));
+    },
+    jsonPatch(ref, operations) {
+      return write("patch", ref, () => cluster.jsonPatch(ref, operations));
     },
     delete(ref, options) {
       expect(ref.uid, "the precondition of a delete").toBeDefined();

@@ -1,0 +1,105 @@
+import { child, kinds } from "unmoor";
+import {
+  answer,
+  deleted,
+  deregister,
+  edited,
+  menu,
+  object,
+  role,
+  settled,
+  shop,
+  shopWith,
+  table,
+} from "./rig/index.ts";
+
+const cleaning = (options = {}) => shop({ teardown: () => [deregister], ...options });
+const formerName = settled({ fn: cleaning({ finalizer: "example.dev/former" }) });
+const withRole = settled({ fn: shopWith([role]) });
+const rolling = { type: "RollingUpdate", rollingUpdate: { maxSurge: 1 } };
+const web = (spec) => object("apps/v1", "Deployment", "web", {}, { spec });
+const invalid = (field) => answer(422, "invalid", { field, message: "Forbidden: in words of its own" });
+const once = (error) => () => {
+  throw error;
+};
+const replacing = shopWith([child({ ...menu, data: { soup: "pea" } }, { replace: true })]);
+
+table([
+  {
+    name: "a former finalizer gives way to the present one",
+    fn: cleaning(),
+    given: [formerName],
+    steps: `
+      patch Shop corner (inventory): -finalizer example.dev/former; +finalizer shop`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a teardown ends under the former finalizer",
+    fn: cleaning(),
+    given: [formerName, deleted("Shop corner")],
+    steps: `
+      call deregister
+      patch Shop corner (teardown is over): -finalizer example.dev/former`,
+    reply: "teardown.completed",
+  },
+  {
+    name: "a child of a kind that is no longer owned is named",
+    fn: shop({ owns: [kinds.ConfigMap] }),
+    given: [withRole],
+    steps: `
+      event Warning LeftBehind on Shop corner
+      patch Shop corner (inventory): children=[ConfigMap witness]; -finalizer shop; -stages
+      delete ConfigMap witness (no longer wanted): Background
+      patch Shop corner (inventory): -children`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "it is named even if it may no longer be read",
+    fn: shop({ owns: [kinds.ConfigMap] }),
+    given: [withRole],
+    refuse: { "get ClusterRole buyer": answer(403, "forbidden") },
+    steps: `
+      event Warning LeftBehind on Shop corner
+      patch Shop corner (inventory): children=[ConfigMap witness]; -finalizer shop; -stages
+      delete ConfigMap witness (no longer wanted): Background
+      patch Shop corner (inventory): -children`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a default that forbids a change is dropped with it",
+    fn: shopWith([web({ strategy: { type: "Recreate" } })]),
+    given: [
+      settled({ fn: shopWith([web({ paused: false })]) }),
+      edited("Deployment web", { spec: { strategy: rolling } }),
+    ],
+    meanwhile: { "update Deployment web": once(invalid("spec.strategy.rollingUpdate")) },
+    steps: `
+      update Deployment web fails with 422
+      patch Deployment web (drop a default that forbids the change): -spec.strategy.rollingUpdate.maxSurge;
+        spec.strategy.type=Recreate
+      update Deployment web (manifest changed): -spec.paused`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "a child is replaced whatever words the server has for an immutable field",
+    fn: replacing,
+    given: [settled({ fn: shopWith([menu]) })],
+    refuse: { "update ConfigMap menu": invalid("data") },
+    steps: `
+      update ConfigMap menu fails with 422
+      delete ConfigMap menu (replace: an immutable field changed): Background
+      create ConfigMap menu (child): +controller corner-1; data.soup=pea; mark shop.corner-1=[child]`,
+    reply: "reconcile.completed",
+  },
+  {
+    name: "it is not replaced if the new one would be refused too",
+    fn: replacing,
+    given: [settled({ fn: shopWith([menu]) })],
+    refuse: { "update ConfigMap menu": invalid("data"), "try ConfigMap menu": invalid("data") },
+    steps: `
+      update ConfigMap menu fails with 422
+      status Shop corner (report): Ready=False/ChildRefused; Stalled=True/ChildRefused
+      event Warning ChildRefused on Shop corner`,
+    reply: "reconcile.failed, ChildRefused",
+  },
+]);

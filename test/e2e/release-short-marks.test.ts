@@ -1,0 +1,65 @@
+// `release` on what has no full mark. No function runs here, so the tests put the marks on themselves.
+import { expect, test } from "vitest";
+import { prepareRelease, previewLines } from "../../infra/release/index.ts";
+import { useCluster } from "../../infra/testing/cluster.ts";
+import { refTo } from "../../shared/kube/objects.ts";
+import { HOLD_LABEL, holdFinalizer, markerFor, markKey, markText } from "../../shared/stored/index.ts";
+import { namespaceRef } from "../support/policy.ts";
+
+const cluster = useCluster();
+
+function make(kind, namespace, name, metadata = {}) {
+  const apiVersion = kind.endsWith("Role") ? "rbac.authorization.k8s.io/v1" : "v1";
+  return cluster.create({ apiVersion, kind, metadata: { namespace, name, ...metadata } });
+}
+
+async function release({ uid: _, ...ref }): Promise<string> {
+  const operation = await prepareRelease(cluster.client, { ref }, []);
+  await operation.run();
+  return previewLines(operation).join("\n");
+}
+
+const finalizersOf = async (object) => (await cluster.get(object)).metadata.finalizers ?? [];
+
+async function parentIn(namespace, name) {
+  const parent = await make("ConfigMap", namespace, name, { finalizers: ["unmoor.dev/app"] });
+  return { parent, marker: markerFor("app", parent) };
+}
+
+test("a parent's short marks come off, also beyond its namespace, and another parent's stay", async () => {
+  const namespace = await cluster.namespace();
+  const [one, two] = [await parentIn(namespace, "one"), await parentIn(namespace, "two")];
+  const objects = [
+    one.parent,
+    await make("Role", namespace, "member", { finalizers: [holdFinalizer(one.marker)] }),
+    await make("ClusterRole", undefined, namespace, { finalizers: [holdFinalizer(one.marker), markKey(one.marker)] }),
+    await make("Secret", namespace, "input", { finalizers: [markKey(one.marker), markKey(two.marker)] }),
+  ];
+  await release(refTo(one.parent));
+  expect(await Promise.all(objects.map(finalizersOf))).toEqual([[], [], [], [markKey(two.marker)]]);
+});
+
+test("an input loses every short mark, and each parent is named", async () => {
+  const namespace = await cluster.namespace();
+  const parents = [await parentIn(namespace, "one"), await parentIn(namespace, "two")];
+  const finalizers = [...parents.map(({ marker }) => markKey(marker)), "example.com/keep"];
+  const input = await make("Secret", namespace, "input", { finalizers });
+  expect(await release(refTo(input))).toMatch(/teardown of ConfigMap \S+\/one needs it.*ConfigMap \S+\/two needs it/s);
+  expect(await finalizersOf(input)).toEqual(["example.com/keep"]);
+});
+
+test("a namespace loses the hold labels that are bare or copied, and keeps those of the parents inside", async () => {
+  const namespace = await cluster.namespace();
+  const heldFor = ({ marker }) => ({
+    labels: { [HOLD_LABEL]: "secrets", [markKey(marker)]: "later" },
+    annotations: { [markKey(marker)]: markText({ v: 1, ...marker, held: true }) },
+  });
+  const objects = [
+    await make("Secret", namespace, "bare", { labels: { [HOLD_LABEL]: "secrets" } }),
+    await make("Secret", namespace, "copy", heldFor(await parentIn(await cluster.namespace(), "far"))),
+    await make("Secret", namespace, "member", heldFor(await parentIn(namespace, "near"))),
+  ];
+  await release(namespaceRef(namespace));
+  const labels = await Promise.all(objects.map(async (each) => (await cluster.get(each)).metadata.labels));
+  expect(labels.map((each) => each?.[HOLD_LABEL])).toEqual([undefined, undefined, "secrets"]);
+});

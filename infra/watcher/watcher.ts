@@ -56,7 +56,6 @@ export function startWatcher(options: WatcherOptions): Watcher {
     send: (trigger) => sender.send(trigger),
     follow: (kind) => watches.follow(kind),
     subscribe: (wanted, relist) => watches.subscribe(wanted, relist),
-    namespacesAreSynced: () => watches.isSynced(kinds.Namespace),
     apiVersionOf: ({ resource, versions }) => {
       const served = watches.servedVersions(resource);
       const version = versions.find((candidate) => served.includes(candidate)) ?? versions[0] ?? served[0] ?? "v1";

@@ -39,7 +39,6 @@ export function dispatcherRig({ scope, queues = [], configMaps = [], answer = ()
       return { id: `reply-${++replies}`, source: "/queue", type, data: { ...refOf(trigger.data), ...data } };
     },
     apiVersionOf: () => apiVersion,
-    namespacesAreSynced: () => true,
     follow: () => {},
     subscribe: () => {},
     ...{ scope, concurrency: 16, resyncMs: 3_600_000, timing: DEFAULT_TIMING, log: silentLogger },

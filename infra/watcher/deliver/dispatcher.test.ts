@@ -111,7 +111,7 @@ test("a follow-up hints only at what the watches have seen", async () => {
       configMaps: [child],
     },
   );
-  expect((await rig.sent(0))[1].data.hints).toEqual({ marked: 1, namespaceActive: true });
+  expect((await rig.sent(0))[1].data.hints).toEqual({ marked: 1 });
 });
 
 test("a stage that keeps completing is braked", async () => {

@@ -22,7 +22,6 @@ export interface DispatcherOptions {
   functions: readonly WatchedFunction[];
   send(trigger: Trigger): Promise<Reply>;
   apiVersionOf(fn: WatchedFunction): string;
-  namespacesAreSynced(): boolean;
   /** A reply has named an input of this kind, so it matters when the kind becomes served or unserved. */
   follow(kind: KindRef): void;
   /** Derived functions need these kinds watched, and those in `relist` listed again. */
@@ -120,17 +119,15 @@ export class Dispatcher {
   }
 
   async #send(parent: Parent): Promise<{ reply?: Reply } & Failure> {
-    const { send, instrument, apiVersionOf, namespacesAreSynced } = this.#options;
-    const terminating = this.router.isTerminating(parent.namespace ?? "");
+    const { send, instrument, apiVersionOf } = this.#options;
     const trigger = triggerFor(parent, {
       apiVersion: apiVersionOf(parent.fn),
-      namespaceActive: Boolean(parent.namespace) && namespacesAreSynced() && !terminating,
       loop: this.brakes.engaged(parent)?.loop,
       followUp: this.#followUps.get(parent),
     });
     const deleting = parent.live?.deleting ?? true;
     // In a terminating namespace the function deletes the parent itself, so its teardown starts with this event.
-    if (terminating) parent.deletingSince ??= Date.now();
+    if (this.router.isTerminating(parent.namespace ?? "")) parent.deletingSince ??= Date.now();
     try {
       this.#log.sent(trigger, deleting);
       const reply = await (instrument?.delivery?.(trigger, send, parent) ?? send(trigger));

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { EventType, type Hints, type Reply, type Trigger } from "../../../shared/events/protocol.ts";
 import type { Parent } from "../route/index.ts";
 
-export interface TriggerFacts extends Pick<Hints, "namespaceActive" | "loop"> {
+export interface TriggerFacts extends Pick<Hints, "loop"> {
   apiVersion: string;
   /** The parent's last reply, if that completed a stage. */
   followUp?: Reply;
@@ -13,10 +13,9 @@ const SOURCE = "/unmoor/watcher";
 const MAX_HINTED_KINDS = 200;
 
 /** The event that asks a function for a pass. A follow-up is the function's own reply, sent back with fresh hints. */
-export function triggerFor(parent: Parent, { apiVersion, namespaceActive, loop, followUp }: TriggerFacts): Trigger {
+export function triggerFor(parent: Parent, { apiVersion, loop, followUp }: TriggerFacts): Trigger {
   const { fn, namespace, name, uid, marked } = parent;
   const hints: Hints = { marked };
-  if (namespaceActive) hints.namespaceActive = true;
   if (loop) hints.loop = loop;
   // A function that covers nothing has lost its source, and so no longer knows on which kinds its marks may be.
   const { coverage } = fn.traits;

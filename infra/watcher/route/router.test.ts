@@ -51,9 +51,8 @@ describe("waking", () => {
     expect(await rig.woken()).toEqual([]);
   });
 
-  test("a terminating namespace wakes its own parents, without the hint that it is active", async () => {
-    const rig = dispatcherRig({ queues: [a, b] });
-    expect((await rig.sent()).map(({ data }) => data.hints.namespaceActive)).toEqual([true, true]);
+  test("a terminating namespace wakes its own parents", async () => {
+    const rig = await settled();
     rig.change(NAMESPACE, metadata("shop", { namespace: undefined, deletionTimestamp: "now" }));
     expect((await rig.sent()).map(({ data }) => [data.name, data.hints])).toEqual([["a", { marked: 0 }]]);
     rig.list(NAMESPACE, []);

@@ -30,7 +30,7 @@ async function subscribed() {
       return { id: "1", source: "/plan", type: EventType.reconcileCompleted, data: { ...data, writes: state.writes } };
     },
     subscribe: (kinds) => Object.assign(state, { wanted: kinds.map(({ kind }) => kind) }),
-    ...{ apiVersionOf: () => "v1", namespacesAreSynced: () => true, follow: () => {} },
+    ...{ apiVersionOf: () => "v1", follow: () => {} },
     ...{ concurrency: 16, resyncMs: 3_600_000, timing: DEFAULT_TIMING, log: silentLogger },
   });
   const change = (kind, object, gone = false) => router.observe(kind).changed(object, gone);

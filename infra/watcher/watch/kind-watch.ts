@@ -23,10 +23,6 @@ export class KindWatch {
     this.attempted = Promise.all(this.#reflectors.map(({ attempted }) => attempted));
   }
 
-  get synced(): boolean {
-    return this.#reflectors.every(({ synced }) => synced);
-  }
-
   get failing(): boolean {
     return this.#reflectors.some(({ failing }) => failing);
   }

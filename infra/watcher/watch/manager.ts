@@ -83,11 +83,6 @@ export class WatchManager {
     return (this.#groups.get(group)?.served.get(kind) ?? []).map(({ version }) => version);
   }
 
-  /** Whether the kind is being watched, and nothing has failed since its last list or reconnection. */
-  isSynced(kind: KindRef): boolean {
-    return this.#watches.get(kindKey(kind))?.synced ?? false;
-  }
-
   failingKinds(): string[] {
     return [...this.#watches].flatMap(([kind, { failing }]) => (failing ? [kind] : []));
   }

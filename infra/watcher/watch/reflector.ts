@@ -50,12 +50,12 @@ export class Reflector {
   readonly resource: ApiResource;
   /** Resolves when the first list is complete or has failed. */
   readonly attempted: Promise<void>;
-  /** False from a failure until the next list or watch succeeds. */
-  synced = false;
   readonly #options: ReflectorOptions;
   readonly #log: Logger;
   readonly #done: Promise<void>;
   #request = new AbortController();
+  /** False from a failure until the next list or watch succeeds. */
+  #synced = false;
   #stopped = false;
   #version?: string;
   #failures = 0;
@@ -73,7 +73,7 @@ export class Reflector {
   }
 
   get failing(): boolean {
-    return !this.synced && this.#failures > 0 && !this.#options.optional;
+    return !this.#synced && this.#failures > 0 && !this.#options.optional;
   }
 
   stop(): Promise<void> {
@@ -110,7 +110,7 @@ export class Reflector {
       for (const item of page.items ?? []) listing.add(item.metadata);
     } while (page.metadata.continue);
     this.#version = page.metadata.resourceVersion;
-    this.synced = true;
+    this.#synced = true;
     listing.complete();
     this.#onAttempt();
   }
@@ -131,7 +131,7 @@ export class Reflector {
         signal: request.signal,
       });
       opened = performance.now();
-      this.synced = true;
+      this.#synced = true;
       if (this.#lastProblem) this.#log.info("watch resumed");
       this.#lastProblem = undefined;
       for await (const events of jsonLines(response)) {
@@ -157,7 +157,7 @@ export class Reflector {
     const { timing, onNotFound, namespace, optional, instrument } = this.#options;
     const reason = reasonFor(error);
     const refused = reason === "refused";
-    this.synced = false;
+    this.#synced = false;
     if (reason === "expired") {
       this.#version = undefined;
       this.#log.info("resource version expired; listing again");

@@ -1,7 +1,7 @@
 import type { WatchedObject } from "../../../shared/instrument.ts";
 import { digest } from "../../../shared/json.ts";
 import type { ObjectMeta } from "../../../shared/kube/objects.ts";
-import { carries, inventoryOf, isSelected, isUnmoorKey, recordKey } from "../../../shared/stored/index.ts";
+import { carries, finalizerNames, isSelected, isUnmoorKey, recordKey } from "../../../shared/stored/index.ts";
 import type { WakeCause } from "../queue/index.ts";
 import type { WatchedFunction } from "./function.ts";
 
@@ -66,7 +66,9 @@ export function stateOf(fn: WatchedFunction, metadata: ObjectMeta): ParentState 
 function hasFinalizerOf(fn: WatchedFunction, metadata: ObjectMeta): boolean {
   const { finalizers = [] } = metadata;
   if (finalizers.length === 0) return false;
-  return finalizers.includes(fn.finalizer) || finalizers.includes(inventoryOf({ metadata }, fn.name)?.finalizer ?? "");
+  return (
+    finalizers.includes(fn.finalizer) || finalizerNames({ metadata }, fn).some((name) => finalizers.includes(name))
+  );
 }
 
 export function causeOf(before: ParentState | undefined, after: ParentState): WakeCause {

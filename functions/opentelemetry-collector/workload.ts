@@ -49,11 +49,7 @@ function modeFields(collector: Collector, replicas: number): Mapping {
       ...pick(spec, ["volumeClaimTemplates", "persistentVolumeClaimRetentionPolicy"]),
     };
   }
-  // Defaults left to the server would belong to nobody, and so would stay and make a later Recreate invalid.
-  const given = spec.deploymentUpdateStrategy;
-  const type = given?.type || "RollingUpdate";
-  const rollingUpdate = { maxSurge: "25%", maxUnavailable: "25%", ...given?.rollingUpdate };
-  return { replicas, strategy: type === "RollingUpdate" ? { type, rollingUpdate } : given };
+  return { replicas, strategy: spec.deploymentUpdateStrategy };
 }
 
 export function workload(blueprint: Blueprint, kind: Kind, replicas: number, live: KubeObject | undefined): Manifest {

@@ -211,6 +211,20 @@ describe.concurrent("a live collector", () => {
     expect(Object.keys(template.metadata.annotations)).toEqual(["former", "opentelemetry-operator-config/sha256"]);
   });
 
+  test("keeps its pods where an earlier release spelt the default strategy out", async ({ expect }) => {
+    const { create, ref, list } = await setUp("unattended");
+    const spelt = { type: "RollingUpdate", rollingUpdate: { maxSurge: "25%", maxUnavailable: "25%" } };
+    const reconcile = (collector, context) =>
+      fn.reconcile({ ...collector, spec: { ...collector.spec, deploymentUpdateStrategy: spelt } }, context);
+    const collector = await create();
+    await pass(collector, { ...fn, reconcile });
+    const { spec } = await k8s.waitFor(ref("Deployment"), ({ status }) => status.readyReplicas);
+    const pods = async () => (await list("Pod")).map(({ metadata }) => metadata.uid);
+    const before = await pods();
+    expect(await writesAtRest(collector, fn)).toEqual([]);
+    expect([(await k8s.get(ref("Deployment"))).spec, await pods()]).toEqual([spec, before]);
+  });
+
   test("gets a new StatefulSet when an immutable field changes", async ({ expect }) => {
     const { ready, ref } = await setUp();
     await change(await ready({ mode: "statefulset" }), { serviceName: "other" });

@@ -25,6 +25,8 @@ export interface CheckOptions extends Subject, Pick<TrialOptions, "sandbox" | "s
   seed: number;
   /** Runs the function as the ServiceAccount that `unmoor manifests` prints, instead of with full rights. */
   printedRights?: boolean;
+  /** An earlier version of the function, for the upgrade scenarios. */
+  from?: Subject;
   /** Names of scenarios, or their beginnings up to a slash. The clean run is always made. */
   only?: readonly string[];
   onResult?: (result: ScenarioResult) => void;
@@ -43,18 +45,19 @@ const CONCURRENCY = 8;
 
 /** Tries the guarantees on one function. It throws if the sample cannot be created, or the control plane fails. */
 export async function check(given: CheckOptions): Promise<CheckResult> {
-  const { seed, only, onResult } = given;
-  const options = { ...given, ...(await releaseOf(given, given)), stuckAfterMs: STUCK_AFTER_MS };
+  const { seed, only, from, onResult } = given;
+  const earlier = from && (await releaseOf(from, given));
+  const options = { ...given, ...(await releaseOf(given, given)), earlier, stuckAfterMs: STUCK_AFTER_MS };
   const run: Run = (scenario) => runScenario(scenario, new Trial(options, seededRandom(seed, scenario.name)));
 
   const { result: clean, baseline } = await runCleanTwice(run, options);
   onResult?.(clean);
   if (!baseline) return { scenarios: [clean], varying: [] };
 
-  const chosen = choose(scenariosFor(baseline, options.sample), only);
+  const chosen = choose(scenariosFor(baseline, options), only);
   const results = new Map<Scenario, ScenarioResult>();
-  // The scenarios that wait for the namespace controller go first, so that the others run while they wait.
-  const isSlow = ({ name }: Scenario): boolean => name.endsWith("/namespace");
+  // The scenarios that take longest go first, so that the others run meanwhile.
+  const isSlow = ({ name }: Scenario): boolean => name.endsWith("/namespace") || name.startsWith("gateway-404/");
   const queue = [...chosen.filter(isSlow), ...chosen.filter((scenario) => !isSlow(scenario))];
   const work = async (): Promise<void> => {
     for (let scenario = queue.shift(); scenario; scenario = queue.shift()) {
@@ -123,7 +126,7 @@ async function runCleanTwice(
 }
 
 /** Starts to record every kind that matters to a trial, and returns those that a trial may write. */
-async function followKinds({ sandbox, fn, sample }: TrialOptions): Promise<ApiResource[]> {
+async function followKinds({ sandbox, fn, earlier, sample }: TrialOptions): Promise<ApiResource[]> {
   const { client } = sandbox.plane;
   const served = async (wanted: readonly KindRef[]): Promise<ApiResource[]> => {
     const found = wanted.map(async ({ group, kind }) =>
@@ -132,7 +135,8 @@ async function followKinds({ sandbox, fn, sample }: TrialOptions): Promise<ApiRe
     return (await Promise.all(found)).flat();
   };
   const { group, kind } = fn.resource;
-  const written = await served([{ group, kind }, ...fn.owns, ...fn.manages, ...sample.inputs.map(kindOf)]);
+  const declared = [fn, earlier?.fn ?? fn].flatMap(({ owns, manages }) => [...owns, ...manages]);
+  const written = await served([{ group, kind }, ...declared, ...sample.inputs.map(kindOf)]);
   const others = await served([kinds.ConfigMap, kinds.Pod, { group: "apps", kind: "ReplicaSet" }]);
   await sandbox.history.follow([...written, ...others]);
   return written;

@@ -1,11 +1,10 @@
 import type { Cleanup, Waiting } from "../../shared/definition/stages.ts";
 import type { PassResult } from "../../shared/engine/index.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey, refTo } from "../../shared/kube/objects.ts";
-import { HOLD_LABEL, markKey } from "../../shared/stored/index.ts";
 import { summarize } from "../../shared/text.ts";
 import type { DeletionMode } from "./fixture.ts";
 import { type Guarantee, Violation } from "./guarantees.ts";
-import { type ExpectedTeardown, expectedTeardown } from "./oracle.ts";
+import { type ExpectedTeardown, expectedTeardown, leftBehind } from "./oracle.ts";
 import { findDisorder, nameOf } from "./order.ts";
 import type { Goal, Trial } from "./trial.ts";
 
@@ -13,16 +12,25 @@ export function outcomeOf({ data }: PassResult): string {
   return [data.reason, data.message].filter(Boolean).join(": ") || "the last pass reported nothing";
 }
 
-/** Names the objects that still carry the parent's mark, a hold or its owner reference. */
-export function leftBehind({ marker }: Trial, objects: readonly KubeObject[]): string[] {
-  const key = markKey(marker);
-  return objects.flatMap((object) => {
-    const { labels = {}, finalizers = [], ownerReferences = [] } = object.metadata;
-    const name = nameOf(refTo(object));
-    if (finalizers.includes(key)) return `${name} (with unmoor's finalizer)`;
-    if (HOLD_LABEL in labels) return `${name} (held)`;
-    return key in labels || ownerReferences.some(({ uid }) => uid === marker.parent.uid) ? name : [];
-  });
+export async function expectationFor({ fixture, options }: Trial): Promise<ExpectedTeardown> {
+  const [parent, objects] = await Promise.all([fixture.admin.get(fixture.parent), fixture.objects()]);
+  if (!parent) throw new Error("the sample object is gone, although nothing but its function ran");
+  const present = options.sandbox.history.present();
+  return expectedTeardown(options.fn, { reader: fixture.admin, parent, objects, present });
+}
+
+/** The goal of a deletion that no judge has seen from its start: the object is gone, and all that was made for it. */
+export function nothingOutlives({ fixture }: Trial, guarantee: Guarantee): Goal {
+  return async (last) => {
+    if (last.found) return new Violation(guarantee, `the deletion is stuck: ${outcomeOf(last)}`);
+    const objects = await fixture.objects();
+    const given = new Set(fixture.inputs.map(({ metadata }) => metadata.uid));
+    const outside = objects.filter(
+      ({ metadata }) => metadata.namespace !== fixture.namespace && !given.has(metadata.uid),
+    );
+    const left = new Set([...leftBehind(fixture.parent.uid, objects), ...outside.map(refTo).map(nameOf)]);
+    return left.size > 0 ? new Violation(guarantee, `these outlive the object: ${summarize([...left])}`) : undefined;
+  };
 }
 
 /** Deletes a trial's object, and compares what then happens with what the oracle expects. */
@@ -36,7 +44,7 @@ export class DeletionJudge {
     this.#trial = trial;
     this.#mode = mode;
     this.expected = expected;
-    const { fn } = trial.options;
+    const { fn } = trial;
     trial.fn = {
       ...fn,
       teardown: (object, inputs) =>
@@ -48,12 +56,7 @@ export class DeletionJudge {
   }
 
   static async prepare(trial: Trial, mode: DeletionMode): Promise<DeletionJudge> {
-    const { fixture } = trial;
-    const { fn, sandbox } = trial.options;
-    const [parent, objects] = await Promise.all([fixture.admin.get(fixture.parent), fixture.objects()]);
-    if (!parent) throw new Error("the sample object is gone, although nothing but its function ran");
-    const evidence = { reader: fixture.admin, parent, objects, present: sandbox.history.present() };
-    return new DeletionJudge(trial, mode, await expectedTeardown(fn, evidence));
+    return new DeletionJudge(trial, mode, await expectationFor(trial));
   }
 
   async begin(): Promise<void> {
@@ -73,7 +76,7 @@ export class DeletionJudge {
       if (last.found) return new Violation(guarantee, `the ${this.#mode} deletion is stuck: ${outcomeOf(last)}`);
       const objects = await fixture.objects();
       if (orphan) this.#requireSurvivors(objects);
-      const left = [...leftBehind(trial, objects), ...(orphan ? [] : this.#unfinished())];
+      const left = [...leftBehind(fixture.parent.uid, objects), ...(orphan ? [] : this.#unfinished())];
       const what = orphan ? "are still tied to the object" : "are left";
       if (left.length > 0)
         return new Violation(guarantee, `after the deletion these ${what}: ${summarize([...new Set(left)])}`);

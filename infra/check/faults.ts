@@ -7,7 +7,7 @@ import { pick, type Random } from "./random.ts";
 
 /** One request of a function. */
 export interface ApiCall {
-  verb: "get" | "list" | "create" | "apply" | "patch" | "delete";
+  verb: "get" | "list" | "create" | "apply" | "patch" | "jsonPatch" | "delete";
   /** Absent for a list. */
   ref?: ObjectRef;
   /** Ends the invocation: every later request of it fails. */
@@ -21,12 +21,14 @@ export interface Fault {
   intercept?: Interceptor;
   /** Turns one event into the invocations that it causes. */
   deliver?(event: PassRequest, invoke: (event: PassRequest) => Promise<void>): Promise<void>;
+  /** It fails so many passes that their reports would look like a loop. */
+  causesRewrites?: boolean;
 }
 
 /** Makes a fault for each phase. It says what it did through `recordFault`. */
 export type FaultMaker = (tools: { random: Random; recordFault(what: string): void }) => Fault;
 
-const VERBS = new Set(["get", "list", "create", "apply", "patch", "delete"]);
+const VERBS = new Set(["get", "list", "create", "apply", "patch", "jsonPatch", "delete"]);
 const FAULTS_PER_PHASE = 6;
 
 export function isWrite({ verb }: ApiCall): boolean {

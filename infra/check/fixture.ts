@@ -17,6 +17,7 @@ import type { Sandbox } from "./sandbox.ts";
 export type DeletionMode = Lowercase<Propagation> | "namespace";
 
 const AS_USER = { fieldManager: "check" };
+const LINGER = "example.com/linger";
 const PROPAGATION = { background: "Background", foreground: "Foreground", orphan: "Orphan" } as const;
 const IN_EVERY_NAMESPACE = new Set(["ConfigMap kube-root-ca.crt", "ServiceAccount default"]);
 
@@ -66,6 +67,11 @@ export class Fixture {
     await this.put({ ...this.#sample.updated, status: undefined });
   }
 
+  /** An edit that means nothing to the function. */
+  async annotate(): Promise<void> {
+    await this.admin.patch(this.parent, { metadata: { annotations: { "example.com/edited": "true" } } }, AS_USER);
+  }
+
   async delete(mode: DeletionMode): Promise<void> {
     this.terminating = mode === "namespace";
     if (mode === "namespace") await this.admin.delete(this.namespaceRef);
@@ -110,14 +116,19 @@ export class Fixture {
     const given = new Set(this.inputs.map((input) => objectKey(refTo(input))));
     for (const ref of this.outside()) {
       if (ref.kind === "Namespace" && given.has(objectKey(ref))) continue;
-      await this.editFinalizers(ref, () => []);
+      await editFinalizers(this.admin, ref, () => [], AS_USER);
       await this.admin.delete(ref, { propagation: "Background" });
       await poll(async () => !(await this.admin.get(ref)), { timeoutMs: 30_000 });
     }
   }
 
-  async editFinalizers(ref: ObjectRef, edit: (finalizers: string[]) => string[]): Promise<void> {
-    await editFinalizers(this.admin, ref, edit, AS_USER);
+  /** Keeps an object from going, as another controller's finalizer would. */
+  async linger(ref: ObjectRef): Promise<void> {
+    await editFinalizers(this.admin, ref, (finalizers) => [...finalizers, LINGER], AS_USER);
+  }
+
+  async stopLingering(ref: ObjectRef): Promise<void> {
+    await editFinalizers(this.admin, ref, (finalizers) => finalizers.filter((name) => name !== LINGER), AS_USER);
   }
 
   #known(): ObjectRef[] {

@@ -7,6 +7,7 @@ export const GUARANTEES = {
   G6: "Only what is ours",
   G7: "Events are hints",
   G8: "Stuck is explained",
+  G9: "What was made outside is remembered",
 } as const;
 
 export type Guarantee = keyof typeof GUARANTEES;
@@ -29,5 +30,5 @@ export class NotApplicable extends Error {
 /** What the name of a scenario can begin with. */
 export const FAMILIES = [
   ...["clean", "crash", "lost-response", "events", "two-at-once", "api-error", "early-delete"],
-  ...["delete", "lingering", "input-removed", "foreign"],
+  ...["delete", "lingering", "input-removed", "foreign", "prune", "during-call", "gateway-404", "upgrade"],
 ];

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { children, defineFunction, kind, kinds, matching, named, need, stage, z } from "../../shared/index.ts";
 import { markKey } from "../../shared/stored/index.ts";
-import { expectedTeardown } from "./oracle.ts";
+import { expectedPruning, expectedTeardown, leftBehind } from "./oracle.ts";
 
 const { ConfigMap, Secret, Deployment } = kinds;
 const API_VERSIONS = { Shop: "example.dev/v1", Deployment: "apps/v1", ReplicaSet: "apps/v1" };
@@ -89,4 +89,30 @@ test.for([
   ["a cleanup", () => {}, true],
 ])("whether a stage of %s is work", async ([, work, hasWork]) => {
   expect(await expectFor({ teardown: () => [stage("only", work)] }, [])).toMatchObject({ hasWork });
+});
+
+test("dropped children go by their stages, but a Namespace or CRD stays while a wanted child is in it", () => {
+  const namespace = (name) => object("Namespace", name, { namespace: undefined });
+  const crd = {
+    ...object("CustomResourceDefinition", "shops"),
+    spec: { group: "example.dev", names: { kind: "Shop" } },
+  };
+  const all = [namespace("a"), namespace("empty"), crd, object("Shop", "wanted"), object("Secret", "old")];
+  const stages = ["wanted", "old"].map((uid) => ({ name: uid, members: [{ ref: { uid } }] }));
+  const expected = expectedPruning({ children: all, stages }, ({ kind }) => kind !== "Shop");
+  expect(expected.dropped.map(({ metadata }) => metadata.name)).toEqual(["empty", "old"]);
+  expect(expected.kept.map(({ metadata }) => metadata.name)).toEqual(["a", "shops", "wanted"]);
+  expect(expected.stages.map(({ name }) => name)).toEqual(["old"]);
+});
+
+test.for([
+  [{ labels: { "unmoor.dev/shop.UID": "" } }, ["Secret left"]],
+  [{ labels: { "unmoor.dev/former-name.UID": "" } }, ["Secret left"]],
+  [ownedBy("UID"), ["Secret left"]],
+  [{ labels: { "unmoor.dev/hold": "secrets" } }, ["Secret left (held)"]],
+  [{ finalizers: ["hold.unmoor.dev/shop.UID"] }, ["Secret left (held)"]],
+  [{ finalizers: ["unmoor.dev/shop.UID"] }, ["Secret left (with unmoor's finalizer)"]],
+  [{ finalizers: ["unmoor.dev/shop.OTHER"], ...ownedBy("OTHER") }, []],
+])("after a deletion, an object with %j gives %j", ([metadata, left]) => {
+  expect(leftBehind("UID", [object("Secret", "left", metadata)])).toEqual(left);
 });

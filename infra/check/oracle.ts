@@ -2,6 +2,7 @@
 // rules on purpose: if it asked the engine, a fault in the engine would change the expectation too, and go unnoticed.
 import type { FunctionDefinition, StoredParent } from "../../shared/definition/function.ts";
 import type { Members, Stage } from "../../shared/definition/stages.ts";
+import { valueAt } from "../../shared/json.ts";
 import type { ClusterReader } from "../../shared/kube/client.ts";
 import {
   controllerOf,
@@ -14,9 +15,9 @@ import {
   refTo,
 } from "../../shared/kube/objects.ts";
 import { matchesSelector } from "../../shared/kube/selector.ts";
-import { isAnyWitness, markOf } from "../../shared/stored/index.ts";
+import { HOLD_LABEL, isAnyWitness, markOf } from "../../shared/stored/index.ts";
 import type { ObjectHistory } from "./history.ts";
-import type { ExpectedMember, ExpectedStage } from "./order.ts";
+import { type ExpectedMember, type ExpectedStage, nameOf } from "./order.ts";
 
 export interface ExpectedTeardown {
   /** The trial's objects as they were before the deletion. */
@@ -28,6 +29,16 @@ export interface ExpectedTeardown {
   needs: string[];
   /** False when the parent has no reason to have a finalizer. */
   hasWork: boolean;
+}
+
+/** What an edit that drops some children has to do. */
+export interface ExpectedPruning {
+  /** The children that must be deleted. */
+  dropped: KubeObject[];
+  /** The children that must stay. */
+  kept: KubeObject[];
+  /** The stages that lose children, in order. */
+  stages: ExpectedStage[];
 }
 
 export interface Evidence {
@@ -93,6 +104,48 @@ export async function expectedTeardown(fn: FunctionDefinition, evidence: Evidenc
   // Members that something else makes may appear at any time, so having to look for them is work too.
   const searches = declared.some(({ members }) => members.some(({ by, optional }) => by !== "children" && !optional));
   return { objects, children, stages: busy, needs, hasWork: searches || busy.length > 0 || needs.length > 0 };
+}
+
+export function expectedPruning(
+  teardown: ExpectedTeardown,
+  isDropped: (child: KubeObject) => boolean,
+): ExpectedPruning {
+  const wanted = teardown.children.filter((child) => !isDropped(child));
+  const kept = teardown.children.filter((child) => wanted.some((each) => each === child || contains(child, each)));
+  const dropped = teardown.children.filter((child) => !kept.includes(child));
+  const uids = new Set<string | undefined>(dropped.map(({ metadata }) => metadata.uid));
+  const stages = teardown.stages.map(({ name, members }) => ({
+    name,
+    members: members.filter(({ ref }) => uids.has(ref.uid)),
+  }));
+  return { dropped, kept, stages: stages.filter(({ members }) => members.length > 0) };
+}
+
+/** Deleting a Namespace or a CustomResourceDefinition deletes all that is in it. */
+function contains(container: KubeObject, object: KubeObject): boolean {
+  if (container.kind === "Namespace") return container.metadata.name === object.metadata.namespace;
+  return (
+    container.kind === "CustomResourceDefinition" &&
+    valueAt(container, ["spec", "group"]) === kindOf(object).group &&
+    valueAt(container, ["spec", "names", "kind"]) === object.kind
+  );
+}
+
+/** A hold is a label or, in a short mark, a finalizer. */
+export function isHeld({ metadata: { labels = {}, finalizers = [] } }: KubeObject): boolean {
+  return HOLD_LABEL in labels || finalizers.some((name) => name.startsWith("hold.unmoor.dev/"));
+}
+
+/** Names the objects that are held, or still tied to the parent. The uid decides, whatever function wrote it. */
+export function leftBehind(uid: string, objects: readonly KubeObject[]): string[] {
+  const namesParent = (key: string): boolean => key.endsWith(`.${uid}`);
+  return objects.flatMap((object) => {
+    const { labels = {}, finalizers = [], ownerReferences = [] } = object.metadata;
+    const name = nameOf(refTo(object));
+    if (isHeld(object)) return `${name} (held)`;
+    if (finalizers.some(namesParent)) return `${name} (with unmoor's finalizer)`;
+    return Object.keys(labels).some(namesParent) || ownerReferences.some((owner) => owner.uid === uid) ? name : [];
+  });
 }
 
 /** Hooks get the spec with its defaults filled in, or undefined if it is invalid. */

@@ -49,7 +49,7 @@ export function renderReport(report: CheckReport): string[] {
   const { scenarios, notCompared } = report;
   const having = (outcome: string): CheckReport["scenarios"] => scenarios.filter((each) => each.outcome === outcome);
   const row = (guarantee: string, outcome: string, count: string): string =>
-    `${guarantee.padEnd(32)}${outcome.padEnd(16)}${count}`.trimEnd();
+    `${guarantee.padEnd(42)}${outcome.padEnd(16)}${count}`.trimEnd();
   const [passed, failed, inapplicable] = [having("passed"), having("failed"), having("not applicable")];
   return [
     row("GUARANTEE", "RESULT", "SCENARIOS"),

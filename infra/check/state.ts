@@ -10,13 +10,17 @@ export type ClusterState = { name: string; fields: Map<string, string> }[];
 const INCIDENTAL =
   /(^|\.)(clusterIPs?|nodePort|healthCheckNodePort|deployment\.kubernetes\.io\/revision|deprecated\.daemonset\.template\.generation)(\[|$)|unmoor\.dev\/.*\.(churn|applied|sum|on)(\.|$)/;
 
+/** A text without the trial's namespace, uids, times and allocated addresses. */
+export function comparable(text: string, namespace: string): string {
+  return text
+    .replaceAll(namespace, "NAMESPACE")
+    .replace(/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g, "UID")
+    .replace(/\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)/g, "TIME")
+    .replace(/\b(10\.96|198\.18)\.\d+\.\d+\b/g, "ADDRESS");
+}
+
 export function stateOf(objects: readonly KubeObject[], namespace: string, parentUid: string): ClusterState {
-  const plain = (text: string): string =>
-    text
-      .replaceAll(namespace, "NAMESPACE")
-      .replace(/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g, "UID")
-      .replace(/\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)/g, "TIME")
-      .replace(/\b(10\.96|198\.18)\.\d+\.\d+\b/g, "ADDRESS");
+  const plain = (text: string): string => comparable(text, namespace);
   return objects.map((object) => {
     const { metadata, status, apiVersion: _, kind, ...body } = object;
     const annotations = Object.entries(metadata.annotations ?? {}).map(([key, text]) => [

@@ -4,15 +4,17 @@ import { type PassRequest, type PassResult, runPass } from "../../shared/engine/
 import { isUnavailable } from "../../shared/kube/errors.ts";
 import { isDeleting, type KubeObject, type ObjectRef, objectKey } from "../../shared/kube/objects.ts";
 import { type Logger, silentLogger } from "../../shared/log.ts";
-import { type Marker, markKey } from "../../shared/stored/index.ts";
+import { isGuardedBy, type Marker, markKey } from "../../shared/stored/index.ts";
 import type { Account } from "../local/accounts.ts";
 import { poll } from "../poll.ts";
 import { type Fault, type FaultMaker, FunctionProcess, type Interceptor, isWrite } from "./faults.ts";
 import { Fixture } from "./fixture.ts";
 import { type Guarantee, Violation } from "./guarantees.ts";
+import type { ObjectHistory } from "./history.ts";
 import type { Random } from "./random.ts";
 import type { Sample } from "./sample.ts";
 import type { Sandbox } from "./sandbox.ts";
+import { comparable } from "./state.ts";
 
 export type TrialPhase = "create" | "update" | "delete";
 
@@ -25,6 +27,8 @@ export interface Release {
 export interface TrialOptions extends Release {
   sandbox: Sandbox;
   sample: Sample;
+  /** The version to upgrade from. */
+  earlier?: Release;
   /** How long nothing may change before a run counts as stuck. */
   stuckAfterMs: number;
   signal?: AbortSignal;
@@ -47,26 +51,42 @@ export class Trial {
   /** Descriptions of the faults that were injected. */
   readonly faults = new Set<string>();
   readonly writes: Record<TrialPhase, number> = { create: 0, update: 0, delete: 0 };
-  /** Before a deletion, the judge replaces it with a version whose cleanups report to the judge. */
+  /** The description of each `call` that was made, in its comparable form. */
+  readonly calls: string[] = [];
+  /** A scenario or the judge may replace it with a version whose hooks report to them. */
   fn: FunctionDefinition;
   /** A violation that was noticed inside a pass is kept here, because throwing it there would only cause a retry. */
   violation?: Violation;
   phase: TrialPhase = "create";
   makeFault?: FaultMaker;
+  #account: Account;
   #fault: Fault = {};
   /** A process serves until it crashes, as a warm one does, so that anything that it wrongly remembers has an effect. */
-  readonly #idle: FunctionProcess[] = [];
+  #idle: FunctionProcess[] = [];
   #rewrites = new Map<string, number>();
 
   constructor(options: TrialOptions, random: Random) {
     this.options = options;
     this.random = random;
     this.fn = options.fn;
+    this.#account = options.account;
     this.fixture = new Fixture(options.sandbox, options.sample, `check-${randomBytes(4).toString("hex")}`);
   }
 
   get marker(): Marker {
     return { function: this.fn.name, parent: this.fixture.parent };
+  }
+
+  /** Replaces the function's processes, as a rollout does. */
+  use({ fn, account }: Release): void {
+    this.fn = fn;
+    this.#account = account;
+    this.#idle = [];
+  }
+
+  /** A text without what sets this trial apart from the others. */
+  comparable(text: string): string {
+    return comparable(text, this.fixture.namespace);
   }
 
   enter(phase: TrialPhase): void {
@@ -81,11 +101,13 @@ export class Trial {
     const { sandbox, log = silentLogger } = this.options;
     const { namespace, name, uid } = this.fixture.parent;
     const key = markKey(this.marker);
-    const marked = sandbox.history.present().filter(({ metadata }) => metadata.labels?.[key] !== undefined).length;
+    const isMarked = ({ metadata }: ObjectHistory): boolean =>
+      metadata.labels?.[key] !== undefined || isGuardedBy(metadata, this.marker);
+    const marked = sandbox.history.present().filter(isMarked).length;
     const event = { namespace, name, uid, hints: { marked, namespaceActive: !this.fixture.terminating } };
     let last: PassResult | undefined;
     const invoke = async (target: PassRequest): Promise<void> => {
-      const instance = this.#idle.pop() ?? new FunctionProcess(this.options.account.client);
+      const instance = this.#idle.pop() ?? new FunctionProcess(this.#account.client);
       instance.intercept = this.#interceptor();
       const { client } = instance;
       const result = await runPass(this.fn, target, { reader: client, writer: client, log }).catch((error: unknown) => {
@@ -93,7 +115,7 @@ export class Trial {
         return undefined;
       });
       last = result;
-      if (result) this.#countRewrites(result);
+      if (result) this.#countWrites(result);
       if (!instance.crashed) this.#idle.push(instance);
     };
     await (this.#fault.deliver ? this.#fault.deliver(event, invoke) : invoke(event));
@@ -147,13 +169,16 @@ export class Trial {
     };
   }
 
-  #countRewrites({ data }: PassResult): void {
+  #countWrites({ data }: PassResult): void {
     for (const { verb, target, fields = [] } of data.writes ?? []) {
-      if (verb === "call") continue;
+      if (verb === "call") {
+        if (this.phase !== "delete") this.calls.push(this.comparable(target));
+        continue;
+      }
       const write = `${verb} ${target}${fields.length > 0 ? ` (${fields.join(", ")})` : ""}`;
       const count = (this.#rewrites.get(write) ?? 0) + 1;
       this.#rewrites.set(write, count);
-      if (count < MAX_REWRITES) continue;
+      if (count < MAX_REWRITES || this.#fault.causesRewrites) continue;
       this.violation ??= new Violation("G4", `it does not settle: this write came ${count} times: ${write}`);
     }
   }

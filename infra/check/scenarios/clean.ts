@@ -5,11 +5,10 @@ import { valueAt } from "../../../shared/json.ts";
 import { type KubeObject, kindOf, objectKey, refTo } from "../../../shared/kube/objects.ts";
 import { objectPath } from "../../../shared/kube/paths.ts";
 import { silentLogger } from "../../../shared/log.ts";
-import { HOLD_LABEL } from "../../../shared/stored/index.ts";
 import { messageOf, summarize } from "../../../shared/text.ts";
-import { DeletionJudge, outcomeOf } from "../deletion-judge.ts";
+import { DeletionJudge, expectationFor, outcomeOf } from "../deletion-judge.ts";
 import { Violation } from "../guarantees.ts";
-import type { ExpectedTeardown } from "../oracle.ts";
+import { type ExpectedTeardown, isHeld } from "../oracle.ts";
 import { nameOf } from "../order.ts";
 import { type ClusterState, leaves, stateOf } from "../state.ts";
 import type { Goal, Trial, TrialPhase } from "../trial.ts";
@@ -18,6 +17,10 @@ import type { Goal, Trial, TrialPhase } from "../trial.ts";
 export interface CleanRun {
   states: Record<TrialPhase, ClusterState>;
   writes: Record<TrialPhase, number>;
+  /** The calls of the create and the update. */
+  calls: string[];
+  /** The children that the update removed, by their names in the states. */
+  dropped: string[];
   teardown: ExpectedTeardown;
   namespace: string;
   /** The `objectKey` of whatever it used beyond its namespace. */
@@ -38,6 +41,7 @@ export async function runClean(trial: Trial): Promise<CleanRun> {
   await requireSamePlan(trial, false);
   await trial.drive(atRest(trial));
   const create = await currentState(trial);
+  const children = stateOf((await expectationFor(trial)).children, fixture.namespace, fixture.parent.uid);
   trial.enter("update");
   await fixture.update();
   await trial.drive(atRest(trial));
@@ -52,6 +56,8 @@ export async function runClean(trial: Trial): Promise<CleanRun> {
   return {
     states: { create, update, delete: await currentState(trial) },
     writes: trial.writes,
+    calls: trial.calls,
+    dropped: children.map(({ name }) => name).filter((name) => !update.some((each) => each.name === name)),
     teardown: judge.expected,
     namespace: fixture.namespace,
     outside: fixture.outside().map(objectKey),
@@ -59,7 +65,7 @@ export async function runClean(trial: Trial): Promise<CleanRun> {
 }
 
 /** A clean run has no state to compare with, so it waits for a time without changes, and longer for a workload that is not ready. */
-function atRest({ fixture, options }: Trial): Goal {
+export function atRest({ fixture, options }: Trial): Goal {
   return async (last, quietMs) => {
     if (last.type === EventType.reconcileFailed) return new Violation("G4", `it does not settle: ${outcomeOf(last)}`);
     const restless = new Violation("G4", "the cluster never came to rest");
@@ -112,7 +118,7 @@ async function requireDeletable({ fixture, fn, tried }: Trial, { objects, hasWor
   if (parent?.metadata.finalizers?.includes(fn.finalizer) && !hasWork) {
     throw new Violation("G2", `the object has the finalizer ${fn.finalizer} although its teardown has no work`);
   }
-  for (const object of objects.filter((each) => each === parent || each.metadata.labels?.[HOLD_LABEL])) {
+  for (const object of objects.filter((each) => each === parent || isHeld(each))) {
     const resource = await fixture.admin.resource(kindOf(object));
     if (!resource) continue;
     const request = { method: "DELETE", path: objectPath(resource, refTo(object)), query: { dryRun: "All" } } as const;

@@ -1,16 +1,15 @@
 import { valueAt } from "../../../shared/json.ts";
 import { isDeleting, kindOf, type ObjectRef, refTo } from "../../../shared/kube/objects.ts";
 import { annotatedConditions, asConditions } from "../../../shared/stored/index.ts";
-import { DeletionJudge, outcomeOf } from "../deletion-judge.ts";
+import { DeletionJudge, expectationFor, outcomeOf } from "../deletion-judge.ts";
 import type { DeletionMode } from "../fixture.ts";
 import { NotApplicable, Violation } from "../guarantees.ts";
 import { nameOf } from "../order.ts";
 import type { Sample } from "../sample.ts";
 import type { Trial } from "../trial.ts";
-import { type Baseline, createAndUpdate, likeCleanRun, type Scenario } from "./scenario.ts";
+import { type Baseline, createAndUpdate, likeCleanRun, quiet, type Scenario } from "./scenario.ts";
 
 const MODES: DeletionMode[] = ["background", "foreground", "namespace", "orphan"];
-const LINGER = "example.com/linger";
 
 export function deletionScenarios(baseline: Baseline, { inputs }: Sample): Scenario[] {
   const inEachMode = (name: string, run: (trial: Trial, mode: DeletionMode) => Promise<void>): Scenario[] =>
@@ -53,12 +52,10 @@ export function deletionScenarios(baseline: Baseline, { inputs }: Sample): Scena
         if (kind === "Namespace") throw new NotApplicable("other scenarios use this namespace too");
         await createAndUpdate(trial, baseline);
         // The inputs are noted while they all exist, because the teardown must get the deleted one too.
-        const { needs } = (await DeletionJudge.prepare(trial, mode)).expected;
+        const { needs } = await expectationFor(trial);
         const input = fixture.inputs[index];
         if (input) await fixture.admin.delete(refTo(input), { propagation: "Background" });
-        await trial.drive(async (_last, quietMs) =>
-          quietMs < 400 ? new Violation("G4", "it never came to rest") : undefined,
-        );
+        await trial.drive(quiet);
         const judge = await DeletionJudge.prepare(trial, mode);
         judge.expected.needs = needs;
         await judge.begin();
@@ -77,7 +74,7 @@ async function linger(trial: Trial, mode: DeletionMode): Promise<DeletionJudge> 
   const member = stages.flatMap(({ members }) => members).find(({ deletes }) => deletes)?.ref;
   const slow = member ?? children.map(refTo)[0];
   if (!slow) throw new NotApplicable("no stage deletes anything");
-  await fixture.editFinalizers(slow, (finalizers) => [...finalizers, LINGER]);
+  await fixture.linger(slow);
   await judge.begin();
   const waits = member && mode !== "orphan";
   await trial.drive(
@@ -97,7 +94,7 @@ async function linger(trial: Trial, mode: DeletionMode): Promise<DeletionJudge> 
     Math.max(trial.options.stuckAfterMs, fixture.terminating ? 60_000 : 0),
   );
   if (waits) trial.tried.add("G8");
-  await fixture.editFinalizers(slow, (finalizers) => finalizers.filter((name) => name !== LINGER));
+  await fixture.stopLingering(slow);
   return judge;
 }
 

@@ -1,6 +1,4 @@
-import { refTo } from "../../../shared/kube/objects.ts";
-import { summarize } from "../../../shared/text.ts";
-import { DeletionJudge, leftBehind, outcomeOf } from "../deletion-judge.ts";
+import { DeletionJudge, nothingOutlives, outcomeOf } from "../deletion-judge.ts";
 import {
   afterWrite,
   droppedEvents,
@@ -14,13 +12,10 @@ import {
 import { NotApplicable, Violation } from "../guarantees.ts";
 import { nameOf } from "../order.ts";
 import type { Trial } from "../trial.ts";
-import { type Baseline, createAndUpdate, likeCleanRun, type Scenario } from "./scenario.ts";
-
-const NO_SUCH_WRITE = "this run made too few writes for the fault to strike";
+import { type Baseline, createAndUpdate, likeCleanRun, NO_SUCH_WRITE, type Scenario, upTo } from "./scenario.ts";
 
 /** Scenarios in which the same fault is injected into the create, the update and the delete. */
 export function faultScenarios(baseline: Baseline): Scenario[] {
-  const upTo = (count: number): number[] => Array.from({ length: Math.max(count, 1) }, (_, index) => index + 1);
   const positions = upTo(Math.max(...Object.values(baseline.writes)));
   const withFault = (name: string, makeFault: FaultMaker): Scenario => ({
     name,
@@ -69,13 +64,7 @@ async function deleteEarly(trial: Trial, position: number): Promise<void> {
   await trial.drive(async (last, quietMs) => {
     if (writes < position && quietMs > 1_500) throw new NotApplicable(NO_SUCH_WRITE);
     if (last.found) return new Violation("G5", `the deletion of a half-made object is stuck: ${outcomeOf(last)}`);
-    const objects = await fixture.objects();
-    const given = new Set(fixture.inputs.map(({ metadata }) => metadata.uid));
-    const outside = objects.filter(
-      ({ metadata }) => metadata.namespace !== fixture.namespace && !given.has(metadata.uid),
-    );
-    const left = new Set([...leftBehind(trial, objects), ...outside.map(refTo).map(nameOf)]);
-    return left.size > 0 ? new Violation("G1", `these outlive the object: ${summarize([...left])}`) : undefined;
+    return nothingOutlives(trial, "G1")(last, quietMs);
   });
   trial.tried.add("G1");
 }

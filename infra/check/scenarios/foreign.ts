@@ -6,7 +6,7 @@ import { NotApplicable, Violation } from "../guarantees.ts";
 import { nameOf } from "../order.ts";
 import { inNamespace } from "../sample.ts";
 import type { Trial } from "../trial.ts";
-import type { Baseline, Scenario } from "./scenario.ts";
+import { type Baseline, quiet, type Scenario } from "./scenario.ts";
 
 /** Scenarios with other people's objects, which look like the function's own but have none of their labels. */
 export function foreignScenarios({ teardown, namespace }: Baseline): Scenario[] {
@@ -80,9 +80,9 @@ async function liveAmong(trial: Trial, manifests: Manifest[]): Promise<void> {
     }
   };
   const rest = (): Promise<void> =>
-    trial.drive(async (_last, quietMs) => {
+    trial.drive(async (last, quietMs) => {
       await requireUntouched();
-      return quietMs < 400 ? new Violation("G4", "it never came to rest") : undefined;
+      return quiet(last, quietMs);
     });
   await fixture.create();
   await rest();

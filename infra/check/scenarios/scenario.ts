@@ -16,6 +16,17 @@ export interface Scenario {
   run(trial: Trial): Promise<void>;
 }
 
+export const NO_SUCH_WRITE = "this run made too few writes for the fault to strike";
+
+/** The positions of that many writes, and at least the first. */
+export function upTo(count: number): number[] {
+  return Array.from({ length: Math.max(count, 1) }, (_, index) => index + 1);
+}
+
+/** For where there is no state to compare with: nothing has changed for a moment. */
+export const quiet: Goal = async (_last, quietMs) =>
+  quietMs < 400 ? new Violation("G4", "it never came to rest") : undefined;
+
 export function likeCleanRun(trial: Trial, { expected }: Baseline): Goal {
   return async () => {
     const difference = expected[trial.phase].difference(await currentState(trial));
@@ -25,12 +36,16 @@ export function likeCleanRun(trial: Trial, { expected }: Baseline): Goal {
   };
 }
 
-/** Takes the object through its creation and its update, each to where the clean run ended. */
-export async function createAndUpdate(trial: Trial, baseline: Baseline): Promise<void> {
+/** Takes the object through its creation, to where the clean run's ended. */
+export async function create(trial: Trial, baseline: Baseline): Promise<void> {
   await trial.fixture.prepare();
   trial.enter("create");
   await trial.fixture.create();
   await trial.drive(likeCleanRun(trial, baseline));
+}
+
+export async function createAndUpdate(trial: Trial, baseline: Baseline): Promise<void> {
+  await create(trial, baseline);
   trial.enter("update");
   await trial.fixture.update();
   await trial.drive(likeCleanRun(trial, baseline));

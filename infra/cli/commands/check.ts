@@ -20,6 +20,7 @@ import { stopSignal } from "../signals.ts";
 interface Flags extends OutputFlags, SettingFlags, LogFlags {
   seed?: number;
   only?: string[];
+  from?: string;
   printedRights?: boolean;
 }
 
@@ -39,12 +40,17 @@ export const checkCommand = defineCommand({
     new Option("--only <SCENARIO>", `such as crash/3, or all of one of: ${FAMILIES.join(", ")}; repeatable`).argParser(
       scenarioNames,
     ),
+    new Option("--from <MODULE>", "an earlier version of the function, to try upgrading from"),
     new Option("--printed-rights", 'run it with the rights that "unmoor manifests" prints, not with all'),
     setOption(),
     outputOption(),
     ...logOptions(),
   ],
-  examples: ["unmoor check ./queue.ts sample.yaml", "unmoor check ./queue.ts sample.yaml --seed 7 --only crash/3"],
+  examples: [
+    "unmoor check ./queue.ts sample.yaml",
+    "unmoor check ./queue.ts sample.yaml --seed 7 --only crash/3",
+    "unmoor check ./queue.ts sample.yaml --printed-rights --from ./released/queue.ts",
+  ],
 }).action(async (source: string, file: string, flags: Flags) => {
   const { seed = randomInt(1_000_000), only, printedRights, set = [] } = flags;
   const log = loggerFor(flags);
@@ -54,13 +60,30 @@ export const checkCommand = defineCommand({
 
   const [loaded] = await loadFunctions([source], set);
   if (!loaded) return;
-  const subject = await subjectOf(loaded, await readManifests([file]), file);
+  const manifests = await readManifests([file]);
+  const subject = await subjectOf(loaded, manifests, file);
+  const [earlier] = flags.from ? await loadFunctions([flags.from], set) : [];
+  const from = earlier && (await subjectOf(earlier, manifests, file));
   printWarning("the cluster is a throwaway, but what the function calls outside it is really called, many times");
   const provider = source === "cluster";
   const functionLog = flags.logLevel === "debug" ? log : undefined;
-  const findings = await runCheck({ ...subject, seed, only, printedRights, provider, log, functionLog, stopping });
+  const findings = await runCheck({
+    ...subject,
+    from,
+    seed,
+    only,
+    printedRights,
+    provider,
+    log,
+    functionLog,
+    stopping,
+  });
 
-  const given = [...set.flatMap((value) => ["--set", value]), ...(printedRights ? ["--printed-rights"] : [])];
+  const given = [
+    ...set.flatMap((value) => ["--set", value]),
+    ...(flags.from ? ["--from", flags.from] : []),
+    ...(printedRights ? ["--printed-rights"] : []),
+  ];
   const words = ["unmoor", "check", source, file, ...given, "--seed", String(seed)];
   const replay = (scenario: string): string => forShell(...words, "--only", scenario);
   const { fn, sample } = subject;

@@ -1,0 +1,111 @@
+import type { FunctionDefinition } from "../../../shared/definition/function.ts";
+import { summarize } from "../../../shared/text.ts";
+import { nothingOutlives } from "../deletion-judge.ts";
+import { NotApplicable, Violation } from "../guarantees.ts";
+import { leaves } from "../state.ts";
+import type { Trial } from "../trial.ts";
+import { atRest } from "./clean.ts";
+import type { Baseline, Scenario } from "./scenario.ts";
+
+/** Scenarios in which somebody changes the object while its function is in the middle of a `call`. */
+export function callScenarios(baseline: Baseline): Scenario[] {
+  return (["edit", "delete"] as const).map((change) => ({
+    name: `during-call/${change}`,
+    async run(trial) {
+      const { fixture } = trial;
+      if (baseline.calls.length === 0) throw new NotApplicable("the function makes no call for this sample");
+      let interrupted: string | undefined;
+      trial.fn = interruptingFirstCall(trial, async (description) => {
+        interrupted = trial.comparable(description);
+        trial.faults.add(`${trial.phase}: ${change} during the call "${description}"`);
+        if (change === "delete") return fixture.delete("background");
+        await fixture.update();
+        // The update may be the very thing that caused the call, and then changes nothing.
+        await fixture.annotate();
+      });
+      await fixture.prepare();
+      await fixture.create();
+      await trial.drive(atRest(trial));
+      if (interrupted === undefined) {
+        await fixture.update();
+        await trial.drive(atRest(trial));
+      }
+      if (interrupted === undefined) throw new NotApplicable("this run made no call");
+      if (change === "delete") await trial.drive(nothingOutlives(trial, "G9"));
+
+      // A call that a clean run repeats too is one that the function means to make in every pass.
+      const [usual, made] = [baseline.calls, trial.calls].map(
+        (all) => all.filter((each) => each === interrupted).length,
+      );
+      if (usual === 1 && made !== 1) {
+        throw new Violation(
+          "G9",
+          `the call "${interrupted}" was made ${made} times, and only once without the ${change}`,
+        );
+      }
+      trial.tried.add("G9");
+    },
+  }));
+}
+
+/**
+ * The trial's function, with `interrupt` run just before its first call returns. The status that follows that call must
+ * have been stored by the time of the next `reconcile` or cleanup.
+ */
+function interruptingFirstCall(trial: Trial, interrupt: (description: string) => Promise<void>): FunctionDefinition {
+  const { fn } = trial;
+  let interrupted = false;
+  let due: { before: unknown; given: unknown } | undefined;
+  const requireStored = (stored: unknown, by: string): void => {
+    const lost = due ? unchangedFields(due.before, due.given, stored) : [];
+    due = undefined;
+    if (lost.length === 0) return;
+    trial.violation ??= new Violation("G9", `${by} did not get what the call had led to: ${summarize(lost)}`);
+  };
+  return {
+    ...fn,
+    async reconcile(object, context) {
+      requireStored(object.status, "the next reconcile");
+      const [before, earlier] = [structuredClone(object.status), interrupted];
+      const outcome = await fn.reconcile(object, {
+        ...context,
+        call: (description, effect) =>
+          context.call(description, async (signal) => {
+            const result = await effect(signal);
+            if (interrupted) return result;
+            interrupted = true;
+            await interrupt(description);
+            return result;
+          }),
+      });
+      if (earlier || !interrupted) return outcome;
+      const expectStored = <T>(given: T): T => {
+        due = { before, given };
+        return given;
+      };
+      const status = outcome?.status;
+      const noted =
+        typeof status === "function" ? (...args: unknown[]) => expectStored(status(...args)) : expectStored(status);
+      return { ...outcome, ...(status === undefined ? {} : { status: noted }) };
+    },
+    teardown:
+      fn.teardown &&
+      ((object, inputs) =>
+        (fn.teardown?.(object, inputs) ?? []).map(({ cleanup, ...stage }) => ({
+          ...stage,
+          cleanup:
+            cleanup &&
+            ((context) => {
+              requireStored(object.status, `the cleanup of stage ${stage.name}`);
+              return cleanup(context);
+            }),
+        }))),
+  };
+}
+
+/** The fields that `given` changed and that are stored as they were. Any other value is the function's own later word. */
+function unchangedFields(before: unknown, given: unknown, stored: unknown): string[] {
+  const [was, is] = [new Map(leaves(before, "status")), new Map(leaves(stored, "status"))];
+  const changed = [...leaves(given, "status")].filter(([path, value]) => value !== "null" && value !== was.get(path));
+  return changed.map(([path]) => path).filter((path) => is.get(path) === was.get(path));
+}

@@ -127,6 +127,15 @@ describe("Cluster API, beside stand-ins for its controllers", () => {
 
 describe("an operator after its custom resources", () => {
   const rig = useReadyMade("infra/deploy/policies/operator.yaml");
+  /** They grant more than unmoor has, so it may change nothing on them but their finalizers. */
+  const rightsIn = (namespace) => {
+    const common = { apiVersion: "rbac.authorization.k8s.io/v1", metadata: { namespace, name: "op" } };
+    const subjects = [{ kind: "ServiceAccount", name: "op" }];
+    return Promise.all([
+      k8s.create({ ...common, kind: "Role", rules: [{ apiGroups: [""], resources: ["secrets"], verbs: ["*"] }] }),
+      k8s.create({ ...common, kind: "RoleBinding", roleRef: { kind: "ClusterRole", name: "edit" }, subjects }),
+    ]);
+  };
   const cases = [
     ...MODES.map((mode) => ["Deployment", mode]),
     ["Namespace", "Background"],
@@ -138,7 +147,7 @@ describe("an operator after its custom resources", () => {
     async ([kind, mode], { expect }) => {
       const namespace = await k8s.namespace();
       const operator = await k8s.create(workload("Deployment", namespace, "op", { "app.kubernetes.io/name": "op" }));
-      const account = await core("ServiceAccount", namespace, "op");
+      const access = [await core("ServiceAccount", namespace, "op"), ...(await rightsIn(namespace))];
       const metadata = { namespace, name: "w", ...KEPT };
       const widget = await k8s.create({ apiVersion: "example.com/v1", kind: "Widget", metadata });
       const whole = kind === "Namespace";
@@ -146,7 +155,7 @@ describe("an operator after its custom resources", () => {
         metadata: { labels: { "teardown.unmoor.dev/operator": whole ? "op" : "true" } },
       });
       const [set, pod] = await heldPartsOf(rig, operator);
-      const later = [set, pod, ...(whole ? [await rig.held(operator), await rig.held(account)] : [])];
+      const later = [set, pod, ...(whole ? await Promise.all([operator, ...access].map(rig.held)) : [])];
 
       await rig.remove(target, mode);
       await k8s.waitFor(widget, isDeleting);

@@ -220,7 +220,7 @@ describe("on one control plane", () => {
       /G9: the cleanup of stage account did not get .*status\.id/,
       sound.calling,
     ],
-    ["no-proof-of-absence", "gateway-404/all-reads", /G3: .*Secret key of stage key/, withMember],
+    ["no-proof-of-absence", "gateway-404/all-reads", /G7: after the deletion these are left: Secret key/, withMember],
   ])("an engine with %s is caught in %s", async ([name, scenario, message, make = parcel], { expect }) => {
     const last = (await run(make({ name }), [scenario])).at(-1);
     expect([last.split(" ", 2), last]).toEqual([[scenario, "failed"], expect.stringMatching(message)]);

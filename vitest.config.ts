@@ -18,7 +18,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: "unit",
-          include: ["{functions,infra,shared}/**/*.test.ts", "test/*.test.ts", "test/decisions/*.test.ts"],
+          include: ["{functions,infra,shared}/**/*.test.ts", "test/*.test.ts", "test/{decisions,model}/*.test.ts"],
         },
       },
       { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], globalSetup } },

@@ -1,0 +1,114 @@
+// Follows a trace of the model on a real control plane, and expects the same at every step.
+import { isDeepStrictEqual } from "node:util";
+import { poll } from "../../infra/poll.ts";
+import { ApiError } from "../../shared/kube/errors.ts";
+import { kindOf, refTo } from "../../shared/kube/objects.ts";
+import { uidOf } from "./api-server.ts";
+import { FAILED, LOST, startPass } from "./pass.ts";
+import { PARENT, setUp, userRequests } from "./subjects.ts";
+import { describeRequest, describeStep, factsOf } from "./trace.ts";
+import { HOME } from "./world.ts";
+
+/** The namespace controller waits for 5 s before it starts, and for 8 s or more between rounds. */
+const PATIENCE_MS = 80_000;
+
+/** `cluster` has no function running. The passes are the real engine's, with the real client behind them. */
+export async function replay(cluster, subject, trace, { namespace, expect }) {
+  const created = [];
+  for (const request of setUp(subject, namespace)) created.push((await send(cluster.client, request)).value);
+  const parentUid = created.at(-1).metadata.uid;
+  const objects = trace.flatMap(({ world }) => Object.values(world.objects));
+  const kinds = [...new Map(objects.map((object) => [object.kind, kindOf(object)])).values()];
+  const passes = new Map();
+
+  async function takePassStep({ slot, event, request, index, answer, fault }, where) {
+    if (fault === "crash") return passes.delete(slot);
+    if (event) {
+      const uid = event.uid === uidOf(PARENT, 1) ? parentUid : event.uid;
+      const resume = startPass(subject, { namespace, name: event.name, uid, hints: event.hints });
+      passes.set(slot, { resume, requests: await resume(), answers: [] });
+    }
+    const pass = passes.get(slot);
+    const real = pass?.requests[index];
+    expect(real && describeRequest(real), `the request at ${where}`).toBe(describeRequest(request.value));
+    const served = fault === "error" ? FAILED : await send(cluster.unmoor.client, real);
+    pass.answers[index] = fault === "lost" ? LOST : served;
+    expect(gistOf(pass.answers[index]), `the answer at ${where}`).toEqual(gistOf(answer.value));
+    if (pass.answers.filter(Boolean).length < pass.requests.length) return;
+    pass.requests = await pass.resume(pass.answers.splice(0));
+    if (pass.requests.length === 0) passes.delete(slot);
+  }
+
+  /** The real controllers take their time, so this waits for them to get to where the model's are. */
+  async function expectObjects(world, where) {
+    const wanted = outlinesOf(Object.values(world.objects), HOME);
+    const signal = AbortSignal.timeout(PATIENCE_MS);
+    let found = [];
+    const matches = async () => {
+      const lists = await Promise.all(kinds.map((kind) => cluster.client.list(kind, { namespace })));
+      found = outlinesOf(lists.flat(), namespace);
+      return isDeepStrictEqual(found, wanted) || signal.aborted;
+    };
+    await poll(matches, { timeoutMs: Infinity });
+    expect(found, `the objects after ${where}`).toEqual(wanted);
+  }
+
+  for (const [number, state] of trace.entries()) {
+    const { step, world, previous } = state;
+    const recent = trace.slice(Math.max(number - 8, 0), number + 1).map(describeStep);
+    const where = `step ${number + 1}, the last of\n${recent.join("\n")}\n`;
+    if (step.actor === "pass") await takePassStep(step, where);
+    if (step.actor === "user") {
+      await waitForCollector(cluster.client, namespace, step.action);
+      const answer = await send(cluster.client, userRequests(namespace)[step.action]);
+      expect(answer.refusal, `the answer at ${where}`).toBeUndefined();
+    }
+    expect([...passes.keys()].sort(), `the passes after ${where}`).toEqual(state.passes.map(({ slot }) => slot).sort());
+    if (world !== previous.world && world.controllerSteps.length === 0) await expectObjects(world, where);
+  }
+  await expectObjects(trace.at(-1).world, "the last step");
+}
+
+async function send(client, { method, args }) {
+  try {
+    return { value: method === "call" ? undefined : await client[method](...args) };
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    return { refusal: { status: error.status, message: error.said, reason: error.reason, details: error.details } };
+  }
+}
+
+/**
+ * The model's garbage collector sees every dependent at once, and the real one only when its watch has brought it.
+ * Once it has removed a ConfigMap without a living owner, it has seen all the earlier ones.
+ */
+async function waitForCollector(client, namespace, action) {
+  if (action !== "orphan" && action !== "foreground") return;
+  const ownerReferences = [{ apiVersion: "v1", kind: "ConfigMap", name: "nobody", uid: uidOf("nobody", 1) }];
+  const metadata = { namespace, name: "garbage", ownerReferences };
+  const garbage = refTo(await client.create({ apiVersion: "v1", kind: "ConfigMap", metadata }));
+  await poll(async () => !(await client.get(garbage)), {
+    timeoutMs: Infinity,
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  });
+}
+
+function gistOf({ value, refusal, lost }) {
+  return { status: refusal?.status, lost, objects: [value ?? []].flat().map(outlineOf) };
+}
+
+function outlinesOf(objects, namespace) {
+  return objects
+    .filter(({ kind, metadata }) => kind !== "Namespace" || metadata.name === namespace)
+    .map(outlineOf)
+    .sort();
+}
+
+/** Of a namespace, only that it is being deleted counts. */
+function outlineOf(object) {
+  const { kind, metadata, data } = object;
+  if (kind === "Namespace") return `${kind}: ${metadata.deletionTimestamp ? "deleting" : "active"}`;
+  const appliers = (metadata.managedFields ?? []).filter(({ operation }) => operation === "Apply").length;
+  const content = JSON.stringify({ generation: metadata.generation, data, appliers });
+  return `${kind} ${metadata.name} ${content}: ${factsOf(object).join(", ")}`;
+}

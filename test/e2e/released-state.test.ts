@@ -1,10 +1,4 @@
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { request } from "node:http";
-import { dirname, join } from "node:path";
-import { text } from "node:stream/consumers";
 import { beforeAll, expect, test } from "vitest";
-import { parseAllDocuments } from "yaml";
 import teardownPolicy from "../../functions/teardown-policy/index.ts";
 import { useCluster } from "../../infra/testing/index.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
@@ -13,48 +7,12 @@ import library from "../fixtures/released/library.ts";
 import { kubeconfigToRun } from "../support/accounts.ts";
 import { expectOrder } from "../support/order.ts";
 import { runCli, startCli, type TestProcess } from "../support/process.ts";
+import { objectsIn, restore, STATE } from "../support/released.ts";
 
 // This build takes over a cluster as the first release left it.
 
-const frozen = parseAllDocuments(readFileSync("test/fixtures/released/state.yaml", "utf8")).map((each) => each.toJS());
 const k8s = useCluster({ crds: [library, teardownPolicy].map(generateCrd) });
 let run: TestProcess;
-
-/** Where the API server keeps each kind. */
-const PREFIXES = {
-  ConfigMap: "configmaps",
-  Deployment: "deployments",
-  Library: "released.unmoor.dev/libraries",
-  PersistentVolumeClaim: "persistentvolumeclaims",
-  Secret: "secrets",
-  Service: "services/specs",
-  TeardownPolicy: "unmoor.dev/teardownpolicies",
-};
-
-/** Straight into this control plane's etcd, because the API server would give the object a new uid. */
-async function restore({ metadata: { resourceVersion: _, ...metadata }, ...body }) {
-  const key = ["/registry", PREFIXES[body.kind], metadata.namespace, metadata.name].filter(Boolean).join("/");
-  const socketPath = join(dirname(k8s.plane.kubeconfig), "localhost:1");
-  const put = request({ socketPath, method: "POST", path: "/v3/kv/put", agent: false });
-  put.end(JSON.stringify({ key: btoa(key), value: btoa(JSON.stringify({ ...body, metadata })) }));
-  const [response] = await once(put, "response");
-  const answer = await text(response);
-  if (response.statusCode !== 200) throw new Error(`etcd refused ${key}: ${answer}`);
-}
-
-function objectsIn(namespace) {
-  const find = (kind, name) =>
-    frozen.find((each) => each.kind === kind && each.metadata.namespace === namespace && name.test(each.metadata.name));
-  return {
-    parent: find("Library", /main/) ?? find("ConfigMap", /^main$/),
-    witness: find("ConfigMap", /-unmoor-/),
-    door: find("Service", /door/),
-    desk: find("Deployment", /desk/),
-    rules: find("ConfigMap", /rules/),
-    shelves: find("PersistentVolumeClaim", /shelves/),
-    key: find("Secret", /key/),
-  };
-}
 
 const cleanupsIn = (namespace) =>
   run
@@ -65,16 +23,13 @@ const cleanupsIn = (namespace) =>
 const waitsAt = (stage) => (object) => JSON.stringify(object.status).includes(`stage ${stage} has been waiting`);
 
 beforeAll(async () => {
-  for (const name of new Set(frozen.flatMap(({ metadata }) => metadata.namespace ?? []))) {
-    await k8s.create({ apiVersion: "v1", kind: "Namespace", metadata: { name } });
-  }
-  for (const object of frozen) await restore(object);
+  await restore(k8s, STATE);
   const args = ["test/fixtures/released/library.ts", "teardown-policy", "--kubeconfig"];
   const { code, stderr } = await runCli(["install", ...args, k8s.unmoor.kubeconfig]);
   if (code !== 0) throw new Error(stderr);
   const policies = await deriveFromManifests(
     [teardownPolicy],
-    frozen.filter(({ kind }) => kind === "TeardownPolicy"),
+    STATE.filter(({ kind }) => kind === "TeardownPolicy"),
   );
   const kubeconfig = await kubeconfigToRun(k8s, library, teardownPolicy, ...policies);
   run = startCli(["run", ...args, kubeconfig, "--port=0", "--log-level=debug"]);

@@ -33,6 +33,10 @@ export default defineConfig({
         },
       },
       { extends: true, test: { name: "upstream", include: ["test/upstream/**/*.test.ts"], globalSetup } },
+      {
+        extends: true,
+        test: { name: "scale", include: ["test/scale/*.test.ts"], globalSetup, testTimeout: 3_600_000 },
+      },
     ],
   },
 });

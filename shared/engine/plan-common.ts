@@ -1,7 +1,7 @@
 // The writes from which other planners build: a patch of the parent's own records, a patch of its mark on another
 // object, and the removal of an object. Each gives no write when the object is already as wanted.
 import type { JsonObject } from "../json.ts";
-import { isDeleting, type KubeObject, type ObjectMeta } from "../kube/objects.ts";
+import { isDeleting, isRbac, type KubeObject, type ObjectMeta } from "../kube/objects.ts";
 import { HOLD_LABEL, holdFinalizer, managerOf, markKey, recordKey } from "../stored/keys.ts";
 import { type Mark, type Marker, markOf, marksOn, markText } from "../stored/mark.ts";
 import { appliedBy, hasOtherParents } from "../stored/ownership.ts";
@@ -68,10 +68,15 @@ export function planMark(object: KubeObject, marker: Marker, wanted: Marking, wh
     ownerReferences: ownerReferences.filter(({ uid }) => !wanted.disown || uid !== marker.parent.uid),
   };
   const isShort = !mark && labels[key] === undefined && annotations[key] === undefined;
-  if (!isShort || after.ownerReferences.length < ownerReferences.length) return planMetadata(object, after, why);
+  const disowns = after.ownerReferences.length < ownerReferences.length;
+  // Only the finalizers of an RBAC object can be changed without holding all that it grants.
+  const mayBeRefused = !mark && isRbac(object) && !markOf(object.metadata, marker)?.child;
+  if (disowns || !(isShort || mayBeRefused)) return planMetadata(object, after, why);
   const add = guards.filter((name) => !finalizers.includes(name));
   const remove = [key, holdFinalizer(marker)].filter((name) => finalizers.includes(name) && !guards.includes(name));
-  return add.length + remove.length > 0 ? [{ verb: "finalizers", object, add, remove, why }] : [];
+  const short: Write[] = add.length + remove.length > 0 ? [{ verb: "finalizers", object, add, remove, why }] : [];
+  const rest = isShort ? [] : planMetadata(object, { labels: after.labels, annotations: after.annotations }, why);
+  return [...short, ...rest.map((write) => ({ ...write, optional: true }))];
 }
 
 /** Takes off the hold and the finalizer. A child keeps its mark, by which a later parent of that name adopts it. */

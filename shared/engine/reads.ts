@@ -168,7 +168,8 @@ export class Reads {
 /** The result of a request, or undefined if unmoor lacks the right to make it. */
 export function unlessForbidden<T>(request: Promise<T>): Promise<T | undefined> {
   return request.catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
+    // A gateway's 403 has no reason, and says nothing about unmoor's rights.
+    if (!hasStatus(error, 403) || error.reason !== "Forbidden") throw error;
     return undefined;
   });
 }

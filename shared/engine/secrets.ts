@@ -81,9 +81,9 @@ export class Secrets {
     const at =
       (level: Exclude<keyof Logger, "with">): Logger["info"] =>
       (message, fields) =>
-        log[level](this.redact(message), this.scrub(fields, true));
+        log[level](this.redact(message), this.#scrubFields(fields));
     const levels = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
-    return { ...levels, with: (fields) => this.guard(log.with(this.scrub(fields, true))) };
+    return { ...levels, with: (fields) => this.guard(log.with(this.#scrubFields(fields))) };
   }
 
   /** For a write that holds a Secret's value, a digest that no guess can be tested against. */
@@ -92,6 +92,15 @@ export class Secrets {
     const text = canonicalJson(content);
     if (kind !== "Secret" && this.redact(text) === text) return undefined;
     return createHmac("sha256", DIGEST_KEY).update(text).digest("hex").slice(0, 8);
+  }
+
+  /** A field that cannot be copied, such as a circular one, must not fail the pass that logs it. */
+  #scrubFields<T>(fields: T): T {
+    try {
+      return this.scrub(fields, true);
+    } catch {
+      return { fields: REDACTED } as T;
+    }
   }
 
   #add(form: string): void {

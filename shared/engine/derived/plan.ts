@@ -1,4 +1,5 @@
 // What a source stores, and what it tells the watcher.
+
 import { derivedName, type SourceStatus } from "../../definition/derive.ts";
 import type { FunctionDefinition } from "../../definition/function.ts";
 import { traitsOf } from "../../definition/traits.ts";
@@ -14,6 +15,7 @@ import {
   withoutVersion,
 } from "../../kube/objects.ts";
 import { annotatedConditions, functionInFinalizer, PROTECTING, type StoredCondition } from "../../stored/index.ts";
+import { inventoryOf } from "../../stored/inventory.ts";
 import { summarize } from "../../text.ts";
 import type { PlanContext, Verdict } from "../context.ts";
 import { planRecords } from "../plan-common.ts";
@@ -65,11 +67,12 @@ export function planSourceStatus(
   const exposed = failures.filter(({ object }) => !isDeleting(object));
   const pending = (covered ?? []).filter((object) => readinessOf(object, fn)?.reason === PROTECTING.reason);
   const incomplete = new Set([...pending, ...exposed.map(({ object }) => object)]);
+  // A restored object brings the finalizer along, but its inventory opens only once it has been reconciled.
+  const isProtected = (object: KubeObject): boolean =>
+    Boolean(object.metadata.finalizers?.includes(fn.finalizer) && inventoryOf(object, fn.name));
   const status: SourceStatus = {
     covered: covered?.length,
-    protected: covered?.filter(
-      (object) => object.metadata.finalizers?.includes(fn.finalizer) && !incomplete.has(object),
-    ).length,
+    protected: covered?.filter((object) => isProtected(object) && !incomplete.has(object)).length,
     unknownKinds: unlessEmpty(unknownKinds),
     missingRights: unlessEmpty(missingRights),
     failing: unlessEmpty(failures.map(({ name }) => name).slice(0, MOST_NAMED)),

@@ -1,8 +1,8 @@
 // A pass over a parent that is being deleted. It works on the first stage that is not over, and on no other. Start at
 // `tearDown`, which lists the phases; model.ts says what a teardown is.
 import { EventType } from "../../events/protocol.ts";
-import { isRbac, type KubeObject } from "../../kube/objects.ts";
-import { isChildOf, isOrphanDeletion } from "../../stored/index.ts";
+import { isRbac, type KubeObject, refTo } from "../../kube/objects.ts";
+import { isChildOf, isOrphanDeletion, isWitness, progressOf } from "../../stored/index.ts";
 import type { Pass, Verdict } from "../context.ts";
 import { applyActions } from "../converge/apply.ts";
 import { observeChildren } from "../converge/observe.ts";
@@ -44,6 +44,7 @@ export async function tearDown(pass: Pass): Promise<Verdict> {
     return { type: EventType.teardownCompleted };
   }
 
+  if (!children.some((child) => isWitness(refTo(child), pass.marker))) await confirmNotOrphaned(pass);
   await releaseDisowned(pass, children);
 
   // 2. Ask the function for its stages and its status. A corrected inventory is stored now, because once some children
@@ -96,6 +97,15 @@ export async function deleteWithNamespace(pass: Pass): Promise<Verdict> {
   await pass.actor.run(writes);
   const again = writes.length > 0 && { requeueAfterSeconds: 0 };
   return { type: EventType.reconcileCompleted, reason: "NamespaceTerminating", ...again };
+}
+
+/** Another pass may have removed the signs of an orphan deletion since the parent was read. It records them first. */
+async function confirmNotOrphaned({ reads, observed, fn, finalizers }: Pass): Promise<void> {
+  const parent = await reads.cluster.get(refTo(observed), { metadataOnly: true });
+  const goesOn = parent?.metadata.finalizers?.some((name) => finalizers.includes(name));
+  if (parent?.metadata.uid !== observed.metadata.uid || !goesOn || progressOf(parent, fn.name).orphaned) {
+    throw new StaleError("the object changed during the pass");
+  }
 }
 
 function currentStage({ stages, progress }: Teardown<ObservedStage>): ObservedStage | undefined {

@@ -67,5 +67,5 @@ export const settled = (other?) => async (cluster, row) => {
 
 /** An answer of the API server, for a row's `refuse`. */
 export function answer(status, message, ...causes) {
-  return new ApiError(status, "request", { message, details: { causes } });
+  return new ApiError(status, "request", { message, reason: status === 403 ? "Forbidden" : "", details: { causes } });
 }

@@ -78,7 +78,7 @@ export async function send(client: KubeClient, write: Write): Promise<KubeObject
     case "delete":
       return client.delete(ref, { resourceVersion, propagation: propagationOf(write) });
     case "finalizers":
-      return changeFinalizers(client, write);
+      return inTurn(uid, () => changeFinalizers(client, write));
     default: {
       const metadata = {
         ...(write.patch.metadata as JsonObject),
@@ -90,6 +90,17 @@ export async function send(client: KubeClient, write: Write): Promise<KubeObject
       return isFinalized(mergePatch(write.object, write.patch) as KubeObject) && !isGraceful(after) ? undefined : after;
     }
   }
+}
+
+const lastChanges = new Map<string, Promise<unknown>>();
+
+/** The API server retries a patch without a version until it wins, so many at once on one object starve each other. */
+function inTurn<T>(uid: string, change: () => Promise<T>): Promise<T> {
+  const result: Promise<T> = (lastChanges.get(uid) ?? Promise.resolve()).then(change, change).finally(() => {
+    if (lastChanges.get(uid) === result) lastChanges.delete(uid);
+  });
+  lastChanges.set(uid, result);
+  return result;
 }
 
 /** A JSON patch can remove an item only by its position, which another parent's removal may have moved. */

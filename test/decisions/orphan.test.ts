@@ -160,11 +160,4 @@ table([
       delete ConfigMap menu (stage config): Background`,
     reply: "teardown.stage.completed, stage config",
   },
-  {
-    name: "no cleanup runs when another pass removes the signs of an orphan deletion just before they are read",
-    fn: shop({ teardown: () => [deregister] }),
-    given: [settled(), deleted("Shop corner", "Orphan"), collected],
-    meanwhile: { "get ConfigMap witness": passed() },
-    reply: "reconcile.completed, NotFound",
-  },
 ]);

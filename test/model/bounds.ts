@@ -2,13 +2,12 @@
 // `known` names the cases of known.ts that the search must find within the bound.
 
 const LATE = "a late child is outside the order";
-const MISSED_ORPHAN = "a slow pass misses an orphan deletion";
 
 export const QUICK = [
   { subject: "staged", preemptions: 1, overlaps: 1, only: ["edit", "foreground"], known: [LATE] },
   { subject: "staged", faults: 1 },
   { subject: "guarded" },
-  { subject: "guarded", preemptions: 1, overlaps: 1, only: ["orphan"], known: [MISSED_ORPHAN] },
+  { subject: "guarded", preemptions: 1, overlaps: 1, only: ["orphan"] },
   { subject: "guarded", faults: 1, only: ["namespace"] },
   { subject: "rbac" },
 ];

@@ -32,6 +32,10 @@ export async function replay(cluster, subject, trace, { namespace, expect }) {
     const real = pass?.requests[index];
     expect(real && describeRequest(real), `the request at ${where}`).toBe(describeRequest(request.value));
     const served = fault === "error" ? FAILED : await send(cluster.unmoor.client, real);
+    // Other traces are followed on the same control plane, and a list of all namespaces would show their objects.
+    if (Array.isArray(served.value)) {
+      served.value = served.value.filter(({ metadata }) => metadata.namespace === namespace);
+    }
     pass.answers[index] = fault === "lost" ? LOST : served;
     expect(gistOf(pass.answers[index]), `the answer at ${where}`).toEqual(gistOf(answer.value));
     if (pass.answers.filter(Boolean).length < pass.requests.length) return;

@@ -104,7 +104,7 @@ export class Trial {
     const isMarked = ({ metadata }: ObjectHistory): boolean =>
       metadata.labels?.[key] !== undefined || isGuardedBy(metadata, this.marker);
     const marked = sandbox.history.present().filter(isMarked).length;
-    const event = { namespace, name, uid, hints: { marked, namespaceActive: !this.fixture.terminating } };
+    const event = { namespace, name, uid, hints: { marked } };
     let last: PassResult | undefined;
     const invoke = async (target: PassRequest): Promise<void> => {
       const instance = this.#idle.pop() ?? new FunctionProcess(this.#account.client);

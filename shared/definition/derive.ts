@@ -44,7 +44,7 @@ const kindList = z.array(z.object({ group: z.string(), kind: z.string() })).opti
 /** The engine writes it. */
 export const sourceStatusSchema = z.object({
   covered: z.number().int().optional().describe("How many objects it selects."),
-  protected: z.number().int().optional().describe("How many of those have its finalizer."),
+  protected: z.number().int().optional().describe("How many of those have its finalizer and all their holds."),
   unknownKinds: names("The kinds that it names and the cluster does not serve."),
   missingRights: names("What unmoor would have to do for it, and may not."),
   failing: names("The first few covered objects on which it reports a problem."),

@@ -14,7 +14,7 @@ const DEPLOYED = ["--port=0", "--metrics-port=0", `--allow-sender=system:service
 /** From starting `serve` to its first reply, for a settled Widget, against starting a Node that does nothing. */
 export function coldStart(rounds: number) {
   return Arena.with(async (arena) => {
-    const data = { ...refTo(await arena.create("cold")), hints: { namespaceActive: true } };
+    const data = refTo(await arena.create("cold"));
     const event = encodeEvent({ id: "1", source: "/bench", type: EventType.resourceChanged, data });
     const headers = { ...event.headers, authorization: `Bearer ${await watcherToken(arena)}` };
     const measure = async () => {

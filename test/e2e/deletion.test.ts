@@ -278,8 +278,8 @@ describe.concurrent("orphan deletion", () => {
       });
       const data = await app.put(secret("data"));
       const { metadata } = await app.create();
-      if (refused === "witness")
-        await app.put(witnessFor({ function: "app", parent: { ...app.ref(), uid: metadata.uid } }));
+      const witness = witnessFor({ function: "app", parent: { ...app.ref(), uid: metadata.uid } });
+      if (refused === "witness") await app.put({ ...witness, data: { whose: "somebody else's" } });
       expect((await app.pass()).data.message).toContain(refused === "child" ? "was refused" : "without its witness");
       await orphan(app);
       expect(await cluster.get(data)).toEqual(data);

@@ -11,7 +11,7 @@ import { child, children, defineFunction, kinds, matching, named, need, stage } 
 import { connect } from "../../shared/kube/client.ts";
 import { refTo } from "../../shared/kube/objects.ts";
 import { readManifests } from "../../shared/manifests/index.ts";
-import { HOLD_LABEL } from "../../shared/stored/index.ts";
+import { HOLD_LABEL, isAnyWitness } from "../../shared/stored/index.ts";
 import { appCrd, appResource, conditionOf, configMap, marksOf, setUpApp } from "../support/app.ts";
 import { expectOrder } from "../support/order.ts";
 import { passesOn } from "../support/passes.ts";
@@ -117,6 +117,43 @@ describe.concurrent("a policy that counts a target as protected", () => {
     await k8s.removeFinalizer(busy);
     await k8s.waitUntilGone(target);
   });
+
+  it.for(["without", "with"])(
+    "holds what was restored into another namespace, witness included, %s owner references",
+    async (owners, { expect }) => {
+      const { namespace, labels, put, apply } = await policyScene();
+      const originals = [
+        await put(secret("first")),
+        await put(claim("data")),
+        await put(configMap("root"), { labels }),
+      ];
+      const source = await apply({ stages: [deletes("first", "Secret"), deletes("data", "PersistentVolumeClaim")] });
+      await protects(source, 1);
+      const witness = (await k8s.client.list(ConfigMap, { namespace })).find(({ metadata }) => isAnyWitness(metadata));
+
+      const elsewhere = await k8s.namespace();
+      const copies = [];
+      for (const original of [witness, ...originals]) {
+        const { metadata, ...body } = await k8s.get(original);
+        const { name, labels, annotations, finalizers } = metadata;
+        const ownerReferences = owners === "with" ? metadata.ownerReferences : undefined;
+        copies.push(
+          await k8s.create({
+            ...body,
+            metadata: { namespace: elsewhere, name, labels, annotations, finalizers, ownerReferences },
+          }),
+        );
+      }
+      const [, first, data, root] = copies;
+      await protects(source, 2);
+      expect(marksOf(await k8s.get(data)).join()).toContain(root.metadata.uid);
+
+      await k8s.delete(root);
+      await k8s.waitUntilGone(root);
+      await expectOrder(k8s, { first: [first], data: [data] });
+      expect(await rig.touched(witness, ...originals)).toEqual([]);
+    },
+  );
 
   it("holds the members of a target that is paused from the start", async ({ expect }) => {
     const { namespace, labels, put, apply } = await policyScene();

@@ -5,13 +5,14 @@ import teardownPolicy from "../../functions/teardown-policy/index.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { generateCrd } from "../../shared/crd/generate.ts";
 import { defineFunction, kinds, need, stage } from "../../shared/index.ts";
+import { isDeleting } from "../../shared/kube/objects.ts";
 import library from "../fixtures/released/library.ts";
 import { appCrd, appResource, marksOf } from "../support/app.ts";
 import { expectOrder } from "../support/order.ts";
 import { passesOn } from "../support/passes.ts";
-import { policy, usePolicies } from "../support/policy.ts";
+import { namespaceRef, policy, usePolicies } from "../support/policy.ts";
 import { ACCESS, objectsIn, restore, STATE } from "../support/released.ts";
-import { claim, LONG_NAMES, numbered, withMetadata } from "../support/samples.ts";
+import { claim, LONG_NAMES, numbered, roleBinding, withMetadata } from "../support/samples.ts";
 
 const k8s = useCluster({ crds: [appCrd, generateCrd(library), generateCrd(teardownPolicy)] });
 const rig = usePolicies(k8s);
@@ -110,4 +111,39 @@ test("a policy's target whose inventory has grown into version 2 releases old an
   await k8s.patch(parent, { metadata: { labels: null } });
   for (const object of [parent, ...members]) await rig.released(object);
   expect(await rig.touched(...members)).toEqual([]);
+});
+
+describe.concurrent("RBAC objects with the release's full marks", () => {
+  test("keep them, and are held beside one that has a finalizer alone", async ({ expect }) => {
+    const { door, binding, role } = objectsIn("access-at-rest");
+    const { namespace } = binding.metadata;
+    const added = await rig.marked(await k8s.create(withMetadata(roleBinding("visitors", "view"), { namespace })));
+    expect(added.metadata.labels).toBeUndefined();
+    for (const object of [binding, role]) expect(marksOf(await k8s.get(object))).toEqual(marksOf(object));
+
+    await k8s.delete(namespaceRef(namespace));
+    await k8s.waitFor(door, isDeleting);
+    await rig.cascadeRefused(binding);
+    expect(await rig.touched(binding, added)).toEqual([]);
+    expect(await k8s.get(role)).toBeDefined();
+    await k8s.removeFinalizer(door);
+    await k8s.waitUntilGone(namespaceRef(namespace));
+  });
+
+  test("go in their turn in a teardown that the release began", async ({ expect }) => {
+    const { parent, door, binding, role } = objectsIn("access-mid-teardown");
+    await rig.idle();
+    expect(await isIntact(binding)).toBe(true);
+    expect(await k8s.get(role)).toBeDefined();
+    await k8s.removeFinalizer(door);
+    for (const object of [parent, binding, role]) await k8s.waitUntilGone(object);
+  });
+
+  test("are released by an orphan deletion", async ({ expect }) => {
+    const { parent, binding, role } = objectsIn("access-orphaned");
+    await k8s.delete(parent, "Orphan");
+    await k8s.waitUntilGone(parent);
+    for (const object of [binding, role]) await rig.released(object);
+    expect(await rig.touched(binding, role)).toEqual([]);
+  });
 });

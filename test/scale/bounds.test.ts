@@ -121,7 +121,7 @@ test("5,000 parents that need one Secret", () =>
     expect(served.size).toBe(count);
   }));
 
-test("a parent with more than 12,000 children and members is refused, and recovers when it has fewer", async () => {
+test("a parent with more than 12,000 children is refused, and recovers when it has fewer", async () => {
   const app = await setUpApp(
     k8s,
     { onTestFinished },
@@ -131,8 +131,7 @@ test("a parent with more than 12,000 children and members is refused, and recove
       teardown: () => [stage("first", children(ConfigMap)), stage("rest", matching(Secret, { matchLabels: labels }))],
     },
   );
-  await inBatches(numbered("member", 101), (name) => app.put(withMetadata(secret(name), { labels })));
-  await app.create({ count: 11_900 });
+  await app.create({ count: 12_001 });
   await app.pass();
   expect(conditionOf(await k8s.get(app.ref()), "Ready")).toMatchObject({
     status: "False",

@@ -170,7 +170,7 @@ describe("on one control plane", () => {
   test.concurrent.for([
     ["restless", "clean", /G4: it does not settle: .* status Parcel .*status\.count/],
     ["random", "clean", /G4: two plans for the same cluster differ in .*create ConfigMap/],
-    ["forgetful", "crash/3", /G7: the create ends unlike the clean run's: .*(is missing|inventory)/],
+    ["forgetful", "crash/4", /G7: the create ends unlike the clean run's: .*(is missing|inventory)/],
     ["duplicating", "during-call/edit", /G9: the call "open the account" was made 2 times/],
     ["grabbing", "foreign/same-name", /G6: somebody else's (ConfigMap front|ServiceAccount back) was changed/],
     ["greedy", "foreign/same-kind", /G6: somebody else's Secret bystander.* was deleted during the delete/],

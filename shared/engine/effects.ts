@@ -30,7 +30,11 @@ export function liveEffects(client: KubeClient): Effects {
     real: true,
     write: (write) => send(client, write).catch(rethrowConflict),
     recordEvent: (event) => client.create(eventManifest(event)),
-    wouldCreate: (manifest) => client.create(manifest, { dryRun: true }).then(() => true, isRefusedForNamesake),
+    wouldCreate: (manifest) =>
+      client.create(manifest, { dryRun: true }).then(
+        () => true,
+        (error: unknown) => isRefusedForNamesake(error, manifest),
+      ),
     call: async (work) => work(),
     async isAllowed(resourceAttributes) {
       const review = {
@@ -150,9 +154,11 @@ function withFinalizers(object: KubeObject, { add, remove }: FinalizerChange): K
 }
 
 /** The name, a port, an address or a share of a quota is still taken, as it must be until the old object has gone. */
-function isRefusedForNamesake(error: unknown): boolean {
+function isRefusedForNamesake(error: unknown, { kind }: Manifest): boolean {
   if (!(error instanceof ApiError) || isUnavailable(error)) throw error;
-  return error.status === 409 || /exceeded quota/.test(error.said) || isAllocated(error);
+  // The new claim may count against another class's quota, and the old one's data would be lost for nothing.
+  const overQuota = kind !== "PersistentVolumeClaim" && /exceeded quota/.test(error.said);
+  return error.status === 409 || overQuota || isAllocated(error);
 }
 
 /** What `send` would most likely give. */

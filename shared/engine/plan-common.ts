@@ -1,10 +1,10 @@
 // The writes from which other planners build: a patch of the parent's own records, a patch of its mark on another
 // object, and the removal of an object. Each gives no write when the object is already as wanted.
 import type { JsonObject } from "../json.ts";
-import { isDeleting, isRbac, type KubeObject, type ObjectMeta } from "../kube/objects.ts";
+import { isDeleting, isRbac, type KubeObject, type ObjectMeta, refTo } from "../kube/objects.ts";
 import { HOLD_LABEL, holdFinalizer, managerOf, markKey, recordKey } from "../stored/keys.ts";
 import { type Mark, type Marker, markOf, marksOn, markText } from "../stored/mark.ts";
-import { appliedBy, hasOtherParents } from "../stored/ownership.ts";
+import { appliedBy, canOwn, hasOtherParents, isOwnedBy } from "../stored/ownership.ts";
 import type { PlanContext } from "./context.ts";
 import { patchBetween } from "./diff/meaning.ts";
 import type { Delete, Write } from "./steps.ts";
@@ -111,15 +111,16 @@ export function planLeaving(object: KubeObject, marker: Marker, marking: Marking
   // A new parent with the same name has the same manager, so the fields are now its.
   const separable =
     appliedBy(object, manager) && others.length > 0 && others.every((mark) => managerOf(mark) !== manager);
+  // Without its owner reference, the parent may have gone by an orphan deletion, which must leave everything.
+  const mayBeOrphaned = canOwn(marker.parent, refTo(object)) && !isOwnedBy(object, marker);
   const {
     apiVersion,
     kind,
     metadata: { namespace, name },
   } = object;
   const manifest = { apiVersion, kind, metadata: { namespace, name } };
-  const fields: Write[] = separable
-    ? [{ verb: "update", object, manifest, manager, fields: [], why, optional: true }]
-    : [];
+  const fields: Write[] =
+    separable && !mayBeOrphaned ? [{ verb: "update", object, manifest, manager, fields: [], why, optional: true }] : [];
   return [...fields, ...planMark(object, marker, marking, why)];
 }
 

@@ -16,9 +16,12 @@ export function isAllocated(error: unknown): boolean {
   return saysOfAll(error, /already allocated/);
 }
 
-/** This knows only the commonest words, so it is good for advice and not for a decision. */
+/** Other rules about a change, such as that a claim may not shrink, are no reason to delete the object. */
 export function soundsImmutable(error: unknown): boolean {
-  return saysOfAll(error, /immutable|may not (be )?change|cannot change|updates to .* are forbidden/i);
+  return saysOfAll(
+    error,
+    /immutable|(may |can ?)not (be )?(change|updated|modified)|updates to .* forbidden|self == oldSelf/i,
+  );
 }
 
 function saysOfAll(error: unknown, words: RegExp): boolean {

@@ -7,6 +7,7 @@ import {
   configMap,
   deleted,
   deployment,
+  disk,
   door,
   edited,
   later,
@@ -39,6 +40,11 @@ function restless() {
 function shuffling() {
   const args = ["--fast", "--quiet"];
   return shop({ reconcile: () => ({ children: [{ ...web, spec: { args: [...args.reverse()] } }] }) });
+}
+
+function claiming(storage) {
+  const claim = { ...disk, spec: { resources: { requests: { storage } } } };
+  return shopWith([child(claim, { replace: true })], { owns: [kinds.PersistentVolumeClaim] });
 }
 
 table([
@@ -338,5 +344,35 @@ table([
       create ConfigMap city/menu (child): data.soup=leek; mark shop.corner-1=[child, in config]
       status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1`,
     reply: "reconcile.completed",
+  },
+  {
+    name: "a claim that may be replaced stays when it may not shrink",
+    fn: claiming("5Gi"),
+    given: [settled({ fn: claiming("10Gi") })],
+    refuse: {
+      "update PersistentVolumeClaim disk": answer(422, "it is invalid", {
+        field: "spec.resources.requests.storage",
+        message: "field can not be less than status.capacity",
+      }),
+    },
+    steps: `
+      update PersistentVolumeClaim disk fails with 422
+      status Shop corner (report): Ready=False/ChildRefused; Stalled=True/ChildRefused
+      event Warning ChildRefused on Shop corner`,
+    reply: "reconcile.failed, ChildRefused",
+  },
+  {
+    name: "it also stays when a quota refuses the new one",
+    fn: claiming("20Gi"),
+    given: [settled({ fn: claiming("10Gi") })],
+    refuse: {
+      "update PersistentVolumeClaim disk": answer(422, "it is invalid", IMMUTABLE),
+      "try PersistentVolumeClaim disk": answer(403, "exceeded quota"),
+    },
+    steps: `
+      update PersistentVolumeClaim disk fails with 422
+      status Shop corner (report): Ready=False/ChildRefused; Stalled=True/ChildRefused
+      event Warning ChildRefused on Shop corner`,
+    reply: "reconcile.failed, ChildRefused",
   },
 ]);

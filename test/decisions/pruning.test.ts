@@ -4,6 +4,7 @@ import {
   answer,
   app,
   aShop,
+  collected,
   config,
   configMap,
   deleted,
@@ -193,5 +194,31 @@ table([
       patch ConfigMap board (no longer wanted: shared): -owner corner-1
       patch Shop corner (inventory): -children`,
     reply: "reconcile.completed",
+  },
+  {
+    name: "an orphan deletion leaves its fields in a shared child",
+    fn: sharing,
+    given: [
+      added(aShop("market")),
+      settled(),
+      settled({ of: "Shop market" }),
+      deleted("Shop corner", "Orphan"),
+      collected,
+    ],
+    uid: "corner-1",
+    steps: `
+      patch ConfigMap board (its parent is gone): -mark shop.corner-1`,
+    reply: "reconcile.completed, NotFound",
+  },
+  {
+    name: "a dropped stage stays behind one that was renamed",
+    fn: shopWith([web], { teardown: () => [stage("front", children(kinds.Deployment))] }),
+    given: [before, deleted("Shop corner")],
+    steps: `
+      delete Deployment web (stage front): Foreground
+      status Shop corner (report): Deleting=True/WaitingForFrontDeletion; Ready=False/Deleting
+      event Normal WaitingForFrontDeletion on Shop corner
+      patch Shop corner (teardown progress): waiting=front`,
+    reply: "teardown.waiting, WaitingForFrontDeletion, stage front, again in 30 s",
   },
 ]);

@@ -200,4 +200,12 @@ table([
       patch Shop corner (orphan deletion): -finalizer shop; -orphaned`,
     reply: "teardown.completed, Orphaned",
   },
+  {
+    name: "a paused parent's hold does not stop a person",
+    fn: { ...holding, paused: () => "by hand" },
+    given: [added(binding), settled(), deleted("RoleBinding staff")],
+    steps: `
+      patch RoleBinding staff (somebody has deleted it): -finalizer hold.shop.corner-1`,
+    reply: "reconcile.completed",
+  },
 ]);

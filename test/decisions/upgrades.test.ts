@@ -81,15 +81,15 @@ table([
     reply: "reconcile.completed",
   },
   {
-    name: "a child is replaced whatever words the server has for an immutable field",
+    name: "a child is not replaced for a refusal that may be about something other than immutability",
     fn: replacing,
     given: [settled({ fn: shopWith([menu]) })],
     refuse: { "update ConfigMap menu": invalid("data") },
     steps: `
       update ConfigMap menu fails with 422
-      delete ConfigMap menu (replace: an immutable field changed): Background
-      create ConfigMap menu (child): +controller corner-1; data.soup=pea; mark shop.corner-1=[child]`,
-    reply: "reconcile.completed",
+      status Shop corner (report): Ready=False/ChildRefused; Stalled=True/ChildRefused
+      event Warning ChildRefused on Shop corner`,
+    reply: "reconcile.failed, ChildRefused",
   },
   {
     name: "it is not replaced if the new one would be refused too",

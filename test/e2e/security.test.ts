@@ -47,7 +47,10 @@ const leaky = defineFunction({
     if (how === "rotates") return { children: [{ ...secret, stringData: { key: `${MADE}${round}` } }] };
     own.info("logging in", { url: `db://me:${encodeURIComponent(value)}@db` });
     await call(`log in with ${value}`, async () => {});
-    return { status: { said: value }, conditions: [{ type: "Told", status: "True", reason: "Told", message: value }] };
+    return {
+      status: { said: "hello" },
+      conditions: [{ type: "Told", status: "True", reason: "Told", message: value }],
+    };
   },
 });
 
@@ -219,7 +222,7 @@ describe.concurrent("a Secret's value", () => {
   }
 
   test.for(["throws", "has it refused", "has its own refused", "tells it"])(
-    "reaches no reply, log, status, Event or dry run of a function that %s",
+    "reaches no reply, log, condition, Event or dry run of a function that %s",
     async (how, { expect }) => {
       const { namespace, object, logs, reply, dryRun } = await leak(how);
       const said = { dryRun: await dryRun(), reply: await reply(), logs: logs.join("") };

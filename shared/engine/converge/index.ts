@@ -10,7 +10,7 @@ import { type Children, type Protected, protect, settle } from "../protect/index
 import { observeProtection, type Protection } from "../protect/observe.ts";
 import type { KnownObjects } from "../protect/observe-inventory.ts";
 import { hasGuards } from "../protect/plan-guards.ts";
-import { releaseUndeclared } from "../release/index.ts";
+import { releaseDeleted, releaseUndeclared } from "../release/index.ts";
 import { writeOwnStatus, writeStatus } from "../status/index.ts";
 import { applyActions, applyChildren } from "./apply.ts";
 import { observeChildren, observeWanted } from "./observe.ts";
@@ -95,6 +95,7 @@ async function saveStatus(pass: Pass, { status }: Outcome<unknown>, known: Known
 
 /** A paused parent is protected, and loses nothing that it has. Its function is not asked. */
 export async function convergePaused(pass: Pass, paused: string): Promise<Verdict> {
+  await releaseDeleted(pass);
   const { problems } = await protectAsItIs(pass);
   await writeStatus(pass, { paused, problems });
   return verdictOn(problems);
@@ -106,6 +107,7 @@ export async function reportInvalid(
   { errors, warnings, paused }: { errors: string[]; warnings?: string[]; paused?: string },
 ): Promise<Verdict> {
   const problems: Problem[] = errors.map((message) => ({ reason: Reason.invalidSpec, message }));
+  await releaseDeleted(pass);
   if (paused && !pass.hasFinalizer) problems.push(...(await protectAsItIs(pass)).problems);
   await writeStatus(pass, { problems, warnings, paused });
   return verdictOn(problems);

@@ -6,8 +6,24 @@
 //   the guards      are holds on the members of later stages, and finalizers on needed inputs
 //
 // Start at `protect`, which puts all of that in place.
-import { describeRef, isDeleting, type KubeObject, type Manifest, objectKey, refTo } from "../../kube/objects.ts";
-import { conditionsAnnotation, type Entry, entryFor, PROTECTING, witnessFor } from "../../stored/index.ts";
+import {
+  describeRef,
+  isDeleting,
+  isRbac,
+  type KubeObject,
+  type Manifest,
+  objectKey,
+  refTo,
+} from "../../kube/objects.ts";
+import {
+  conditionsAnnotation,
+  type Entry,
+  entryFor,
+  isChildOf,
+  markOf,
+  PROTECTING,
+  witnessFor,
+} from "../../stored/index.ts";
 import { messageOf, summarize } from "../../text.ts";
 import type { Pass } from "../context.ts";
 import { applyChildren } from "../converge/apply.ts";
@@ -72,8 +88,13 @@ export async function settle(
       lapsed.map((object) => ({ object })),
     ),
   );
-  await record(pass, protection, children, guarded && refusals.length === 0 ? guarded : recorded);
-  return unguarded(refusals);
+  // The API server lets the finalizer off an RBAC object, and may refuse the label of an earlier release's mark.
+  const labelled = pass
+    .remaining(lapsed)
+    .filter((object) => isRbac(object) && markOf(object.metadata, pass.marker) && !isChildOf(object, pass.marker));
+  const problems = [...unguarded(refusals), ...labelled.map(stillLabelled)];
+  await record(pass, protection, children, guarded && problems.length === 0 ? guarded : recorded);
+  return problems;
 }
 
 /** Stages that cannot be worked out are work all the same, so a deletion has to wait. Earlier guards stay as they are. */
@@ -118,6 +139,11 @@ function unguarded(refusals: { plan: Write[]; error: unknown }[]): Problem[] {
   );
   const message = `the hold or finalizer on ${summarize(names.sort())} cannot be changed: ${messageOf(refusals[0].error)}`;
   return [{ reason: Reason.unprotected, message }];
+}
+
+function stillLabelled(object: KubeObject): Problem {
+  const message = `unmoor may not take its labels off ${describeRef(refTo(object))}. Take off those under unmoor.dev/`;
+  return { reason: Reason.unprotected, message };
 }
 
 async function applyWitness(pass: Pass): Promise<KubeObject | undefined> {

@@ -82,17 +82,22 @@ export function withFormerStages({ fn, marker, observed }: PlanContext, stages: 
     (child) => (placeOf(child, marker, stages)?.stage ?? REMAINING.name) === REMAINING.name,
   );
   const all = [...stages];
+  const recorded = unplaced.length > 0 ? inventoryOf(observed, fn.name) : undefined;
   let position = 0;
-  for (const { name } of unplaced.length > 0 ? (inventoryOf(observed, fn.name)?.stages ?? []) : []) {
+  for (const { name } of recorded?.stages ?? []) {
     const members = childrenNamed(unplaced.filter((child) => child.stage === name && name !== REMAINING.name));
     const at = all.findIndex((each) => each.name === name);
     const current = all[at];
     if (current) {
       all[at] = current.cleanup ? current : { ...current, members: [...current.members, ...members] };
       position = at + 1;
-    } else if (members.length > 0) {
-      all.splice(position++, 0, stage(name, members));
+      continue;
     }
+    // A stage that was renamed is now where its children are.
+    const own = recorded?.children.filter((child) => child.stage === name) ?? [];
+    const heirs = new Set(own.map((child) => placeOf(child, marker, stages)?.stage));
+    position = Math.max(position, all.findLastIndex((each) => heirs.has(each.name)) + 1);
+    if (members.length > 0) all.splice(position++, 0, stage(name, members));
   }
   return all;
 }

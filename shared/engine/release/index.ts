@@ -3,8 +3,17 @@
 import type { FunctionDefinition } from "../../definition/function.ts";
 import type { Unsupported } from "../../definition/outcome.ts";
 import { EventType } from "../../events/protocol.ts";
-import { isDeleting, type KubeObject, kindOf, type ObjectRef, refTo, withoutVersion } from "../../kube/objects.ts";
+import {
+  isDeleting,
+  isRbac,
+  type KubeObject,
+  kindOf,
+  type ObjectRef,
+  refTo,
+  withoutVersion,
+} from "../../kube/objects.ts";
 import { appliedBy, carries, type Entry, entryFor, inventoryOf, isChildOf, managerOf } from "../../stored/index.ts";
+import { holdFinalizer } from "../../stored/keys.ts";
 import { type Marker, markOf, marksOn } from "../../stored/mark.ts";
 import { Actor } from "../act.ts";
 import type { Pass, Verdict } from "../context.ts";
@@ -94,6 +103,18 @@ export async function releaseUncovered(pass: Pass): Promise<Verdict> {
   }
   const message = `${traits.coverage?.source} does not cover it`;
   return { type: EventType.reconcileCompleted, reason: releases ? "Released" : "NotCovered", message };
+}
+
+/** A hold never stops a person, so one that is a finalizer comes off a deleted object even while nothing else is done. */
+export async function releaseDeleted(pass: Pass): Promise<void> {
+  const entries = inventoryOf(pass.observed, pass.fn.name)?.guarded.filter(isRbac) ?? [];
+  const hold = holdFinalizer(pass.marker);
+  const objects = (await unlessForbidden(pass.reads.findAll(entries, METADATA))) ?? [];
+  await pass.actor.run(
+    objects
+      .filter((object) => isDeleting(object) && object.metadata.finalizers?.includes(hold))
+      .map((object) => ({ verb: "finalizers", object, add: [], remove: [hold], why: "somebody has deleted it" })),
+  );
 }
 
 /** Somebody has set these children free. They lose their marks now, lest they later be taken for signs of orphaning. */

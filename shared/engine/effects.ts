@@ -3,6 +3,7 @@ import { type JsonObject, mergePatch } from "../json.ts";
 import type { ClusterReader, JsonPatchOperation, KubeClient } from "../kube/client.ts";
 import { ApiError, hasStatus, isUnavailable } from "../kube/errors.ts";
 import { describeRef, isDeleting, type KubeObject, kindOf, type Manifest, refTo } from "../kube/objects.ts";
+import { inTurn } from "../kube/turns.ts";
 import { truncate } from "../text.ts";
 import { ConflictError } from "./problem.ts";
 import { isAllocated } from "./refusals.ts";
@@ -94,17 +95,6 @@ export async function send(client: KubeClient, write: Write): Promise<KubeObject
       return isFinalized(mergePatch(write.object, write.patch) as KubeObject) && !isGraceful(after) ? undefined : after;
     }
   }
-}
-
-const lastChanges = new Map<string, Promise<unknown>>();
-
-/** The API server retries a patch without a version until it wins, so many at once on one object starve each other. */
-function inTurn<T>(uid: string, change: () => Promise<T>): Promise<T> {
-  const result: Promise<T> = (lastChanges.get(uid) ?? Promise.resolve()).then(change, change).finally(() => {
-    if (lastChanges.get(uid) === result) lastChanges.delete(uid);
-  });
-  lastChanges.set(uid, result);
-  return result;
 }
 
 /** A JSON patch can remove an item only by its position, which another parent's removal may have moved. */

@@ -203,7 +203,6 @@ describe("on one control plane", () => {
       "input-removed/secret.key/background",
       /G5: the cleanup of stage account ran without its input "key"/,
     ],
-    ["no-stages", "lingering/background", /G3: /],
     ["no-orphan-test", "delete/orphan", /G6: the cleanup of stage account ran in an orphan deletion/],
     ["no-ownership-test", "foreign/same-name", /G6: somebody else's .* was changed during the create/],
     ["no-explaining", "lingering/background", /G8: the object waits for ConfigMap front and has no Deleting condition/],
@@ -224,6 +223,11 @@ describe("on one control plane", () => {
   ])("an engine with %s is caught in %s", async ([name, scenario, message, make = parcel], { expect }) => {
     const last = (await run(make({ name }), [scenario])).at(-1);
     expect([last.split(" ", 2), last]).toEqual([[scenario, "failed"], expect.stringMatching(message)]);
+  });
+
+  // Its deletes race, so the clean run that precedes every scenario may catch it first.
+  test.concurrent("an engine with no-stages is caught", async ({ expect }) => {
+    expect((await run(parcel({ name: "no-stages" }), ["lingering/background"])).at(-1)).toContain("failed G3: ");
   });
 });
 

@@ -139,11 +139,15 @@ describe.concurrent("RBAC objects with the release's full marks", () => {
     for (const object of [parent, binding, role]) await k8s.waitUntilGone(object);
   });
 
-  test("are released by an orphan deletion", async ({ expect }) => {
+  test("lose their finalizers in an orphan deletion, which names the labels that it may not take off", async ({
+    expect,
+  }) => {
     const { parent, binding, role } = objectsIn("access-orphaned");
     await k8s.delete(parent, "Orphan");
     await k8s.waitUntilGone(parent);
-    for (const object of [binding, role]) await rig.released(object);
+    for (const object of [binding, role]) expect((await k8s.get(object)).metadata.finalizers).toBeUndefined();
+    const events = await k8s.client.list({ group: "", kind: "Event" }, { namespace: parent.metadata.namespace });
+    expect(events.find(({ reason }) => reason === "LeftBehind").message).toContain("RoleBinding access-orphaned/staff");
     expect(await rig.touched(binding, role)).toEqual([]);
   });
 });

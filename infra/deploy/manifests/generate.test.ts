@@ -45,7 +45,7 @@ describe("rights", () => {
     [{ owns: [kinds.Job] }, "jobs", "get list create patch delete"],
     [{ owns: [kinds.Job] }, "jobs/status", ""],
     [{ owns: [kinds.Job] }, "lamps/finalizers", "update"],
-    [{ owns: [kinds.Job] }, "configmaps", "get"],
+    [{ owns: [kinds.Job] }, "configmaps", "get create patch delete"],
     [{ manages: [kinds.Job] }, "jobs", "get list patch delete"],
     [{ manages: [kinds.Job] }, "jobs/status", "patch"],
     [{ manages: [apiGroup("other.dev")] }, "*", "get list patch delete"],

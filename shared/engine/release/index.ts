@@ -59,6 +59,9 @@ export async function releaseOrphans(pass: Pass, known: KnownObjects): Promise<v
   await pass.actor.run(planOrphanRecord(pass));
   const marked = await pass.reads.findAll([...known.children, ...known.guarded], METADATA);
   await pass.actor.run(planOrphans(pass.remaining([...members, ...marked]), pass.marker));
+  // The API server may have refused to take a full mark off an RBAC object.
+  const labelled = pass.remaining(marked).filter((object) => markOf(object.metadata, pass.marker));
+  await pass.actor.run(planLeftBehind(pass, labelled.filter(isRbac).map(refTo)));
 }
 
 /** A member may have been linked just as the deletion began. An orphan deletion must end even if they cannot be found. */

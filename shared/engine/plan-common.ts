@@ -4,7 +4,7 @@ import type { JsonObject } from "../json.ts";
 import { isDeleting, isRbac, type KubeObject, type ObjectMeta, refTo } from "../kube/objects.ts";
 import { HOLD_LABEL, holdFinalizer, managerOf, markKey, recordKey } from "../stored/keys.ts";
 import { type Mark, type Marker, markOf, marksOn, markText } from "../stored/mark.ts";
-import { appliedBy, canOwn, hasOtherParents, isOwnedBy } from "../stored/ownership.ts";
+import { appliedBy, canOwn, hasOtherParents, isChildOf, isOwnedBy } from "../stored/ownership.ts";
 import type { PlanContext } from "./context.ts";
 import { patchBetween } from "./diff/meaning.ts";
 import type { Delete, Write } from "./steps.ts";
@@ -77,6 +77,13 @@ export function planMark(object: KubeObject, marker: Marker, wanted: Marking, wh
   const short: Write[] = add.length + remove.length > 0 ? [{ verb: "finalizers", object, add, remove, why }] : [];
   const rest = isShort ? [] : planMetadata(object, { labels: after.labels, annotations: after.annotations }, why);
   return [...short, ...rest.map((write) => ({ ...write, optional: true }))];
+}
+
+/** The RBAC objects, among some that were just unmarked, whose full mark the API server has refused to let go. */
+export function stillMarked({ marker, remaining }: PlanContext, objects: KubeObject[]): KubeObject[] {
+  return remaining(objects).filter(
+    (object) => isRbac(object) && markOf(object.metadata, marker) && !isChildOf(object, marker),
+  );
 }
 
 /** Takes off the hold and the finalizer. A child keeps its mark, by which a later parent of that name adopts it. */

@@ -6,27 +6,12 @@
 //   the guards      are holds on the members of later stages, and finalizers on needed inputs
 //
 // Start at `protect`, which puts all of that in place.
-import {
-  describeRef,
-  isDeleting,
-  isRbac,
-  type KubeObject,
-  type Manifest,
-  objectKey,
-  refTo,
-} from "../../kube/objects.ts";
-import {
-  conditionsAnnotation,
-  type Entry,
-  entryFor,
-  isChildOf,
-  markOf,
-  PROTECTING,
-  witnessFor,
-} from "../../stored/index.ts";
+import { describeRef, isDeleting, type KubeObject, type Manifest, objectKey, refTo } from "../../kube/objects.ts";
+import { conditionsAnnotation, type Entry, entryFor, PROTECTING, witnessFor } from "../../stored/index.ts";
 import { messageOf, summarize } from "../../text.ts";
 import type { Pass } from "../context.ts";
 import { applyChildren } from "../converge/apply.ts";
+import { stillMarked } from "../plan-common.ts";
 import { type Problem, Reason } from "../problem.ts";
 import type { Write } from "../steps.ts";
 import { observeGuards, type Protection } from "./observe.ts";
@@ -88,11 +73,7 @@ export async function settle(
       lapsed.map((object) => ({ object })),
     ),
   );
-  // The API server lets the finalizer off an RBAC object, and may refuse the label of an earlier release's mark.
-  const labelled = pass
-    .remaining(lapsed)
-    .filter((object) => isRbac(object) && markOf(object.metadata, pass.marker) && !isChildOf(object, pass.marker));
-  const problems = [...unguarded(refusals), ...labelled.map(stillLabelled)];
+  const problems = [...unguarded(refusals), ...stillMarked(pass, lapsed).map(stillLabelled)];
   await record(pass, protection, children, guarded && problems.length === 0 ? guarded : recorded);
   return problems;
 }

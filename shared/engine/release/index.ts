@@ -18,7 +18,7 @@ import { type Marker, markOf, marksOn } from "../../stored/mark.ts";
 import { Actor } from "../act.ts";
 import type { Pass, Verdict } from "../context.ts";
 import type { Invocation } from "../invocation.ts";
-import { planMark, planUnguard } from "../plan-common.ts";
+import { planMark, planUnguard, stillMarked } from "../plan-common.ts";
 import { findMarked, type KnownObjects, observeInventory } from "../protect/observe-inventory.ts";
 import { type Reads, unlessForbidden } from "../reads.ts";
 import { writeStatus } from "../status/index.ts";
@@ -59,9 +59,7 @@ export async function releaseOrphans(pass: Pass, known: KnownObjects): Promise<v
   await pass.actor.run(planOrphanRecord(pass));
   const marked = await pass.reads.findAll([...known.children, ...known.guarded], METADATA);
   await pass.actor.run(planOrphans(pass.remaining([...members, ...marked]), pass.marker));
-  // The API server may have refused to take a full mark off an RBAC object.
-  const labelled = pass.remaining(marked).filter((object) => markOf(object.metadata, pass.marker));
-  await pass.actor.run(planLeftBehind(pass, labelled.filter(isRbac).map(refTo)));
+  await pass.actor.run(planLeftBehind(pass, stillMarked(pass, marked).map(refTo)));
 }
 
 /** A member may have been linked just as the deletion began. An orphan deletion must end even if they cannot be found. */

@@ -68,3 +68,16 @@ export const staged = (options = {}) => shopWith([web, menu], { teardown: () => 
 
 /** Members that are not children, of which `disk` is held, and a needed Secret. */
 export const guarding = (options = {}) => shop({ needs: needsKey, teardown: () => [traffic, storage], ...options });
+
+/** It only keeps the order of these, each of which is a stage. */
+export function ordering(earlyDelete, ...stages) {
+  const { ConfigMap, Deployment, PersistentVolumeClaim, Pod, ReplicaSet, Service } = kinds;
+  return shop({
+    ...{ owns: [], reads: [], manages: [Service, PersistentVolumeClaim, ConfigMap, Deployment, ReplicaSet, Pod] },
+    beginsDeletions: false,
+    teardown: () =>
+      stages.map((kind) =>
+        stage(kind.kind, matching(kind, { matchLabels: LABELS }, { delete: false }), { earlyDelete }),
+      ),
+  });
+}

@@ -12,9 +12,12 @@ import { configMap, noteFunction, watcherScene } from "../support/watcher-scene.
 const calls = [];
 const withInput = async ({ spec }, { read }) =>
   spec.message === "one" ? "one" : ((await read(kinds.ConfigMap, spec.message))?.data.message ?? "absent");
+const withSelected = async ({ metadata }, { list }) =>
+  (await list(kinds.ConfigMap, { matchLabels: { for: metadata.name } }))[0]?.data.message ?? "one";
 const functions = {
   quiet: noteFunction("quiet"),
   missed: noteFunction("missed", { message: withInput }),
+  selecting: noteFunction("selecting", { message: withSelected }),
   upgraded: noteFunction("upgraded"),
   early: noteFunction("early"),
   followed: noteFunction("followed"),
@@ -73,6 +76,18 @@ describe.concurrent("among settled objects", () => {
     // The watcher knows of this input from the sweep alone.
     await cluster.create(configMap(namespace, "after", "new"));
     await scene.shows(LAST, "new");
+  });
+
+  test("a selector of each object's own takes few lists, and finds what has come", async ({ expect, ...context }) => {
+    const scene = await settle("selecting", context);
+    const { namespace } = scene;
+    await cluster.create(configMap(namespace, "input", "new", { for: LAST }));
+    const since = await mark(cluster.plane);
+    const watcher = await scene.start({ concurrency: 1 });
+    await scene.shows(LAST, "new");
+    await until("the watcher to be idle", () => watcher.isIdle());
+    const requests = await cluster.requests({ since, namespace, user: "unmoor" });
+    expect(requests.filter(({ verb }) => verb === "list").length).toBeLessThan(names.length / 2);
   });
 
   test("a resync brings new code to the one object that it changes", async ({ expect, ...context }) => {

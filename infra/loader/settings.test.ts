@@ -1,6 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
 import { defineFunction } from "../../shared/definition/function.ts";
+import { kinds } from "../../shared/definition/kinds.ts";
 import { configure, configureForPods } from "./settings.ts";
 
 const define = (kind: string, settings?: z.ZodType) =>
@@ -58,6 +59,20 @@ test.each([
 test("the definition that was loaded keeps its defaults", () => {
   expect(configure([queue, plain], ["queue.debug=true"])[1]).toBe(plain);
   expect(queue.configured).toMatchObject({ debug: false });
+});
+
+test("a setting can drop a kind that its default adds, but not one that is declared", () => {
+  const { ConfigMap, Secret, Service } = kinds;
+  const fn = defineFunction({
+    resource: plain.resource,
+    settings: z.object({ tls: z.boolean().default(true) }),
+    owns: [ConfigMap],
+    alsoOwns: ({ tls }) => (tls ? [ConfigMap, Secret] : []),
+    alsoManages: ({ tls }) => (tls ? [Service] : []),
+    reconcile: () => ({}),
+  });
+  expect(fn).toMatchObject({ owns: expect.arrayContaining([Secret]), manages: [Service] });
+  expect(configure([fn], ["tls=false"])[0]).toMatchObject({ owns: [ConfigMap], manages: [] });
 });
 
 test("a value from the environment is confidential", ({ onTestFinished }) => {

@@ -259,6 +259,8 @@ export interface FunctionDefinition extends FunctionOptions {
   finalizer: string;
   /** The values of its settings. */
   configured: unknown;
+  /** Its kinds without those that the settings add. */
+  declared?: Pick<FunctionDefinition, "owns" | "manages">;
   /** Those of the values that must never be shown. */
   confidential?: readonly string[];
   /** A test that calls a hook itself may leave out the context that the hook does not use. */
@@ -283,10 +285,14 @@ export function defineFunction<
   const Result extends Outcome<Lax<z.input<Status>>> = Outcome<z.input<Status>>,
   Found = AnyResults,
   Events extends Record<string, z.ZodType> = Record<never, never>,
-  const AlsoOwns extends readonly KindRef[] = [],
+  Given extends keyof FunctionOptions = never,
+  // The compiler first checks the options without their hooks that have parameters. Until then, any kind may be owned.
+  const AlsoOwns extends readonly KindRef[] = "alsoOwns" extends Given ? readonly KindRef[] : [],
 >(
   options: Checked<
-    FunctionOptions<Spec, Status, Declared, Settings, Owns, Result, Found, Events, AlsoOwns>,
+    FunctionOptions<Spec, Status, Declared, Settings, Owns, Result, Found, Events, AlsoOwns> & {
+      [Key in Given]?: unknown;
+    },
     Result,
     Owns[number] | AlsoOwns[number],
     z.input<Status>
@@ -306,10 +312,13 @@ function define(options: FunctionOptions): FunctionDefinition {
   return withSettings({ ...options, unmoor: "function", ...filled }, options.settings?.parse({}));
 }
 
-/** The function with these values of its settings, and with the kinds that they add. */
+/** The function with these values of its settings, and with the kinds that these add in place of any earlier ones. */
 export function withSettings(fn: FunctionDefinition, configured: unknown): FunctionDefinition {
-  const owns = [...fn.owns, ...(fn.alsoOwns?.(configured) ?? [])];
-  return { ...fn, configured, owns, manages: [...fn.manages, ...(fn.alsoManages?.(configured) ?? [])] };
+  if (!fn.alsoOwns && !fn.alsoManages) return { ...fn, configured };
+  const { declared = { owns: fn.owns, manages: fn.manages } } = fn;
+  const owns = [...declared.owns, ...(fn.alsoOwns?.(configured) ?? [])];
+  const manages = [...declared.manages, ...(fn.alsoManages?.(configured) ?? [])];
+  return { ...fn, configured, declared, owns, manages };
 }
 
 /** The function once for each kind that it reconciles. The engine runs one of these. */

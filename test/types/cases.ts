@@ -14,6 +14,8 @@ const CONFIG = 'apiVersion: "v1", kind: "ConfigMap", metadata: { name: "a" }';
 const WEB = 'apiVersion: "apps/v1", kind: "Deployment", metadata: { name: "a" }';
 const NEEDS = 'needs: () => ({ key: need(kinds.Secret, "key") }),';
 const EVENT = 'events: { "com.example.pushed": { data: z.object({ image: z.string() }),';
+const ALSO =
+  "settings: z.object({ on: z.boolean().default(false) }), alsoOwns: ({ on }) => (on ? [kinds.ConfigMap] : []),";
 const WIDGET = '[kind<{ spec: { size: number } }, "Widget">("example.dev/v1", "Widget")]';
 const widget = (spec: string) =>
   child(`{ apiVersion: "example.dev/v1", kind: "Widget", metadata: { name: "a" }, spec: ${spec} }`);
@@ -39,8 +41,9 @@ export const cases: Record<string, Case> = {
   "owned-by-setting": {
     owns: "[kinds.Secret]",
     reconcile: `(app) => ({ children: [{ ${CONFIG}, data: { image: app.spec.image } }] })`,
-    rest: "settings: z.object({ on: z.boolean().default(false) }), alsoOwns: ({ on }) => (on ? [kinds.ConfigMap] : []),",
+    rest: ALSO,
   },
+  "owned-by-setting-without-parameter": { owns: "[kinds.Secret]", reconcile: child(`{ ${CONFIG} }`), rest: ALSO },
   "untyped-kind": { owns: '[kind("example.dev/v1", "Widget")]', reconcile: widget("{ anything: 1 }") },
   "whole-group": { owns: '[apiGroup("example.dev")]', reconcile: widget("{}") },
   "typed-kind": { owns: WIDGET, reconcile: widget("{ size: 1 }") },
@@ -121,6 +124,8 @@ export const cases: Record<string, Case> = {
   "mistyped-map": { reconcile: child(`{ ${CONFIG}, data: { a: 1 } }`), error: "ConfigMap.data.a has the wrong type" },
   "mistyped-custom": { owns: WIDGET, reconcile: widget('{ size: "1" }'), error: "Widget.spec.size has the wrong type" },
   "undeclared-kind": { owns: "[kinds.Secret]", reconcile: child(`{ ${CONFIG} }`), error: "ConfigMap is not in owns" },
+  "owned-by-no-setting": { owns: "[]", reconcile: child(`{ ${WEB} }`), rest: ALSO, error: "Deployment is not in owns" },
+  "misspelt-option": { rest: "teardwon: () => []", error: "Object literal may only specify known properties" },
   "undeclared-input": {
     rest: `${NEEDS} teardown: (_, { other }) => [stage("a", () => other)]`,
     error: "'other' does not exist",

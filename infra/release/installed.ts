@@ -2,7 +2,7 @@ import { kinds } from "../../shared/definition/kinds.ts";
 import { type KubeObject, refTo } from "../../shared/kube/objects.ts";
 import { summarize } from "../../shared/text.ts";
 import { holdPolicy } from "../deploy/hold-policy.ts";
-import { INSTALLED_LABEL } from "../deploy/install.ts";
+import { INSTALLED_LABEL } from "../deploy/put.ts";
 import { type Gap, guardsOn, isOfFunction, known, type Snapshot } from "../inspect/index.ts";
 import type { Installed } from "./operation.ts";
 import { describeGaps } from "./search.ts";

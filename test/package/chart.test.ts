@@ -3,7 +3,7 @@ import { X509Certificate } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { INSTALLED_LABEL } from "../../infra/deploy/install.ts";
+import { INSTALLED_LABEL } from "../../infra/deploy/put.ts";
 import { parseManifests } from "../../shared/manifests/index.ts";
 import { printManifests, ROOT } from "../support/deployment.ts";
 import { folderWith } from "../support/loopback.ts";

@@ -6,7 +6,6 @@ import { kindKey } from "../../../shared/kube/objects.ts";
 import { builtInKinds } from "../../../shared/manifests/index.ts";
 import { loadFunctions } from "../../loader/index.ts";
 import { CASCADE_USERS } from "../hold-rules.ts";
-import { INSTALLED_LABEL } from "../install.ts";
 import { toRules } from "../manifests/accounts.ts";
 import { crdsOf, holdPolicyOf } from "../manifests/generate.ts";
 import { describeFunction } from "../manifests/helm-values.ts";
@@ -14,6 +13,7 @@ import { toYaml, WATCHER } from "../manifests/index.ts";
 import { WATCHER_EVENT_TYPES } from "../manifests/knative.ts";
 import { createNamer, type Namer } from "../manifests/plurals.ts";
 import { hostGrants, kindsOf, leaseGrants, watcherGrants, watchGrants } from "../manifests/rights.ts";
+import { INSTALLED_LABEL } from "../put.ts";
 import { valuesSchema } from "./values-schema.ts";
 
 export async function chartFiles(): Promise<Record<string, string>> {

@@ -1,6 +1,6 @@
 import { hasWebhook } from "../../../shared/admission/index.ts";
 import type { Manifest } from "../../../shared/kube/objects.ts";
-import { INSTALLED_LABEL } from "../install.ts";
+import { INSTALLED_LABEL } from "../put.ts";
 import { configurationsOf, type WebhookAddress } from "../webhook.ts";
 import { roles, serviceAccount } from "./accounts.ts";
 import { type DeploymentPlan, labelsOf, objectOf, WEBHOOK, type WebhookTls } from "./plan.ts";

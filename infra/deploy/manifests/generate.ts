@@ -5,7 +5,7 @@ import { hasConversion } from "../../../shared/definition/versions.ts";
 import { kindKey, type Manifest } from "../../../shared/kube/objects.ts";
 import { withConversion } from "../conversion.ts";
 import { holdPolicy } from "../hold-policy.ts";
-import { INSTALLED_LABEL } from "../install.ts";
+import { INSTALLED_LABEL } from "../put.ts";
 import { roles, serviceAccount } from "./accounts.ts";
 import { admissionParts, registrationIn } from "./admission.ts";
 import { knativeParts } from "./knative.ts";

@@ -1,7 +1,9 @@
 // Ends Jobs where no container runs. Only their Pods are ended here, and the real Job controller does the rest.
+import { valueAt } from "../../shared/json.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { controllerOf, type KubeObject, refTo } from "../../shared/kube/objects.ts";
-import { asConditions } from "../../shared/stored/index.ts";
+import { readinessOf } from "../../shared/kube/readiness.ts";
+import { asConditions, type StoredCondition } from "../../shared/stored/index.ts";
 
 /** The condition with which a Job ends. */
 export type JobOutcome = "Complete" | "Failed";
@@ -12,14 +14,17 @@ const POD = { group: "", version: "v1", kind: "Pod" };
 const AS_KUBELET = { fieldManager: "stand-in-node", subresource: "status" };
 
 export function outcomeOfJob(job: KubeObject): JobOutcome | undefined {
-  return (["Complete", "Failed"] as const).find((type) => hasCondition(job, type));
+  const notReady = readinessOf(job);
+  if (!notReady) return "Complete";
+  return notReady.failed ? "Failed" : undefined;
 }
 
 /** Takes a Job one step towards this outcome. It needs a step for each round of its Pods, and says whether it has any. */
 export async function advanceJob(client: KubeClient, job: KubeObject, outcome: JobOutcome): Promise<boolean> {
   const { namespace, uid, resourceVersion } = job.metadata;
+  const isFailing = conditionsOf(job).some(({ type, status }) => type === "FailureTarget" && status === "True");
   // Without this, the controller would try new Pods for minutes before it gave up.
-  if (outcome === "Failed" && !hasCondition(job, "FailureTarget")) {
+  if (outcome === "Failed" && !isFailing) {
     const conditions = [...conditionsOf(job), { type: "FailureTarget", status: "True", ...JOB_FAILURE }];
     await client.patch(refTo(job), { metadata: { resourceVersion }, status: { conditions } }, AS_KUBELET);
   }
@@ -44,10 +49,6 @@ export async function endPod(client: KubeClient, pod: KubeObject, exitCode: numb
   await client.patch(refTo(pod), { status: ended }, AS_KUBELET);
 }
 
-function conditionsOf({ status }: KubeObject): ReturnType<typeof asConditions> {
-  return asConditions((status as { conditions?: unknown } | undefined)?.conditions);
-}
-
-function hasCondition(job: KubeObject, type: string): boolean {
-  return conditionsOf(job).some((each) => each.type === type && each.status === "True");
+function conditionsOf({ status }: KubeObject): StoredCondition[] {
+  return asConditions(valueAt(status, ["conditions"]));
 }

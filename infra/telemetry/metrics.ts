@@ -36,7 +36,7 @@ const LOAD_GAUGES: [name: string, help: string, read: (load: FunctionLoad) => nu
   ["objects", "Objects that this watcher looks after.", (load) => load.objects],
   ["events_in_flight", "Events that await their reply.", (load) => load.inFlight],
   ["queue_oldest_seconds", "How long the longest wait for a turn has lasted.", (load) => load.oldestQueuedMs / 1000],
-  ["braked_objects", "Objects that are braked for a hot loop.", (load) => load.braked],
+  ["braked_objects", "Objects that are rate-limited because of a hot loop.", (load) => load.braked],
   ["teardowns", "Objects whose deletion waits for the function.", (load) => load.teardowns],
   ["teardown_oldest_seconds", "The age of the oldest such deletion.", (load) => load.oldestTeardownMs / 1000],
 ];

@@ -29,7 +29,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $value }} objects of {{ $labels.function }} are braked."
+          summary: "{{ $value }} objects of {{ $labels.function }} are rate-limited because of a hot loop."
           description: The log entry "hot loop braked" names the object, and the field that keeps being written.
       - alert: UnmoorQueueBacklog
         expr: max by (function) (unmoor_queue_oldest_seconds) > 120

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { PAGES, ROOT, readPage } from "./support/manual.ts";
 
 const PATH = /(?<![\w./-])(?:\.ci|docs|functions|infra|shared|test)\/[\w./-]*[\w/]/g;
-/** docs/cluster.md names samples in this folder of Cluster API's repository. */
+/** docs/development.md names samples in this folder of Cluster API's repository. */
 const UPSTREAM = "test/infrastructure/";
 
 test("every path of this repository that the manual names exists", () => {

@@ -44,6 +44,32 @@ test("the reference lists every command", () => {
 });
 
 const proseOf = (page) => readPage(page).replace(/^ *```.*?^ *```$/gms, "");
+
+/** What the prose shows alone of kubectl, Helm, Node, Kubernetes' and other controllers, and this repository's scripts. */
+const OTHER_PROGRAMS_FLAGS = `--cascade --include-crds --no-hooks --reuse-values --set-file --take-ownership
+  --max-old-space-size --max-semi-space-size --use-service-account-credentials --annotations-filter --labels-filter
+  --minutes --objects --rounds --widgets`.split(/\s+/);
+const flagsOf = ({ options }) => ["--help", ...options.flatMap(({ short, long }) => [short, long])];
+const ANY_FLAG = ["--version", ...commands.flatMap(flagsOf), ...OTHER_PROGRAMS_FLAGS];
+
+/** The words of inline code, such as `unmoor scan -o html`, `dev --kubeconfig` or `--dry-run`, that do not exist. */
+function unknownIn(code) {
+  const [, program, name] = /^((?:npx |kubectl )?unmoor )?(\S*)/.exec(code);
+  const command = commands.find((candidate) => candidate.name() === name);
+  if (program && !command && name !== "COMMAND") return [name];
+  if (!command && !name.startsWith("-")) return [];
+  const known = command ? flagsOf(command) : ANY_FLAG;
+  return (code.match(/(?<!\S)--?[a-z][a-z-]*/g) ?? []).filter((flag) => !known.includes(flag));
+}
+
+test("every command and flag that the prose and the tables name exists", () => {
+  const inline = PAGES.flatMap((page) => [...proseOf(page).matchAll(/`([^`]+)`/g)].map(([, code]) => ({ page, code })));
+  expect(inline.map(({ code }) => code)).toContain("unmoor scan -o html");
+  expect(inline.filter(({ code }) => unknownIn(code).length > 0)).toEqual([]);
+  const wrong = ["npx unmoor scna", "unmoor scan --watch", "serve -n shop", "--prot N"];
+  expect(wrong.flatMap(unknownIn)).toEqual(["scna", "--watch", "-n", "--prot"]);
+});
+
 const anchorsOf = (page) =>
   [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
     title

@@ -269,8 +269,14 @@ const scenes: Record<string, (reader: Reader) => Promise<void>> = {
   async "README.md"(reader) {
     await apply(namespace("shop"));
     await installWidgets(reader);
-    await reader.rest();
+    await reader.upTo("kubectl apply");
     expect(await k8s.get(deployment(`ops/${OPERATOR}`))).toBeUndefined();
+    // `dev` has ended, so `run` takes its place.
+    await reader.type("unmoor install");
+    await reader.type("unmoor run");
+    await reader.rest();
+    expect(reader.output).toMatch(/stage workers.*Deployment orders-workers.*stage broker.*"orders" deleted/s);
+    expect(await k8s.get(make("apps/v1", "StatefulSet", "default/orders-broker"))).toBeUndefined();
   },
 
   // The operator's objects are stand-ins with upstream's names.
@@ -304,9 +310,15 @@ const scenes: Record<string, (reader: Reader) => Promise<void>> = {
   async "docs/cluster.md"(reader) {
     reader.copy("test/samples/cluster", "test/samples/cluster");
   },
+
+  async "docs/check.md"(reader) {
+    reader.copy("docs/examples/queue.ts", "queue.ts");
+    reader.copy("test/fixtures/check/queue.yaml", "sample.yaml");
+    expect(await reader.type("unmoor check")).toMatch(/^G3 .* passed$/m);
+  },
 };
 
-/** All pages take over a minute of processor time, so by default only those that a new user starts with are followed. */
+/** All pages take minutes, so by default only those that a new user starts with are followed. */
 const FIRST_STEPS = /README|\/(scan|delete|teardown-policy|explain|release)\.md/;
 const pages = FOLLOWED.filter((page) => process.env.UNMOOR_MANUAL === "all" || FIRST_STEPS.test(page));
 

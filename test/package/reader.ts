@@ -6,7 +6,7 @@ import { folderWith, freePort, listen } from "../support/loopback.ts";
 import { ROOT } from "../support/manual.ts";
 import { commandsToFollow } from "../support/manual-commands.ts";
 import { TestProcess } from "../support/process.ts";
-import { helmFolder, kubectlFolder, shellWith } from "./tools.ts";
+import { CACHE, helmFolder, kubectlFolder, shellWith } from "./tools.ts";
 
 const KEEPS_RUNNING = /^unmoor (dev|run|serve|watch|ui)\b/;
 const IS_READY = /"message":"(listening|watching)"|http:\/\/127\.0\.0\.1:\d+\/\S{16}/;
@@ -36,6 +36,8 @@ export class Reader {
       ...shellWith(programs, helmFolder(4), kubectlFolder()),
       ...{ NODE: process.execPath, CLI: join(ROOT, "dist/cli.js"), KUBECONFIG: kubeconfig, PORT: "0" },
       ...{ HOME: home, XDG_STATE_HOME: home, XDG_CONFIG_HOME: home, XDG_DATA_HOME: home, XDG_CACHE_HOME: home },
+      // `check` starts a control plane of its own, from the programs that are installed already.
+      UNMOOR_CACHE_DIR: process.env.UNMOOR_CACHE_DIR || CACHE,
     };
     for (const folder of ["docs/examples", "infra/deploy/chart", "infra/deploy/policies"]) this.copy(folder, folder);
   }
@@ -107,7 +109,7 @@ export class Reader {
       .replace("--host 0.0.0.0", "--host 127.0.0.1")
       .replace("/var/run/secrets/", "secrets/")
       .replace(/^unmoor dev .*/, '$& --kubeconfig "$KUBECONFIG"')
-      .replace(/^unmoor (delete|release) .*/, "$& --yes")
+      .replace(/^unmoor (delete|release|uninstall) .*/, "$& --yes")
       .replace(/^unmoor scan.*/, "$& || [ $? = 3 ]")
       .replace(/^kubectl wait .*/, `$& --timeout=${process.env.UNMOOR_WAIT_SECONDS}s`);
   }

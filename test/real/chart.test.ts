@@ -1,11 +1,14 @@
 // One installation of the chart, with two policies, orders, an author's function and the webhook, until it is uninstalled.
 import { setTimeout as delay } from "node:timers/promises";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { HOLD_LABEL } from "../../shared/stored/keys.ts";
+import { commandsOf } from "../support/manual.ts";
 import { exampleCrd, MODES, namespaceRef, tracesOn } from "../support/policy.ts";
+import { TestProcess } from "../support/process.ts";
 import { UNMOOR, WITH_QUEUE } from "./images.ts";
 import { run } from "./run.ts";
 import {
+  env,
   eventually,
   gone,
   helm,
@@ -131,6 +134,24 @@ describe.concurrent("deletion", () => {
       await k8s.removeFinalizer(widget, "example.com/clean-up");
     }
   });
+});
+
+test("the manual's commands reach the manual trigger through a forwarded port", async () => {
+  const namespace = await newNamespace();
+  await k8s.create(queueIn(namespace, "prod"));
+  await kubectl(["create", "serviceaccount", "deployer", `-n=${namespace}`]);
+  await kubectl(["create", "role", "deployer", "--verb=update", "--resource=queues", `-n=${namespace}`]);
+  const subject = `--serviceaccount=${namespace}:deployer`;
+  await kubectl(["create", "rolebinding", "deployer", "--role=deployer", subject, `-n=${namespace}`]);
+  // This installation's function is queue, and kubectl chooses a free port.
+  const [forward, trigger] = commandsOf("docs/security.md")
+    .filter((command) => command.startsWith("kubectl"))
+    .map((command) => command.replace("cluster", "queue").replaceAll("fleet", namespace));
+
+  const tunnel = new TestProcess("sh", ["-c", `exec ${forward.replace("8080", "")}`], { env });
+  onTestFinished(() => tunnel.stop());
+  const [, port] = await tunnel.waitForLine(/^Forwarding from 127\.0\.0\.1:(\d+)/);
+  expect(await run(["sh", "-c", trigger.replace("8080", port)], { env })).toContain(`Queue ${namespace}/prod`);
 });
 
 test("no write is refused during a rolling restart of every part", async () => {

@@ -13,7 +13,7 @@ if (!kubeconfig) throw new Error("these tests need a cluster with their images: 
 export const SYSTEM = "unmoor-system";
 const PATIENCE_MS = 240_000;
 export const TIMEOUT = `--timeout=${PATIENCE_MS}ms`;
-const env = { ...process.env, KUBECONFIG: kubeconfig };
+export const env = { ...process.env, KUBECONFIG: kubeconfig };
 
 export const kubectl = (args: string[], input?: string) => run(["kubectl", ...args], { env, input });
 export const helm = (args: string[], input?: string) => run(["helm", ...args, TIMEOUT], { env, input });

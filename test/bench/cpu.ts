@@ -29,5 +29,7 @@ export function cpuTimes(): CpuTimes {
   for (const { pid } of family) family.push(...all.filter(({ parent }) => parent === pid));
   // The control plane's supervisors only wait.
   const working = family.filter(({ name }) => name !== basename(process.execPath));
-  return Object.fromEntries(working.map(({ name, ticks }) => [name, ticks * MS_PER_TICK]));
+  const times: CpuTimes = {};
+  for (const { name, ticks } of working) times[name] = (times[name] ?? 0) + ticks * MS_PER_TICK;
+  return times;
 }

@@ -31,13 +31,19 @@ function note(what: string, result: object): void {
   console.error(`  ${what}: ${JSON.stringify(result, rounded)}`);
 }
 
-async function measured(workload: Workload, name: ContenderName, count: number, delayMs?: number) {
-  const result = await lifecycle(workload, name, count, delayMs);
-  note(`${name}, ${count} of ${workload.fn.resource.kind}, in ms for each`, result);
-  return result;
+/** Each round's result for the contender, with the floor's beside it. */
+async function measured(workload: Workload, name: ContenderName, count: number, { rounds = 1, delayMs = 0 } = {}) {
+  const pairs = [];
+  while (pairs.length < rounds) {
+    const { floor, own } = await lifecycle(workload, name, count, delayMs);
+    const what = `${count} of ${workload.fn.resource.kind}, in ms for each`;
+    note(`floor, ${what}`, floor);
+    note(`${name}, ${what}`, own);
+    pairs.push([own, floor]);
+  }
+  return pairs;
 }
 
-/** Each pair is a contender's result, and the floor's in the same round. */
 function showRates(label: string, pairs, reach: { converge?: Reach; teardown?: Reach; p50?: Reach }): void {
   const middle = (figure) => median(pairs.map(([own, floor]) => figure(own, floor)));
   const rate = (phase: string) => middle((own, floor) => floor[phase].ms / own[phase].ms);
@@ -50,26 +56,15 @@ function showRates(label: string, pairs, reach: { converge?: Reach; teardown?: R
 
 const parts = {
   async widgets() {
-    const pairs = [];
-    for (let round = 0; round < rounds; round++) {
-      const result = {};
-      // Each takes its turn at going first.
-      const names: ContenderName[] = round % 2 ? ["run", "floor"] : ["floor", "run"];
-      for (const name of names) result[name] = await measured(widgets, name, size);
-      pairs.push([result.run, result.floor]);
-    }
     const reach = { converge: { atLeast: 0.6 }, teardown: { atLeast: 0.55 }, p50: { atMost: 1.6 } };
-    showRates("Widgets, run", pairs, reach);
-    const split = await measured(widgets, "watch + serve", size);
-    const againstEachFloor = pairs.map(([, floor]) => [split, floor]);
-    showRates("Widgets, watch + serve", againstEachFloor, {});
+    showRates("Widgets, run", await measured(widgets, "run", size, { rounds }), reach);
+    showRates("Widgets, watch + serve", await measured(widgets, "watch + serve", size), {});
   },
   async apps() {
     for (const delayMs of [0, DELAY_MS]) {
-      const floor = await measured(apps, "floor", Math.ceil(size / 5), delayMs);
-      const own = await measured(apps, "run", Math.ceil(size / 5), delayMs);
+      const pairs = await measured(apps, "run", Math.ceil(size * 0.4), { delayMs });
       const reach = delayMs > 0 ? { atLeast: 0.7 } : {};
-      showRates(`Apps, run, ${delayMs} ms each way`, [[own, floor]], { converge: reach, teardown: reach });
+      showRates(`Apps, run, ${delayMs} ms each way`, pairs, { converge: reach, teardown: reach });
     }
   },
   async restart() {
@@ -108,19 +103,20 @@ const extras = {
     show("growth of the watcher's memory with 4 KiB messages, %", (large.memory.now / small.memory.now - 1) * 100, 0);
   },
   async scale() {
-    const growth = async (name: ContenderName) => {
-      const [few, many] = [await measured(widgets, name, size), await measured(widgets, name, 10 * size)];
-      return (many.converge.ms + many.teardown.ms) / (few.converge.ms + few.teardown.ms);
+    const life = ({ converge, teardown }) => converge.ms + teardown.ms;
+    const againstFloor = async (count: number) => {
+      const [[own, floor]] = await measured(widgets, "run", count);
+      return life(own) / life(floor);
     };
-    const ratio = (await growth("run")) / (await growth("floor"));
+    const ratio = (await againstFloor(10 * size)) / (await againstFloor(size));
     show(`time per Widget at ${10 * size} ÷ at ${size}, ÷ the floor's`, ratio, 2);
   },
 };
 
 const all = { ...parts, ...extras };
 const unknown = positionals.find((part) => !Object.hasOwn(all, part));
-if (unknown || ![rounds, size].every((count) => Number.isInteger(count) && count > 0)) {
-  console.error(`usage: npm run bench -- [${Object.keys(all).join("|")}]... [--rounds N] [--widgets N]`);
+if (unknown || !Number.isInteger(rounds) || !Number.isInteger(size) || rounds < 1 || size < 10) {
+  console.error(`usage: npm run bench -- [${Object.keys(all).join("|")}]... [--rounds N] [--widgets N, at least 10]`);
   process.exit(2);
 }
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`);

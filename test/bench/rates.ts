@@ -8,15 +8,22 @@ import { NAMESPACE, type Workload } from "./workloads.ts";
 const SINGLES = 40;
 /** The objects that are created or deleted in one pause. More would outlast the watches of a stopped process. */
 const BATCH = 1000;
+const TURNS = 4;
+const QUIET_MS = 250;
 
 /** Milliseconds for each object: of the contender's own time, and of each program's CPU in that time. */
+interface Cost {
+  ms: number;
+  cpu: CpuTimes;
+}
+
 export async function drive(
   arena: Arena,
   contender: Contender,
   names: string[],
   until: "ready" | "gone",
   message?: string,
-) {
+): Promise<Cost> {
   let elapsed = 0;
   const cpu: CpuTimes = {};
   for (let first = 0; first < names.length; first += BATCH) {
@@ -38,18 +45,13 @@ export async function drive(
   return { ms: elapsed / names.length, cpu };
 }
 
-/** The median time from create to Ready, for one object at a time. */
-async function latency(arena: Arena, contender: Contender, names: string[]): Promise<number> {
-  const times: number[] = [];
-  for (const name of names) {
-    await arena.createInputs(name);
-    const ready = arena.when(name, "ready");
-    const started = performance.now();
-    await contender.resume([await arena.create(name)]);
-    times.push((await ready) - started);
-    await delay(20);
-  }
-  return median(times);
+/** The time from create to Ready, for an object that comes alone. */
+async function latency(arena: Arena, contender: Contender, name: string): Promise<number> {
+  await arena.createInputs(name);
+  const ready = arena.when(name, "ready");
+  const started = performance.now();
+  await contender.resume([await arena.create(name)]);
+  return (await ready) - started;
 }
 
 /** Waits until no object in the namespace changes any more, since Ready does not wait for a Deployment's Pods. */
@@ -57,21 +59,53 @@ async function untilQuiet({ plane }: Arena): Promise<void> {
   const count = async () => (await plane.audit()).filter(({ namespace }) => namespace === NAMESPACE).length;
   for (let last = -1, now = await count(); now !== last; now = await count()) {
     last = now;
-    await delay(1000);
+    await delay(QUIET_MS);
   }
 }
 
+function meanOf(turns: Cost[]): Cost {
+  const mean = (figure: (turn: Cost) => number) => turns.reduce((sum, turn) => sum + figure(turn), 0) / turns.length;
+  const cpu = Object.keys(turns[0].cpu).map((name) => [name, mean(({ cpu }) => cpu[name])]);
+  return { ms: mean(({ ms }) => ms), cpu: Object.fromEntries(cpu) };
+}
+
+async function enter(arena: Arena, name: ContenderName, delayMs: number) {
+  if (delayMs > 0) await arena.addDelay(delayMs);
+  const contender = await contenders[name](arena);
+  const costs: Record<"ready" | "gone", Cost[]> = { ready: [], gone: [] };
+  return { arena, contender, ...costs, singles: [] as number[], requests: await requestsFromNow(arena.plane) };
+}
+
+/**
+ * The floor and one other contender, each on a control plane of its own. They take short turns, because a virtual
+ * machine's speed changes from one minute to the next.
+ */
 export function lifecycle(workload: Workload, name: ContenderName, count: number, delayMs = 0) {
-  return Arena.with(workload, async (arena) => {
-    if (delayMs > 0) await arena.addDelay(delayMs);
-    const contender = await contenders[name](arena);
-    const requests = await requestsFromNow(arena.plane);
-    const converge = await drive(arena, contender, namesOf(count), "ready");
-    await untilQuiet(arena);
-    const teardown = await drive(arena, contender, namesOf(count), "gone");
-    const { reads, writes } = await requests();
-    const each = (entries) => entries.filter(({ namespace }) => namespace === NAMESPACE).length / count;
-    const p50 = await latency(arena, contender, namesOf(Math.min(SINGLES, count), "single"));
-    return { converge, teardown, p50, reads: each(reads), writes: each(writes) };
-  });
+  return Arena.with(workload, (first) =>
+    Arena.with(workload, async (second) => {
+      const sides = [await enter(first, "floor", delayMs), await enter(second, name, delayMs)];
+      for (const until of ["ready", "gone"] as const) {
+        for (let turn = 0; turn < TURNS; turn++) {
+          const names = namesOf(count).filter((_, index) => index % TURNS === turn);
+          for (const side of turn % 2 ? sides.toReversed() : sides) {
+            side[until].push(await drive(side.arena, side.contender, names, until));
+            await untilQuiet(side.arena);
+          }
+        }
+      }
+      const requests = await Promise.all(sides.map((side) => side.requests()));
+      for (const single of namesOf(Math.min(SINGLES, count), "single")) {
+        for (const { arena, contender, singles } of sides) {
+          singles.push(await latency(arena, contender, single));
+          await delay(workload.awaited.length > 0 ? QUIET_MS : 20);
+        }
+      }
+      const each = (entries) => entries.filter(({ namespace }) => namespace === NAMESPACE).length / count;
+      const [floor, own] = sides.map(({ ready, gone, singles }, index) => ({
+        ...{ converge: meanOf(ready), teardown: meanOf(gone), p50: median(singles) },
+        ...{ reads: each(requests[index].reads), writes: each(requests[index].writes) },
+      }));
+      return { floor, own };
+    }),
+  );
 }

@@ -4,6 +4,11 @@ const GRACE_SECONDS = 15;
 
 export class DeadlineError extends Error {}
 
+interface Limit {
+  what: string;
+  seconds: number;
+}
+
 /**
  * The time that one pass has for all its attempts. Every request and every hook runs under it, so a pass that is out of
  * time starts nothing more. What it has written stays, and the next pass carries on from there.
@@ -28,22 +33,27 @@ export class Deadline {
     this.#grace = GRACE_SECONDS;
   }
 
-  /** Gives up on `work` at the deadline or at its own limit, even if it ignores the signal. */
-  async run<T>(work: (signal: AbortSignal) => T | Promise<T>, limit?: { what: string; seconds: number }): Promise<T> {
+  /** Gives up on `work` at the deadline, or at its own limit. */
+  run<T>(work: () => T | Promise<T>, limit?: Limit, onExpiry?: (error: Error) => void): Promise<T> {
     const left = this.#seconds + this.#grace - this.#elapsed;
     const { what, seconds } = limit && limit.seconds < left ? limit : { what: "the pass", seconds: this.#seconds };
-    const expired = (): Error => new DeadlineError(`${what} did not finish within ${seconds} s`);
-    if (left <= 0) throw expired();
+    let timer: NodeJS.Timeout | undefined;
+    return new Promise<T>((resolve, reject) => {
+      const expire = (): void => {
+        const error = new DeadlineError(`${what} did not finish within ${seconds} s`);
+        reject(error);
+        onExpiry?.(error);
+      };
+      if (left <= 0) return expire();
+      timer = setTimeout(expire, Math.ceil(Math.min(left, limit?.seconds ?? left) * 1000));
+      Promise.resolve(work()).then(resolve, reject);
+    }).finally(() => clearTimeout(timer));
+  }
 
+  /** The same, and a signal tells `work` of it. That takes too long to make for every request. */
+  runWithSignal<T>(work: (signal: AbortSignal) => T | Promise<T>, limit: Limit): Promise<T> {
     const controller = new AbortController();
-    const timer = setTimeout(() => controller.abort(expired()), Math.min(left, limit?.seconds ?? left) * 1000);
-    try {
-      return await new Promise<T>((resolve, reject) => {
-        controller.signal.addEventListener("abort", () => reject(controller.signal.reason));
-        Promise.resolve(work(controller.signal)).then(resolve, reject);
-      });
-    } finally {
-      clearTimeout(timer);
-    }
+    const abort = (error: Error): void => controller.abort(error);
+    return this.run(() => work(controller.signal), limit, abort);
   }
 }

@@ -62,7 +62,7 @@ export async function callReconcile(pass: Pass, protect: Protect): Promise<Answe
   const seconds = reconcileSecondsOf(pass.fn);
   if (extraSecondsOf(pass.fn) > 0) deadline.makeRoomFor(seconds);
   const outcome = await deadline
-    .run(reconcile, { what: "reconcile", seconds })
+    .runWithSignal(reconcile, { what: "reconcile", seconds })
     .then(asOutcome)
     .catch((error: unknown) => {
       if (error instanceof StaleError) throw error;
@@ -93,7 +93,7 @@ export async function callCleanup(pass: Pass, { name, cleanup, timeoutSeconds }:
   if (cleanedUp.has(key)) return undefined;
   deadline.makeRoomFor(timeoutSeconds);
   const result = await pass.actor.call(`cleanup ${name}`, () =>
-    deadline.run((signal) => cleanup?.({ signal, log, ...announcer(pass, async (_, send) => send(signal)) }), {
+    deadline.runWithSignal((signal) => cleanup?.({ signal, log, ...announcer(pass, async (_, send) => send(signal)) }), {
       what: "the cleanup",
       seconds: timeoutSeconds,
     }),

@@ -59,7 +59,7 @@ export async function settleResults(pass: Pass): Promise<Problem | undefined> {
     for (const [name, { state }] of resultRecordsOf(pass.parent)) {
       if (state === "Done") continue;
       deadline.makeRoomFor(limit.seconds);
-      const record = await deadline.run((signal) => settle(pass, name, signal), limit);
+      const record = await deadline.runWithSignal((signal) => settle(pass, name, signal), limit);
       if (record?.state !== "Done") await pass.actor.write(planResult(pass, name, null, `${name} was not made`));
     }
     return undefined;

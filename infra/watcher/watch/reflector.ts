@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { setTimeout as delay } from "node:timers/promises";
+import { setTimeout as delay, setImmediate } from "node:timers/promises";
 import type { Instrument, RestartReason } from "../../../shared/instrument.ts";
 import { acceptMetadata, isPageOf } from "../../../shared/kube/client.ts";
 import type { ApiResource } from "../../../shared/kube/discovery.ts";
@@ -107,11 +107,19 @@ export class Reflector {
   async #list(): Promise<void> {
     const { observer, timing } = this.#options;
     const listing = observer.listing();
-    let page: Page | undefined;
-    do {
-      page = await this.#page({ limit: timing.pageSize, continue: page?.metadata.continue });
-      for (const item of page.items ?? []) listing.add(item.metadata);
-    } while (page.metadata.continue);
+    const { signal } = this.#request;
+    const takeIn = async ({ items }: Page): Promise<void> => {
+      // This lets the request for the next page leave, so that the server works on that meanwhile.
+      await setImmediate();
+      signal.throwIfAborted();
+      for (const item of items ?? []) listing.add(item.metadata);
+    };
+    const limit = timing.pageSize;
+    let page = await this.#page({ limit });
+    while (page.metadata.continue) {
+      [page] = await Promise.all([this.#page({ limit, continue: page.metadata.continue }), takeIn(page)]);
+    }
+    await takeIn(page);
     this.#version = page.metadata.resourceVersion;
     this.#synced = this.#confirmed = true;
     listing.complete();

@@ -26,9 +26,8 @@ async function memoryAtRest(watcher: Process) {
   return watcher.memory();
 }
 
-/** Stops everything, makes a Widget, and starts again. The time runs from the watcher's start until that is Ready. */
+/** Makes a Widget while nothing runs, and starts unmoor. The time runs from the watcher's start until that is Ready. */
 async function restart(arena: Arena, name: string): Promise<{ ms: number; watcher: Process }> {
-  await arena.stopProcesses();
   const ready = arena.when(name, "ready");
   await arena.create(name);
   const functions = await arena.start(["serve", "--port=0"]);
@@ -37,36 +36,47 @@ async function restart(arena: Arena, name: string): Promise<{ ms: number; watche
   return { ms: (await ready) - started, watcher };
 }
 
-/** Brings that many Widgets to Ready, and restarts among them. */
-export function crowd(count: number, message?: string) {
+/** Brings that many Widgets to Ready, and restarts among them. Restarts on an empty control plane come in between. */
+export function crowd(count: number, rounds: number, message?: string) {
   return Arena.with(widgets, async (arena) => {
-    const alone: number[] = [];
-    for (const name of namesOf(3, "alone")) {
-      alone.push((await restart(arena, name)).ms);
-      await drive(arena, signalled(arena), [name], "gone");
-    }
-    await arena.stopProcesses();
     const inPod = await startWatcher(arena, await arena.start(["serve", "--port=0"]), IN_POD);
     await drive(arena, signalled(arena), namesOf(count), "ready", message);
     const memory = await memoryAtRest(inPod);
-
     await arena.stopProcesses();
-    const requests = await requestsFromNow(arena.plane);
-    // By its name it comes last in every list.
-    const { ms, watcher } = await restart(arena, "z");
-    const events = await watcher.rest();
-    const { reads, writes } = await requests();
-    const needless = writes.filter(({ namespace, name }) => namespace === NAMESPACE && !name?.startsWith("z"));
+
+    const runs = [];
+    await Arena.with(widgets, async (empty) => {
+      // By these names, a new Widget comes last in every list.
+      for (const name of namesOf(rounds, "z")) {
+        const { ms: aloneMs } = await restart(empty, name);
+        await drive(empty, signalled(empty), [name], "gone");
+        await empty.stopProcesses();
+        runs.push({ aloneMs, ...(await restartAmongOthers(arena, name)) });
+      }
+    });
+    const middle = (figure: string) => median(runs.map((run) => run[figure]));
+    const most = (figure: string) => Math.max(...runs.map((run) => run[figure]));
     return {
       memory,
-      peakWithoutLimit: watcher.memory().peak,
-      aloneMs: median(alone),
-      amongMs: ms,
-      events,
-      reads: reads.length,
-      writes: needless.length,
+      ...{
+        aloneMs: middle("aloneMs"),
+        amongMs: middle("amongMs"),
+        ratio: median(runs.map((run) => run.amongMs / run.aloneMs)),
+      },
+      ...{ peakWithoutLimit: most("peak"), events: most("events"), reads: most("reads"), writes: most("writes") },
     };
   });
+}
+
+async function restartAmongOthers(arena: Arena, name: string) {
+  const requests = await requestsFromNow(arena.plane);
+  const { ms: amongMs, watcher } = await restart(arena, name);
+  const events = await watcher.rest();
+  const { peak } = watcher.memory();
+  await arena.stopProcesses();
+  const { reads, writes } = await requests();
+  const needless = writes.filter((write) => write.namespace === NAMESPACE && !write.name?.startsWith(name));
+  return { amongMs, peak, events, reads: reads.length, writes: needless.length };
 }
 
 /** The memory of one watcher for that many functions, each of a kind of its own with `each` settled objects. */

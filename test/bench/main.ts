@@ -69,13 +69,13 @@ const parts = {
   },
   async restart() {
     const among = `among ${5 * size} Widgets`;
-    const result = await crowd(5 * size);
+    const result = await crowd(5 * size, 2 * rounds - 1);
     note(among, result);
     show(`watcher ${among}: memory at rest, MiB`, result.memory.now, 0, { atMost: 90 });
     show(`watcher ${among}: its peak, MiB`, result.memory.peak, 0);
     show(`restart ${among}: peak with no memory limit, MiB`, result.peakWithoutLimit, 0);
     show(`restart ${among}: a new one's time to Ready, s`, result.amongMs / 1000, 2);
-    show(`restart ${among}: that ÷ its time alone`, result.amongMs / result.aloneMs, 2, { atMost: 2 });
+    show(`restart ${among}: that ÷ its time alone`, result.ratio, 2, { atMost: 2 });
     show(`restart ${among}: reads`, result.reads, 0, { atMost: 5500 });
     show(`restart ${among}: events`, result.events, 0);
     show(`restart ${among}: writes to the others`, result.writes, 0, { atMost: 0 });
@@ -99,7 +99,7 @@ const parts = {
 /** These take long, and run only when they are named. */
 const extras = {
   async bodies() {
-    const [small, large] = [await crowd(5 * size), await crowd(5 * size, "x".repeat(4096))];
+    const [small, large] = [await crowd(5 * size, 1), await crowd(5 * size, 1, "x".repeat(4096))];
     show("growth of the watcher's memory with 4 KiB messages, %", (large.memory.now / small.memory.now - 1) * 100, 0);
   },
   async scale() {

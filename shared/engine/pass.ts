@@ -55,7 +55,7 @@ export async function runPass(
       const reads = new Reads(invocation);
       const resource = await servedResource(defined, reads);
       ref.apiVersion = resource?.apiVersion ?? apiVersion;
-      const observed = resource && (await readParent(ref, reads));
+      const observed = resource && (await readParent(ref, reads, request.hints));
       ref.uid = observed?.metadata.uid ?? request.uid;
       const vanished = request.uid !== observed?.metadata.uid && request.uid;
       // What the watcher saw of a parent that has vanished says nothing about a new one of the same name.
@@ -159,8 +159,11 @@ async function servedResource(fn: FunctionDefinition, reads: Reads): Promise<Api
   return undefined;
 }
 
-function readParent(ref: ObjectRef, reads: Reads): Promise<KubeObject | undefined> {
-  return reads.cluster.get(ref).catch((error: unknown) => {
+async function readParent(ref: ObjectRef, reads: Reads, hints: Hints = {}): Promise<KubeObject | undefined> {
+  const parent = reads.cluster.get(ref);
+  // A parent that has marked nothing is most likely new, and its namespace would be the next thing to read.
+  if (hints.marked === 0 && ref.namespace) await Promise.allSettled([parent, reads.isTerminating(ref.namespace)]);
+  return parent.catch((error: unknown) => {
     // Discovery has just forgotten this version, and the next attempt asks it again.
     throw error instanceof KindNotServedError ? new StaleError(error.message) : error;
   });

@@ -1,8 +1,10 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { mark, requests as requestsIn } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
+import { runPass } from "../../shared/engine/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
 import { child, children, kinds, stage } from "../../shared/index.ts";
+import { silentLogger } from "../../shared/log.ts";
 import { appCrd, configMap, setUpApp } from "../support/app.ts";
 import { waitForCollector } from "../support/garbage-collector.ts";
 
@@ -30,6 +32,21 @@ async function setUp(behaviour = twoStages) {
   };
   return { app, send };
 }
+
+test("a new parent and its namespace are read together, and once", async () => {
+  const { app } = await setUp();
+  await app.create();
+  const client = app.account.client.with({});
+  onTestFinished(() => client.close());
+  const steps = [];
+  vi.spyOn(client, "get").mockImplementation((ref, options) => {
+    steps.push(`get ${ref.kind}`);
+    return app.account.client.get(ref, options).finally(() => steps.push("answer"));
+  });
+  await runPass(app.fn, { ...app.ref(), hints: { marked: 0 } }, { reader: client, log: silentLogger });
+  expect(steps.slice(0, 3)).toEqual(["get App", "get Namespace", "answer"]);
+  expect(steps.lastIndexOf("get Namespace")).toBe(1);
+});
 
 describe("a follow-up", () => {
   /** The follow-up has the hints that were true when the first stage ended, however much has changed since. */

@@ -111,7 +111,7 @@ const ENGINE_RULES = [
     breaks: (file, code) =>
       inEngine(file) &&
       ((!/engine\/(effects|invocation)\.ts$/.test(file) && /\b(KubeClient|writer)\b/.test(code)) ||
-        (!/engine\/(effects|invocation|act|index)\.ts$/.test(file) && /\beffects\b/.test(code)) ||
+        (!/engine\/(effects|dry-effects|invocation|act|index)\.ts$/.test(file) && /\beffects\b/.test(code)) ||
         /\bwriter\??\.\w/.test(code)),
     examples: [
       ["shared/engine/a/index.ts", "if (runtime.writer) return;"],

@@ -1,22 +1,15 @@
-// All that a pass can do to the world, in two implementations: one does it, and one predicts it for a dry run.
+// All that a pass can do to the world. dry-effects.ts has a second implementation, which only predicts.
 import { type JsonObject, mergePatch } from "../json.ts";
-import type { ClusterReader, JsonPatchOperation, KubeClient, Propagation } from "../kube/client.ts";
+import type { JsonPatchOperation, KubeClient } from "../kube/client.ts";
 import { ApiError, hasStatus, isUnavailable } from "../kube/errors.ts";
-import {
-  describeRef,
-  isBuiltInGroup,
-  isDeleting,
-  type KubeObject,
-  kindOf,
-  type Manifest,
-  refTo,
-} from "../kube/objects.ts";
+import { describeRef, isDeleting, type KubeObject, kindOf, type Manifest, refTo } from "../kube/objects.ts";
 import { truncate } from "../text.ts";
 import { inTurnTogether } from "../turns.ts";
+import { type Finalizers, isFinalized, propagationOf, withFinalizers, withMetadata } from "./predict.ts";
 import { ConflictError } from "./problem.ts";
 import { invalidFields, isAllocated } from "./refusals.ts";
 import type { Permission } from "./rights.ts";
-import { type Delete, type EventStep, type FinalizerChange, timestamp, type Write } from "./steps.ts";
+import { type EventStep, type FinalizerChange, timestamp, type Write } from "./steps.ts";
 
 export interface Effects {
   /** Whether writes reach the cluster, and so cause watch events. */
@@ -31,8 +24,6 @@ export interface Effects {
   /** Whether unmoor has a permission in all namespaces. Asking stores nothing, but it is a POST, so a dry run cannot. */
   isAllowed(permission: Permission): Promise<boolean | undefined>;
 }
-
-type Finalizers = Pick<FinalizerChange, "add" | "remove">;
 
 const MAX_POSITION_ATTEMPTS = 30;
 
@@ -56,25 +47,6 @@ export function liveEffects(client: KubeClient): Effects {
       const { status } = await client.create<{ status?: { allowed?: boolean } }>(review);
       return Boolean(status?.allowed);
     },
-  };
-}
-
-export function dryEffects(reader: ClusterReader): Effects {
-  const deleted = new Set<string>();
-  return {
-    real: false,
-    async write(write) {
-      if (write.verb === "delete") deleted.add(write.object.metadata.uid);
-      const existing = write.verb === "create" && (await reader.get(refTo(write.manifest), { metadataOnly: true }));
-      if (existing && !deleted.has(existing.metadata.uid)) {
-        throw new ConflictError(`${describeRef(refTo(existing))} already exists`);
-      }
-      return predict(write);
-    },
-    recordEvent: async () => {},
-    wouldCreate: async () => true,
-    call: async () => undefined,
-    isAllowed: async () => undefined,
   };
 }
 
@@ -188,38 +160,12 @@ function finalizerOperations({ metadata }: KubeObject, { add, remove }: Finalize
   ];
 }
 
-function withFinalizers(object: KubeObject, { add, remove }: Finalizers): KubeObject {
-  const all = new Set([...(object.metadata.finalizers ?? []), ...add]);
-  return withMetadata(object, { finalizers: [...all].filter((name) => !remove.includes(name)) });
-}
-
 /** The name, a port, an address or a share of a quota is still taken, as it must be until the old object has gone. */
 function isRefusedForNamesake(error: unknown, { kind }: Manifest): boolean {
   if (!(error instanceof ApiError) || isUnavailable(error)) throw error;
   // The new claim may count against another class's quota, and the old one's data would be lost for nothing.
   const overQuota = kind !== "PersistentVolumeClaim" && /exceeded quota/.test(error.said);
   return error.status === 409 || overQuota || isAllocated(error);
-}
-
-/** What `send` would most likely give. */
-function predict(write: Write): KubeObject | undefined {
-  if (write.verb === "create") {
-    const uid = `planned ${describeRef(refTo(write.manifest))}`;
-    return withMetadata(write.manifest, { uid, resourceVersion: "1" });
-  }
-  if (write.verb === "delete") {
-    const { finalizers = [] } = write.object.metadata;
-    const all = finalizers.concat(
-      { Background: [], Foreground: "foregroundDeletion", Orphan: "orphan" }[propagationOf(write)],
-    );
-    const metadata = { finalizers: all, deletionTimestamp: timestamp(new Date()) };
-    return all.length > 0 ? withMetadata(write.object, metadata) : undefined;
-  }
-  const after =
-    write.verb === "finalizers"
-      ? withFinalizers(write.object, write)
-      : (mergePatch(write.object, write.verb === "update" ? write.manifest : write.patch) as KubeObject);
-  return isFinalized(after) ? undefined : after;
 }
 
 /** A missing namespace is the one 404 that reading again would not explain. */
@@ -230,25 +176,10 @@ function rethrowConflict(error: unknown): never {
   throw error;
 }
 
-/** Foreground deletion is a round trip through the garbage collector, so kinds that own nothing are spared it. */
-export function propagationOf({ object, propagation }: Delete): Propagation {
-  const { group, kind } = kindOf(object);
-  const mayOwn = !isBuiltInGroup(group) || group === "apps" || group === "batch" || kind === "ReplicationController";
-  return propagation ?? (mayOwn ? "Foreground" : "Background");
-}
-
-function isFinalized(object: KubeObject): boolean {
-  return isDeleting(object) && !object.metadata.finalizers?.length;
-}
-
 /** Pods in their grace period and namespaces with content outlive their last finalizer. */
 function isGraceful({ metadata, spec }: KubeObject): boolean {
   const grace = (metadata as { deletionGracePeriodSeconds?: number }).deletionGracePeriodSeconds;
   return Boolean(grace || (spec as { finalizers?: string[] } | undefined)?.finalizers?.length);
-}
-
-function withMetadata(object: Manifest | KubeObject, metadata: JsonObject): KubeObject {
-  return { ...object, metadata: { ...object.metadata, ...metadata } } as KubeObject;
 }
 
 function eventManifest({ from, about, warning, reason, message }: EventStep): Parameters<KubeClient["create"]>[0] {

@@ -51,7 +51,7 @@ export {
 } from "./derived/resolve.ts";
 export { identifies } from "./diff/managed-fields.ts";
 export { patchBetween } from "./diff/meaning.ts";
-export { type Effects, propagationOf, send } from "./effects.ts";
+export { type Effects, send } from "./effects.ts";
 export { withMemberKinds } from "./hooks/declared.ts";
 export { validate } from "./hooks/validate.ts";
 export { viewOf } from "./hooks/view.ts";
@@ -60,6 +60,7 @@ export { tokenWarning } from "./order/plan-report.ts";
 export { dependentKinds } from "./order/workloads.ts";
 export { type PassRequest, type PassResult, runPass } from "./pass.ts";
 export { planUnguard } from "./plan-common.ts";
+export { propagationOf } from "./predict.ts";
 export { ConflictError, type Problem, ProblemError, Reason } from "./problem.ts";
 export { type Right, rightsOf } from "./rights.ts";
 export { REDACTED, Secrets } from "./secrets.ts";

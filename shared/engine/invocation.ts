@@ -5,7 +5,8 @@ import type { ClusterReader, KubeClient } from "../kube/client.ts";
 import type { KubeObject } from "../kube/objects.ts";
 import type { Logger } from "../log.ts";
 import { Deadline } from "./deadline.ts";
-import { dryEffects, type Effects, liveEffects } from "./effects.ts";
+import { dryEffects } from "./dry-effects.ts";
+import { type Effects, liveEffects } from "./effects.ts";
 import { Secrets } from "./secrets.ts";
 
 /** What the caller of the engine provides. */

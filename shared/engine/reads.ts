@@ -26,6 +26,8 @@ export class Reads {
   count = 0;
   /** The kinds of which a read has succeeded. */
   readonly answeredKinds = new Set<string>();
+  /** Whether an object with a generation has come whole. Only for those can the watcher tell a change of status alone. */
+  hasSeenStatus = false;
   readonly #secrets: Secrets;
   readonly #answers = new Map<string, Promise<unknown>>();
   readonly #wakes = new Map<string, Omit<Wake, "names"> & { names?: Set<string> }>();
@@ -78,7 +80,7 @@ export class Reads {
     const key = `list ${canonicalJson([apiVersion, kind.kind, namespace, selector, metadataOnly])}`;
     const objects = await this.#once(key, () => this.cluster.list(kind, { namespace, selector, metadataOnly }));
     this.answeredKinds.add(kindKey(kind));
-    for (const object of objects) this.#secrets.note(object);
+    for (const object of objects) this.#note(object, metadataOnly);
     const names = objects.map(({ metadata }) => metadata.name);
     this.wake(kind, isEmptySelector(selector) ? { namespace } : { namespace, selector, names });
     return objects;
@@ -165,8 +167,13 @@ export class Reads {
     const key = this.#answers.has(getKey(ref, false)) ? getKey(ref, false) : getKey(ref, metadataOnly);
     const object = await this.#once(key, () => this.cluster.get(ref, { metadataOnly }));
     this.answeredKinds.add(kindKey(kindOf(ref)));
-    if (object) this.#secrets.note(object);
+    if (object) this.#note(object, metadataOnly);
     return object;
+  }
+
+  #note(object: KubeObject, metadataOnly?: boolean): void {
+    this.#secrets.note(object);
+    this.hasSeenStatus ||= !metadataOnly && object.metadata.generation !== undefined;
   }
 
   #once<T>(key: string, read: () => Promise<T>): Promise<T> {

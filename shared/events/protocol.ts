@@ -147,6 +147,8 @@ export const replyDataSchema = objectRefSchema.extend({
   /** The failure is not to be retried, unless `requeueAfterSeconds` asks for that. */
   permanent: z.boolean().optional(),
   blockers: z.array(blockerSchema).optional(),
+  /** The teardown has looked at no other object's status, so a change to that alone need not wake it. */
+  ignoresStatus: z.boolean().optional(),
   ...nextPassSchema.shape,
   writes: z.array(writeSchema).optional(),
   /** It replaces the subscription of an earlier reply, which stands if this is absent. */

@@ -66,7 +66,10 @@ export async function triggersForOutsideEvent(
     const parents: EventContext<never>["parents"] = async ({ namespace, selector } = {}) =>
       (await reader.list(kind, { namespace, selector })).map((object) => viewOf(fn, object).stored as never);
     const context = { parents, settings: fn.configured, log };
-    const objects = await new Deadline().runWithSignal((signal) => route.objects(event, { ...context, signal }), MAPPING);
+    const objects = await new Deadline().runWithSignal(
+      (signal) => route.objects(event, { ...context, signal }),
+      MAPPING,
+    );
     if (!Array.isArray(objects)) throw new Error("objects must give a list, such as [{ namespace, name }]");
     return objects.map((object) => refOf(object, fn, kind));
   }).catch((error: unknown) => {

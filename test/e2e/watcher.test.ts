@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
-import { apiGroup, kind, kinds } from "unmoor";
+import { apiGroup, kind, kinds, named, stage } from "unmoor";
 import { describe, test } from "vitest";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
@@ -13,8 +13,17 @@ const plain = ["echo", "silent", "gone", "expired", "paged", "cold", "broker", "
 const late = noteFunction("late");
 const member = noteFunction("member");
 const MEMBER = kind("member.example.dev/v1", "Note");
+const STATUS = { subresource: "status" };
 const afterRead = { hook: undefined };
+const seenHealthy = [];
 const functions = {
+  shutdown: noteFunction("shutdown", {
+    manages: [kinds.PodDisruptionBudget],
+    teardown({ metadata }) {
+      const where = ({ status }) => seenHealthy.push(status.currentHealthy) > 0;
+      return [stage("budget", named(kinds.PodDisruptionBudget, "budget", metadata.name === "looks" ? { where } : {}))];
+    },
+  }),
   ...Object.fromEntries(plain.map((topic) => [topic, noteFunction(topic)])),
   gateway: noteFunction("gateway"),
   restored: noteFunction("restored"),
@@ -71,6 +80,30 @@ describe.concurrent("with the API server up", () => {
     context.expect(scene.triggers("a").slice(1)).toEqual(["resource.changed", "teardown.stage.completed worker"]);
     const reads = scene.proxy.requests.filter(({ query, isWatch }) => isWatch || query.has("limit"));
     context.expect(reads.every(({ headers }) => headers.accept.includes("as=PartialObjectMetadata"))).toBe(true);
+  });
+
+  test("the status of a member that shuts down wakes only a teardown that looks at it", async (context) => {
+    const scene = await sceneFor("shutdown", context);
+    // Without the poll, only a watch event can bring another pass.
+    const withoutPoll = (reply) => ({ ...reply, data: { ...reply.data, requeueAfterSeconds: undefined } });
+    const watcher = await scene.start({ deliver: (trigger) => scene.handle(trigger).then(withoutPoll) });
+    const metadata = { namespace: scene.namespace, name: "budget", finalizers: ["example.dev/slow"] };
+    const budget = { apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata, spec: {} };
+    await cluster.create(budget);
+    for (const name of ["looks", "waits"]) {
+      await scene.create(name);
+      await cluster.delete(scene.note(name));
+      await cluster.waitForCondition(scene.note(name), "Deleting");
+    }
+    const before = scene.triggers("waits").length;
+    for (let currentHealthy = 10; currentHealthy > 0; currentHealthy--) {
+      await cluster.plane.client.patch({ ...budget, ...metadata }, { status: { currentHealthy } }, STATUS);
+      await until("a pass that sees it", () => seenHealthy.includes(currentHealthy) && watcher.isIdle());
+    }
+    // The watch events from before the first of those changes may come late.
+    context.expect(scene.triggers("waits").length - before).toBeLessThan(5);
+    await cluster.removeFinalizer(budget, "example.dev/slow");
+    for (const name of ["looks", "waits"]) await cluster.waitUntilGone(scene.note(name));
   });
 
   test("after its watches go silent the watcher reconnects, and handles a create and a delete", async (context) => {

@@ -1,4 +1,4 @@
-import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { EventType, echoOf } from "../../../shared/events/protocol.ts";
 import {
   CONFIG_MAP,
@@ -242,4 +242,70 @@ test("a mark in another namespace cannot wake its parent more than once a second
   const triggers = await rig.sent(10_500);
   clearInterval(noise);
   expect(triggers).toHaveLength(10);
+});
+
+describe("a teardown that ignores status", () => {
+  const SHUTTING_DOWN = { generation: 2, deletionTimestamp: "2030-01-01T00:00:00Z", finalizers: ["slow"] };
+  const deleted = () => queue("a", SHUTTING_DOWN);
+  const child = (fields = {}) => ({ ...marked("child", a), ...SHUTTING_DOWN, ...fields });
+  const waits = { type: EventType.teardownWaiting, ignoresStatus: true };
+
+  async function waiting(first = child()) {
+    const rig = dispatcherRig({ queues: [a], answer: () => waits });
+    rig.change(QUEUE, deleted());
+    rig.change(CONFIG_MAP, first);
+    await rig.sent();
+    return rig;
+  }
+
+  test("is not woken by a change that leaves a deleted child's metadata as it was", async () => {
+    const rig = await waiting();
+    rig.change(CONFIG_MAP, child({ managedFields: [{ manager: "its-controller", subresource: "status" }] }));
+    expect(await rig.woken()).toEqual([]);
+  });
+
+  test.for([
+    ["a child's finalizers", (rig) => rig.change(CONFIG_MAP, child({ finalizers: ["slower"] }))],
+    ["its owners", (rig) => rig.change(CONFIG_MAP, child({ ownerReferences: [refOf(a)] }))],
+    ["its labels", (rig) => rig.change(CONFIG_MAP, child({ labels: { ...child().labels, a: "b" } }))],
+    ["its annotations", (rig) => rig.change(CONFIG_MAP, child({ annotations: { ...child().annotations, a: "b" } }))],
+    ["its spec", (rig) => rig.change(CONFIG_MAP, child({ generation: 3 }))],
+    ["its end", (rig) => rig.remove(CONFIG_MAP, child())],
+    ["the parent's own status", (rig) => rig.change(QUEUE, deleted())],
+  ])("is woken by %s", async ([, change]) => {
+    const rig = await waiting();
+    change(rig);
+    expect(await rig.woken()).toEqual(["a"]);
+  });
+
+  test.for([
+    ["has no generation", { generation: undefined }],
+    ["is not being deleted", { deletionTimestamp: undefined }],
+  ])("is woken by any change to a child that %s", async ([, fields]) => {
+    const rig = await waiting(child(fields));
+    rig.change(CONFIG_MAP, child(fields));
+    expect(await rig.woken()).toEqual(["a"]);
+  });
+
+  test("is woken by a change that undoes what a list has found", async () => {
+    const rig = await waiting();
+    rig.list(CONFIG_MAP, [child({ finalizers: ["slower"] })]);
+    await rig.sent();
+    rig.change(CONFIG_MAP, child());
+    expect(await rig.woken()).toEqual(["a"]);
+  });
+
+  test.for([
+    [true, ["a"]],
+    [false, ["a", "a"]],
+  ])("goes by the reply of the pass during which a status changes: %s", async ([ignoresStatus, woken]) => {
+    const rig = await waiting();
+    rig.answer = () => {
+      rig.answer = () => waits;
+      rig.change(CONFIG_MAP, child());
+      return { ...waits, ignoresStatus };
+    };
+    rig.change(QUEUE, deleted());
+    expect(await rig.woken()).toEqual(woken);
+  });
 });

@@ -11,6 +11,7 @@ import { describeRef, type KindRef } from "../../../shared/kube/objects.ts";
 import type { Logger } from "../../../shared/log.ts";
 import { Brakes, type RunResult, type WakeCause, WorkQueue } from "../queue/index.ts";
 import {
+  type Change,
   needsRelease,
   type Parent,
   Router,
@@ -76,7 +77,7 @@ export class Dispatcher {
       ...{ concurrency, resyncMs, timing },
     });
     const listener: RouterListener = {
-      wake: (parent, cause, echo) => this.#wake(parent, cause, echo),
+      wake: (parent, cause, change) => this.#wake(parent, cause, change),
       missing: (parent) => this.queue.wake(parent, "background", timing.leftoverGraceMs),
       dropped: (parent) => {
         this.queue.forget(parent);
@@ -116,8 +117,8 @@ export class Dispatcher {
     if (!name) for (const parent of parents) this.#wake(parent, "related");
   }
 
-  #wake(parent: Parent, cause: WakeCause, echo?: string): void {
-    if (parent.outOfScope || !this.#filter.admit(parent, cause, echo)) return;
+  #wake(parent: Parent, cause: WakeCause, change?: Change): void {
+    if (parent.outOfScope || !this.#filter.admit(parent, cause, change)) return;
     const isOwnEdit = cause === "spec" && this.#selfEdited.delete(parent) && !parent.live?.deleting;
     if (cause === "spec" && !isOwnEdit) this.brakes.forget(parent);
     this.#sweeps.noteWake(parent, cause);

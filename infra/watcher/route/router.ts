@@ -9,12 +9,13 @@ import { type Collect, ParentStore } from "./parent-store.ts";
 import { References } from "./references.ts";
 import { isNameInScope, type Scope } from "./scope.ts";
 import type { Turnover } from "./sharing.ts";
+import { Shutdowns } from "./shutdowns.ts";
 import { type Change, mattersToReader, type WakeIndex } from "./wake-index.ts";
 
 /** Receives what the router concludes. */
 export interface RouterListener {
-  /** A parent that exists needs a pass. If a watch event is the reason, `echo` identifies it. */
-  wake(parent: Parent, cause: WakeCause, echo?: string): void;
+  /** A parent that exists needs a pass. A watch event that is the reason comes as `change`. */
+  wake(parent: Parent, cause: WakeCause, change?: Change): void;
   /** A parent does not exist, as far as is known, but there are objects with its mark. */
   missing(parent: Parent): void;
   /** A parent is gone or has left this watcher's scope, so whatever was planned for it must be dropped. */
@@ -35,6 +36,7 @@ interface RoutedKind {
   /** The functions that own, manage or read this kind. */
   declaredBy: WatchedFunction[];
   references: References;
+  shutdowns: Shutdowns;
   /** A list of it has been completed, or it is known not to be served. */
   listed: boolean;
   /** Where it is watched in single namespaces, those whose first list is not complete yet. */
@@ -137,14 +139,15 @@ export class Router {
     const collect: Collect = (parent, cause) => {
       if ((woken.get(parent) ?? "distant") === "distant") woken.set(parent, cause);
     };
-    const change: Change = { kind: kind.key, namespace, name, uid, labels, echo };
+    const isStatusOnly = kind.shutdowns.update(metadata, gone);
+    const change: Change = { kind: kind.key, namespace, name, uid, labels, echo, isStatusOnly };
     if (gone) this.#remove(kind, metadata, collect);
     else change.turnover = this.#update(kind, metadata, collect, true);
     for (const parent of this.wakes.wokenBy(change)) {
       if (mattersToReader(change, parent.live?.deleting)) collect(parent, "related");
     }
     this.#listener.changed(change);
-    for (const [parent, cause] of woken) this.#wake(parent, cause, echo);
+    for (const [parent, cause] of woken) this.#wake(parent, cause, change);
   }
 
   #listing(kind: RoutedKind, within: string | undefined): ReturnType<KindObserver["listing"]> {
@@ -192,6 +195,7 @@ export class Router {
   /** Only a complete list, or the end of the kind itself, shows that an object went while there was no watch. */
   #removeUnlisted(kind: RoutedKind, isGone: (uid: string, namespace?: string) => boolean): void {
     kind.listed = true;
+    kind.shutdowns.clear();
     if (kind.key === NAMESPACE) {
       for (const [name, uid] of this.#terminating) if (isGone(uid)) this.#terminating.delete(name);
     }
@@ -211,8 +215,8 @@ export class Router {
     this.#wakeAll(this.wakes.naming(key), cause);
   }
 
-  #wake(parent: Parent, cause: WakeCause, echo?: string): void {
-    if (parent.live) this.#listener.wake(parent, cause, echo);
+  #wake(parent: Parent, cause: WakeCause, change?: Change): void {
+    if (parent.live) this.#listener.wake(parent, cause, change);
   }
 
   #wakeAll(parents: Iterable<Parent>, cause: WakeCause): void {
@@ -224,6 +228,7 @@ export class Router {
     const kind = this.#kinds.get(key) ?? {
       ...{ key, ref, listed: false, unlisted: new Set(), ...this.#functionsFor(ref) },
       references: new References(ref, this.#parents, this.#listener),
+      shutdowns: new Shutdowns(),
     };
     this.#kinds.set(key, kind);
     return kind;

@@ -15,6 +15,8 @@ export interface Change {
   echo: string;
   /** Present if the change was only that a parent came or went. */
   turnover?: Turnover;
+  /** The object is being deleted, and only its status has changed. */
+  isStatusOnly?: boolean;
 }
 
 /** Whether a parent that has named the object as an input has to hear of this change. */

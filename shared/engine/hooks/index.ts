@@ -93,10 +93,13 @@ export async function callCleanup(pass: Pass, { name, cleanup, timeoutSeconds }:
   if (cleanedUp.has(key)) return undefined;
   deadline.makeRoomFor(timeoutSeconds);
   const result = await pass.actor.call(`cleanup ${name}`, () =>
-    deadline.runWithSignal((signal) => cleanup?.({ signal, log, ...announcer(pass, async (_, send) => send(signal)) }), {
-      what: "the cleanup",
-      seconds: timeoutSeconds,
-    }),
+    deadline.runWithSignal(
+      (signal) => cleanup?.({ signal, log, ...announcer(pass, async (_, send) => send(signal)) }),
+      {
+        what: "the cleanup",
+        seconds: timeoutSeconds,
+      },
+    ),
   );
   if ((result as Partial<Waiting> | undefined)?.unmoor === "waiting") return result as Waiting;
   // `fetch` does not throw for a refusal, and a cleanup that returns its answer has not looked at it.

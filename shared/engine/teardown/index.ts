@@ -198,7 +198,7 @@ async function wait(
     problems: [...problems, ...(findings.problems ?? [])],
   });
   await pass.actor.run(planProgress(pass, next.progress));
-  return verdict;
+  return obstacle.is === "members" && !pass.reads.hasSeenStatus ? { ...verdict, ignoresStatus: true } : verdict;
 }
 
 async function awaitResult(pass: Pass, problem: Problem): Promise<Verdict> {

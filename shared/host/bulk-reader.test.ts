@@ -98,3 +98,9 @@ test("a selector that the client refuses is refused from memory too", async () =
   await expectTrueAnswers(ConfigMap, labelled);
   await expect(reader.list(ConfigMap, { namespace: "shop", ...labelled("a b") })).rejects.toThrow("cannot be a value");
 });
+
+test("passes that read their one namespace at the same moment do not have all namespaces listed", async () => {
+  const { list, reader } = scene(together);
+  await Promise.all(NUMBERS.map(() => reader.get({ apiVersion: "v1", kind: "Namespace", name: "shop" })));
+  expect(list).not.toHaveBeenCalled();
+});

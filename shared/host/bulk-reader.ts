@@ -6,7 +6,7 @@ import { type KindRef, type KubeObject, kindOf, type ObjectRef, objectKey, refTo
 import { formatSelector, type LabelSelector, matchesSelector } from "../kube/selector.ts";
 import { keyInFinalizer, parseMarkKey } from "../stored/index.ts";
 
-/** A collection is listed once this many reads have found an object of the parents' in it, or selected from it. */
+/** A collection is listed once reads have found this many of the parents' objects in it, or made this many selections. */
 const FINDS_BEFORE_LIST = 3;
 /** A read costs about as much as this many items of a list. So a collection of mostly other people's is not read out. */
 const ITEMS_PER_PARENT = 20;
@@ -21,7 +21,7 @@ export class BulkReader implements ClusterReader {
   readonly #uids: Set<string | undefined>;
   readonly #namespaces: Set<string | undefined>;
   readonly #answers = new Map<string, string>();
-  readonly #collections = new Map<string, { finds: number; listed?: Promise<unknown> }>();
+  readonly #collections = new Map<string, { found: Set<string>; listed?: Promise<unknown> }>();
   readonly #selections = new Map<string, { asked: Set<string>; index?: Promise<Index | undefined> }>();
   #room = MAX_CHARACTERS;
 
@@ -58,13 +58,13 @@ export class BulkReader implements ClusterReader {
   async get(ref: ObjectRef, { metadataOnly = false }: GetOptions = {}): Promise<KubeObject | undefined> {
     const namespace = this.#scopeFor(ref.namespace);
     const name = [ref.apiVersion, ref.kind, namespace, metadataOnly].join(" ");
-    const collection = this.#collections.get(name) ?? { finds: 0 };
+    const collection = this.#collections.get(name) ?? { found: new Set() };
     this.#collections.set(name, collection);
     await collection.listed;
     return this.#once(keyOf(ref, metadataOnly), async () => {
       const object = await this.#reader.get(ref, { metadataOnly });
-      if (object && this.#isOurs(object) && ++collection.finds === FINDS_BEFORE_LIST) {
-        collection.listed = this.#listOurs(kindOf(ref), namespace, metadataOnly);
+      if (object && this.#isOurs(object) && collection.found.add(objectKey(ref)).size === FINDS_BEFORE_LIST) {
+        collection.listed ??= this.#listOurs(kindOf(ref), namespace, metadataOnly);
       }
       return object;
     });

@@ -31,6 +31,8 @@ export interface BrokerOptions {
   isReady(trigger: string): boolean;
   random(): number;
   mishaps: Mishaps;
+  /** Whether it can store a body of this many bytes. The default broker has no limit, but one with a log has. */
+  fits?(bytes: number): boolean;
 }
 
 const RETRIED = [404, 408, 409, 429];
@@ -65,7 +67,8 @@ export function routesOf(manifests: readonly Manifest[], attributes: Record<stri
  * A stand-in for Knative's default broker, after requests that were recorded on version 1.22.1. Unlike that broker, it
  * also drops an event whose source and id it has seen, as CloudEvents allows.
  */
-export async function startBroker({ manifests, locate, tokenFor, isReady, random, mishaps }: BrokerOptions) {
+export async function startBroker(options: BrokerOptions) {
+  const { manifests, locate, tokenFor, isReady, random, mishaps, fits = () => true } = options;
   const find = (kind: string, name?: string) =>
     manifests.find((manifest) => manifest.kind === kind && (name ?? manifest.metadata.name) === manifest.metadata.name);
   const { metadata, spec } = find("Broker");
@@ -75,7 +78,7 @@ export async function startBroker({ manifests, locate, tokenFor, isReady, random
   const audience = delivery.deadLetterSink.audience && `eventing.knative.dev/broker${path}`;
   const seen = new Set<string>();
   const firstPauseMs = Number(/^PT([\d.]+)S$/.exec(delivery.backoffDelay)[1]) * 1000;
-  const routed: { attributes: Record<string, string>; to: string[] }[] = [];
+  const routed: (Message & { to: string[] })[] = [];
   const counts = { drop: 0, duplicate: 0, delay: 0, early: 0, retry: 0, deduplicated: 0 };
   const closing = new AbortController();
   const pause = (ms: number) => delay(ms).then(() => !closing.signal.aborted);
@@ -122,12 +125,12 @@ export async function startBroker({ manifests, locate, tokenFor, isReady, random
   }
 
   async function publish({ attributes, body }: Message, ttl: number): Promise<boolean> {
-    if (ttl === 0) return false;
+    if (ttl === 0 || !fits(Buffer.byteLength(body))) return false;
     const identity = JSON.stringify([attributes.source, attributes.id]);
     if (seen.has(identity)) return Boolean(++counts.deduplicated);
     seen.add(identity);
     const to = routesOf(manifests, attributes);
-    routed.push({ attributes, to });
+    routed.push({ attributes, body, to });
     const message = { attributes: { ...attributes, knativearrivaltime: new Date().toISOString() }, body };
     const copies = to
       .filter(isReady)
@@ -141,6 +144,7 @@ export async function startBroker({ manifests, locate, tokenFor, isReady, random
     if (request.url !== path) return 404;
     if (audience && !claimedAudiences(request.headers.authorization ?? "")?.includes(audience)) return 401;
     if (!["id", "source", "type", "specversion"].every((name) => name in message.attributes)) return 400;
+    if (!fits(Buffer.byteLength(message.body))) return 413;
     return (await publish(message, TTL)) ? 202 : 500;
   }
 

@@ -51,9 +51,13 @@ export function rightsOf(fn: FunctionDefinition, served: { namespaced?: boolean;
     // A needed input gets a finalizer.
     ...fn.reads.map((kind) => ({ kind, verbs: isAmong(inputKinds, kind) ? [...READ, "patch"] : READ })),
     ...(mayHaveDependents(fn)
-      ? witnesses.map((kind) => ({ kind, verbs: ["get", "create", "patch", "delete"], optional: witnesses.length > 1 }))
+      ? witnesses.flatMap((kind) => [
+          { kind, verbs: ["get", "create", "patch", "delete"], optional: witnesses.length > 1 },
+          // Without it, a sweep reads them one by one. The same goes for Namespaces.
+          { kind, verbs: ["list"], optional: true },
+        ])
       : []),
-    { kind: kinds.Namespace, verbs: ["get"], optional: true },
+    { kind: kinds.Namespace, verbs: READ, optional: true },
     { kind: { group: "", kind: "Event" }, verbs: ["create"], optional: true },
   ];
 }

@@ -102,15 +102,13 @@ export async function startPod(
 
 /**
  * The deployment's requests that were refused. Whatever one's rights, nothing can be made in a terminating namespace,
- * as an Event is, or a child by a slow pass that began before the deletion. And a sweep over several namespaces
- * tries to list them, and reads each where it may not.
+ * as an Event is, or a child by a slow pass that began before the deletion.
  */
 export async function refusals(k8s: TestCluster): Promise<string[]> {
   const ours = (await requests(k8s.plane)).filter(({ user }) => user.startsWith(`system:serviceaccount:${HOME}:`));
   if (ours.length === 0) throw new Error("the deployment's accounts have made no request");
-  const isHarmless = ({ user, verb, resource, message }) =>
-    message?.includes("because it is being terminated") ||
-    (verb === "list" && resource === "namespaces" && !user.endsWith("watcher"));
-  const refused = ours.filter((request) => request.code === 403 && !isHarmless(request));
+  const refused = ours.filter(
+    ({ code, message }) => code === 403 && !message?.includes("because it is being terminated"),
+  );
   return [...new Set(refused.map(({ user, verb, uri, message }) => `${user} ${verb} ${uri}: ${message}`))];
 }

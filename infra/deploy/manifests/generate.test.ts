@@ -57,16 +57,17 @@ describe("rights", () => {
     [{ owns: [kinds.Job] }, "jobs", "get list create patch delete"],
     [{ owns: [kinds.Job] }, "jobs/status", ""],
     [{ owns: [kinds.Job] }, "lamps/finalizers", "update"],
-    [{ owns: [kinds.Job] }, "configmaps", "get create patch delete"],
+    [{ owns: [kinds.Job] }, "configmaps", "get list create patch delete"],
     [{ manages: [kinds.Job] }, "jobs", "get list patch delete"],
     [{ manages: [kinds.Job] }, "jobs/status", "patch"],
     [{ manages: [apiGroup("other.dev")] }, "*", "get list patch delete"],
     [{ reads: [kinds.Secret] }, "secrets", "get list"],
     [{ reads: [kinds.Secret], needs: () => ({}) }, "secrets", "get list patch"],
     [{ owns: [kinds.Role] }, "roles", "get list create patch delete"],
-    [{ teardown }, "configmaps", "get create patch delete"],
+    [{ teardown }, "configmaps", "get list create patch delete"],
     [{ teardown }, "clusterroles", ""],
     [{}, "configmaps", ""],
+    [{}, "namespaces", "get list"],
     [{}, "lamps/finalizers", ""],
     [{}, "customresourcedefinitions", ""],
   ])("a function with %j may, on %s: %s", async ([options, resource, verbs]) => {
@@ -75,7 +76,7 @@ describe("rights", () => {
 
   test("the witness of a cluster-scoped kind is a ClusterRole", async () => {
     const { may } = await generate(lamp({ teardown }, { scope: "Cluster" }));
-    expect([may("lamp", "clusterroles"), may("lamp", "configmaps")]).toEqual(["get create patch delete", ""]);
+    expect([may("lamp", "clusterroles"), may("lamp", "configmaps")]).toEqual(["get list create patch delete", ""]);
   });
 
   test.for([

@@ -578,12 +578,14 @@ functions:
           - namespaces
         verbs:
           - get
+          - list
       - apiGroups:
           - ""
         resources:
           - configmaps
         verbs:
           - get
+          - list
           - create
           - patch
           - delete
@@ -744,15 +746,6 @@ functions:
       - apiGroups:
           - ""
         resources:
-          - configmaps
-        verbs:
-          - get
-          - create
-          - patch
-          - delete
-      - apiGroups:
-          - ""
-        resources:
           - namespaces
         verbs:
           - get
@@ -760,6 +753,7 @@ functions:
       - apiGroups:
           - ""
         resources:
+          - configmaps
           - serviceaccounts
         verbs:
           - get
@@ -931,15 +925,6 @@ functions:
           - apiGroups:
               - ""
             resources:
-              - configmaps
-            verbs:
-              - get
-              - create
-              - patch
-              - delete
-          - apiGroups:
-              - ""
-            resources:
               - namespaces
             verbs:
               - get
@@ -947,6 +932,7 @@ functions:
           - apiGroups:
               - ""
             resources:
+              - configmaps
               - secrets
               - serviceaccounts
               - services
@@ -1132,15 +1118,6 @@ functions:
           - apiGroups:
               - ""
             resources:
-              - configmaps
-            verbs:
-              - get
-              - create
-              - patch
-              - delete
-          - apiGroups:
-              - ""
-            resources:
               - namespaces
             verbs:
               - get
@@ -1148,6 +1125,7 @@ functions:
           - apiGroups:
               - ""
             resources:
+              - configmaps
               - secrets
               - serviceaccounts
               - services
@@ -1326,6 +1304,7 @@ functions:
           - namespaces
         verbs:
           - get
+          - list
       - apiGroups:
           - ""
         resources:
@@ -1506,6 +1485,7 @@ functions:
           - namespaces
         verbs:
           - get
+          - list
       - apiGroups:
           - ""
         resources:
@@ -1876,6 +1856,7 @@ functions:
               - namespaces
             verbs:
               - get
+              - list
           - apiGroups:
               - ""
             resources:
@@ -2185,6 +2166,7 @@ functions:
           - namespaces
         verbs:
           - get
+          - list
       - apiGroups:
           - apiextensions.k8s.io
         resources:
@@ -2262,13 +2244,8 @@ functions:
       - apiGroups:
           - ""
         resources:
-          - namespaces
-        verbs:
-          - get
-      - apiGroups:
-          - ""
-        resources:
           - configmaps
+          - namespaces
         verbs:
           - get
           - list

@@ -329,12 +329,14 @@ rules:
       - namespaces
     verbs:
       - get
+      - list
   - apiGroups:
       - ""
     resources:
       - configmaps
     verbs:
       - get
+      - list
       - create
       - patch
       - delete
@@ -447,15 +449,6 @@ rules:
   - apiGroups:
       - ""
     resources:
-      - configmaps
-    verbs:
-      - get
-      - create
-      - patch
-      - delete
-  - apiGroups:
-      - ""
-    resources:
       - namespaces
     verbs:
       - get
@@ -463,6 +456,7 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - configmaps
       - serviceaccounts
     verbs:
       - get
@@ -593,6 +587,7 @@ rules:
       - namespaces
     verbs:
       - get
+      - list
   - apiGroups:
       - ""
     resources:
@@ -810,6 +805,7 @@ rules:
       - namespaces
     verbs:
       - get
+      - list
   - apiGroups:
       - ""
     resources:

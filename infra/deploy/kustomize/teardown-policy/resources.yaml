@@ -778,13 +778,8 @@ rules:
   - apiGroups:
       - ""
     resources:
-      - namespaces
-    verbs:
-      - get
-  - apiGroups:
-      - ""
-    resources:
       - configmaps
+      - namespaces
     verbs:
       - get
       - list

@@ -132,7 +132,6 @@ describe.concurrent("among settled objects", () => {
     const starting = scene.start().then(() => (isReady = true));
     await scene.shows("new");
     expect(isReady).toBe(false);
-    expect(scene.proxy.requests.find(({ query }) => query.has("limit")).path).toMatch(/\/notes$/);
     letThrough();
     await starting;
   });

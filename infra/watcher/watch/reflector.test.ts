@@ -10,9 +10,9 @@ import { WatchManager } from "./manager.ts";
 const event = (type, resourceVersion) => `${JSON.stringify({ type, object: { metadata: { resourceVersion } } })}\n`;
 
 /** Watches the notes of a server whose state the test sets. `asked` has a word for each request for them. */
-async function watchNotes({ verbs = ["list", "watch"], timing, ...initial } = {}) {
+async function watchNotes({ verbs = ["list", "watch"], timing, first = [], ...initial } = {}) {
   const state = { version: "100", names: ["a"], isDown: false, ...initial };
-  const [asked, watches, lists] = [[], [], []];
+  const [asked, watches, lists, steps] = [[], [], [], []];
   const resources = [{ name: "notes", kind: "Note", namespaced: false, verbs }];
   const server = createServer((request, response) => {
     const { pathname, searchParams: query } = new URL(request.url, "http://server");
@@ -30,18 +30,26 @@ async function watchNotes({ verbs = ["list", "watch"], timing, ...initial } = {}
   });
   const cluster = { server: `http://127.0.0.1:${(await listen(server)).port}` };
   const client = new KubeClient({ cluster, user: {}, namespace: "default" });
-  const listing = (names = []) => ({ add: ({ name }) => names.push(name), complete: () => lists.push(names.join()) });
+  const listing = (group, names = []) => {
+    steps.push(`begin ${group}`);
+    const complete = () => {
+      steps.push(`complete ${group}`);
+      lists.push(names.join());
+    };
+    return { add: ({ name }) => names.push(name), complete };
+  };
   const manager = new WatchManager({
     client,
-    fixed: [{ group: "example.dev", version: "v1", kind: "Note" }],
-    observe: () => ({ listing, changed() {} }),
+    fixed: [{ group: "example.dev", version: "v1", kind: "Note" }, ...first],
+    first,
+    observe: ({ group }) => ({ listing: () => listing(group), changed() {} }),
     onServed() {},
     timing: { ...DEFAULT_TIMING, retryBaseMs: 5, ...timing },
     log: silentLogger,
   });
   onTestFinished(() => manager.stop().then(() => client.close()));
   await manager.ready;
-  return { state, asked, lists, manager, watch: (index) => until("a watch", () => watches[index]) };
+  return { state, asked, lists, steps, manager, watch: (index) => until("a watch", () => watches[index]) };
 }
 
 /** A watch that ends at once counts as broken. */
@@ -106,4 +114,9 @@ test("a kind without watch, whose lists have no version, is listed at intervals"
 
 test("a kind without list is left alone", async () => {
   expect((await watchNotes({ verbs: ["create"] })).asked).toEqual([]);
+});
+
+test("the kinds that go first are listed whole before any other is begun", async () => {
+  const { steps } = await watchNotes({ first: [{ group: "own.dev", version: "v1", kind: "Note" }] });
+  expect(steps).toEqual(["begin own.dev", "complete own.dev", "begin example.dev", "complete example.dev"]);
 });

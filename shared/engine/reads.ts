@@ -76,8 +76,8 @@ export class Reads {
   /** Lists, and wakes the parent when an object enters the result, changes or leaves it. */
   async list(kind: KindRef, options: ListOptions): Promise<KubeObject[]> {
     const { apiVersion, namespace } = await this.#locate(kind, options.namespace);
-    const { selector = {}, metadataOnly } = options;
-    const key = `list ${canonicalJson([apiVersion, kind.kind, namespace, selector, metadataOnly])}`;
+    const { selector = {}, metadataOnly = false } = options;
+    const key = this.#keyFor(`list ${canonicalJson([apiVersion, kind.kind, namespace, selector])}`, metadataOnly);
     const objects = await this.#once(key, () => this.cluster.list(kind, { namespace, selector, metadataOnly }));
     this.answeredKinds.add(kindKey(kind));
     for (const object of objects) this.#note(object, metadataOnly);
@@ -143,17 +143,17 @@ export class Reads {
 
   /** An object that this attempt has created answers the later reads of its name. */
   remember(object: KubeObject, metadataOnly = false): void {
-    this.#answers.set(getKey(refTo(object), metadataOnly), Promise.resolve(object));
+    this.#answers.set(answerKey(nameOf(refTo(object)), metadataOnly), Promise.resolve(object));
   }
 
-  /** For after writes that may have changed what a selector matches. */
+  /** For when what a selector matches may have changed since it was listed. */
   forgetLists(): void {
     for (const key of this.#answers.keys()) if (key.startsWith("list ")) this.#answers.delete(key);
   }
 
   /** Drops the answer about an object that has turned out to exist after all. */
   forget(ref: ObjectRef): void {
-    for (const metadataOnly of [true, false]) this.#answers.delete(getKey(ref, metadataOnly));
+    for (const metadataOnly of [true, false]) this.#answers.delete(answerKey(nameOf(ref), metadataOnly));
   }
 
   async #locate(kind: KindRef, namespace: string | undefined): Promise<{ apiVersion: string; namespace?: string }> {
@@ -164,14 +164,19 @@ export class Reads {
   }
 
   async #get(ref: ObjectRef, { metadataOnly = false }: GetOptions): Promise<KubeObject | undefined> {
-    const key = this.#answers.has(getKey(ref, false)) ? getKey(ref, false) : getKey(ref, metadataOnly);
+    const key = this.#keyFor(nameOf(ref), metadataOnly);
     const object = await this.#once(key, () => this.cluster.get(ref, { metadataOnly }));
     this.answeredKinds.add(kindKey(kindOf(ref)));
     if (object) this.#note(object, metadataOnly);
     return object;
   }
 
-  #note(object: KubeObject, metadataOnly?: boolean): void {
+  /** A whole answer serves a read of metadata too. */
+  #keyFor(read: string, metadataOnly: boolean): string {
+    return answerKey(read, metadataOnly && !this.#answers.has(answerKey(read, false)));
+  }
+
+  #note(object: KubeObject, metadataOnly: boolean): void {
     this.#secrets.note(object);
     this.hasSeenStatus ||= !metadataOnly && object.metadata.generation !== undefined;
   }
@@ -196,6 +201,10 @@ export function unlessForbidden<T>(request: Promise<T>): Promise<T | undefined> 
   });
 }
 
-function getKey(ref: ObjectRef, metadataOnly: boolean): string {
-  return `${ref.apiVersion} ${objectKey(ref)} ${metadataOnly}`;
+function nameOf(ref: ObjectRef): string {
+  return `${ref.apiVersion} ${objectKey(ref)}`;
+}
+
+function answerKey(read: string, metadataOnly: boolean): string {
+  return `${read} ${metadataOnly}`;
 }

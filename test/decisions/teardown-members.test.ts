@@ -40,6 +40,19 @@ const tills = (options) => shop({ manages: [Till], teardown: () => [stage("tills
 
 table([
   {
+    name: "G3: a later stage is listed after the earlier one is over, although a hook has listed it before",
+    fn: shop({
+      teardown: () => [traffic, storage],
+      whileDeleting: (_shop, { list }) => list(kinds.PersistentVolumeClaim, { matchLabels: LABELS }).then(() => ({})),
+    }),
+    given: [settled(), deleted("Shop corner")],
+    meanwhile: { "list Service": added(disk) },
+    steps: `
+      delete PersistentVolumeClaim disk (stage storage): Background
+      patch Shop corner (teardown is over): -finalizer shop`,
+    reply: "teardown.completed",
+  },
+  {
     name: "a stage deletes all its members together",
     fn: shop({ teardown: () => [stage("all", [...traffic.members, ...storage.members])] }),
     given: [added(door, disk), settled(), deleted("Shop corner")],

@@ -3,7 +3,7 @@ import { mark, requests as requestsIn } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { runPass } from "../../shared/engine/index.ts";
 import { EventType } from "../../shared/events/protocol.ts";
-import { child, children, kinds, stage } from "../../shared/index.ts";
+import { child, children, kinds, matching, need, stage } from "../../shared/index.ts";
 import { silentLogger } from "../../shared/log.ts";
 import { appCrd, configMap, setUpApp } from "../support/app.ts";
 import { waitForCollector } from "../support/garbage-collector.ts";
@@ -46,6 +46,24 @@ test("a new parent and its namespace are read together, and once", async () => {
   await runPass(app.fn, { ...app.ref(), hints: { marked: 0 } }, { reader: client, log: silentLogger });
   expect(steps.slice(0, 3)).toEqual(["get App", "get Namespace", "answer"]);
   expect(steps.lastIndexOf("get Namespace")).toBe(1);
+});
+
+test("a teardown reads nothing twice that is both a child and an input, or listed by both a hook and a stage", async () => {
+  const selector = { matchLabels: { part: "member" } };
+  const { app, send } = await setUp({
+    reconcile: () => ({ children: [configMap("key")] }),
+    needs: () => ({ key: need(kinds.ConfigMap, "key") }),
+    teardown: () => [stage("members", matching(kinds.ConfigMap, selector, { delete: false }))],
+  });
+  await app.put({ ...configMap("member"), metadata: { name: "member", labels: selector.matchLabels } });
+  await app.create();
+  await send();
+  await cluster.delete(app.ref());
+  // The two are the key and the witness.
+  const reads = async () => (await send()).requests.filter((request) => /^(get|list) configmaps/.test(request));
+  expect(await reads()).toEqual(["get configmaps", "get configmaps", "list configmaps"]);
+  app.fn.whileDeleting = (_app, { list }) => list(kinds.ConfigMap, selector).then(() => ({}));
+  expect(await reads()).toEqual(["get configmaps", "get configmaps", "list configmaps"]);
 });
 
 describe("a follow-up", () => {

@@ -23,7 +23,7 @@ import { writeStatus } from "../status/index.ts";
 import { type Findings, wayOut } from "../status/plan-conditions.ts";
 import { removeSpentJobs, runJob } from "./job.ts";
 import { isOver, memberNamespace, type Teardown } from "./model.ts";
-import { confirmStillDue, type ObservedStage, observeDeclared, observeTeardown } from "./observe.ts";
+import { confirmStillDue, type ObservedStage, observeDeclared, observeListed, observeTeardown } from "./observe.ts";
 import { observeCycle } from "./observe-others.ts";
 import {
   hasOtherFinalizers,
@@ -39,8 +39,7 @@ export async function tearDown(pass: Pass): Promise<Verdict> {
   // 1. Find the children, and rule out the deletions that have no stage to run.
   const known = await observeInventory(pass);
   await releaseUndeclared(pass, known);
-  // `whileDeleting` may look at the children, which would otherwise be read twice.
-  const listed = await pass.reads.findAll(known.children, { metadataOnly: !pass.fn.whileDeleting });
+  const listed = await observeListed(pass, known);
   const children = listed.filter((child) => isChildOf(child, pass.marker));
   if (isOrphanDeletion(pass.marker, pass.observed, children)) {
     await releaseOrphans(pass, known);

@@ -9,6 +9,7 @@ import { DeadlineError } from "../deadline.ts";
 import { requireDeclared, usesIn } from "../hooks/declared.ts";
 import { teardownContextOf } from "../hooks/view.ts";
 import { endsAttempt, type Problem, Reason, StaleError } from "../problem.ts";
+import type { KnownObjects } from "../protect/observe-inventory.ts";
 import {
   isOver,
   type Member,
@@ -34,6 +35,15 @@ export interface ObservedStage extends StageState {
   definition: Stage;
   /** Why its members are not complete. */
   error?: unknown;
+}
+
+/** The children that the inventory lists. The inputs are read beside them, and a failure of that waits until they are used. */
+export async function observeListed({ fn, reads }: ObserveContext, known: KnownObjects): Promise<KubeObject[]> {
+  const inputs = reads.findAll(known.guarded.filter(({ need }) => need));
+  // `whileDeleting` may look at the children, which would otherwise be read twice.
+  const children = reads.findAll(known.children, { metadataOnly: !fn.whileDeleting });
+  await Promise.allSettled([inputs, children]);
+  return children;
 }
 
 /** Reads the needed inputs and asks the function for its stages. `guarded` names the inputs if the spec no longer can. */
@@ -81,6 +91,7 @@ export async function observeTeardown(
   const build = (): Teardown<ObservedStage> =>
     teardownOf({ marker, parent, related, stages: read, placeOf: (child) => places.get(child) });
   for (const stage of all.slice(after ? all.indexOf(after) + 1 : 0)) {
+    if (stage !== all[0]) context.reads.forgetLists();
     read.push(await observeStage(context, stage));
     const teardown = build();
     if (!teardown.stages.every((state) => isOver(state, teardown.progress))) return teardown;

@@ -36,10 +36,10 @@
     {{- $function = append $function (include "unmoor.rule" (list $target.group (print $target.plural "/finalizers") "update") | fromJson) }}
     {{- /* The witness is a ConfigMap or a ClusterRole, by the target's scope. */}}
     {{- if $mayBeNamespaced }}
-      {{- $function = append $function (include "unmoor.rule" (list "" "configmaps" "get create patch delete") | fromJson) }}
+      {{- $function = append $function (include "unmoor.rule" (list "" "configmaps" "get list create patch delete") | fromJson) }}
     {{- end }}
     {{- if $mayBeClusterScoped }}
-      {{- $function = append $function (include "unmoor.rule" (list "rbac.authorization.k8s.io" "clusterroles" "get create patch delete") | fromJson) }}
+      {{- $function = append $function (include "unmoor.rule" (list "rbac.authorization.k8s.io" "clusterroles" "get list create patch delete") | fromJson) }}
     {{- end }}
   {{- end }}
   {{- toJson (dict "function" $function "watcher" $watcher) }}

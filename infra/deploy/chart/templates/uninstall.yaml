@@ -30,7 +30,7 @@ rules:
   - { apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ $watcher }}], verbs: [patch] }
   - { apiGroups: [""], resources: [pods], verbs: [list] }
   {{- else }}
-  {{- /* These are the kinds of witnesses, which a function otherwise gets only by name. */}}
+  {{- /* These are the kinds of witnesses, which not every function may otherwise list. */}}
   - { apiGroups: [""], resources: [configmaps], verbs: [list] }
   - { apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [list] }
   {{- end }}

@@ -162,7 +162,7 @@ async function servedResource(fn: FunctionDefinition, reads: Reads): Promise<Api
 async function readParent(ref: ObjectRef, reads: Reads, hints: Hints = {}): Promise<KubeObject | undefined> {
   const parent = reads.cluster.get(ref);
   // A parent that has marked nothing is most likely new, and its namespace would be the next thing to read.
-  if (hints.marked === 0 && ref.namespace) await Promise.allSettled([parent, reads.isTerminating(ref.namespace)]);
+  if (hints.marked === 0 && ref.namespace) await Promise.allSettled([parent, reads.readNamespaceAhead(ref.namespace)]);
   return parent.catch((error: unknown) => {
     // Discovery has just forgotten this version, and the next attempt asks it again.
     throw error instanceof KindNotServedError ? new StaleError(error.message) : error;

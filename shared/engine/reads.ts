@@ -99,10 +99,13 @@ export class Reads {
 
   /** With rights in one namespace only, unmoor cannot look, and goes by the namespace controller's own deletes. */
   async isTerminating(name: string): Promise<boolean> {
-    const found = await unlessForbidden(
-      this.find({ apiVersion: "v1", kind: "Namespace", name }, { metadataOnly: true }),
-    );
+    const found = await unlessForbidden(this.find(namespaceRef(name), { metadataOnly: true }));
     return Boolean(found && isDeleting(found));
+  }
+
+  /** For before the parent has come. A terminating namespace is read again, since the parent may be in its successor. */
+  async readNamespaceAhead(name: string): Promise<void> {
+    if (await this.isTerminating(name)) this.forget(namespaceRef(name));
   }
 
   /** The kind as it is given, or without its version if the cluster does not serve that one. */
@@ -151,7 +154,7 @@ export class Reads {
     for (const key of this.#answers.keys()) if (key.startsWith("list ")) this.#answers.delete(key);
   }
 
-  /** Drops the answer about an object that has turned out to exist after all. */
+  /** Drops an answer that may no longer be true. */
   forget(ref: ObjectRef): void {
     for (const metadataOnly of [true, false]) this.#answers.delete(answerKey(nameOf(ref), metadataOnly));
   }
@@ -199,6 +202,10 @@ export function unlessForbidden<T>(request: Promise<T>): Promise<T | undefined> 
     if (!hasStatus(error, 403) || error.reason !== "Forbidden") throw error;
     return undefined;
   });
+}
+
+function namespaceRef(name: string): ObjectRef {
+  return { apiVersion: "v1", kind: "Namespace", name };
 }
 
 function nameOf(ref: ObjectRef): string {

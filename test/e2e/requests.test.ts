@@ -48,6 +48,22 @@ test("a new parent and its namespace are read together, and once", async () => {
   expect(steps.lastIndexOf("get Namespace")).toBe(1);
 });
 
+test("G6: a new parent is not deleted for an earlier namespace of the same name", async () => {
+  const { app } = await setUp();
+  await app.create();
+  const client = app.account.client.with({});
+  onTestFinished(() => client.close());
+  // The request for the parent may be answered much later than the one beside it.
+  const earlier = [{ apiVersion: "v1", kind: "Namespace", metadata: { deletionTimestamp: "2020-01-01T00:00:00Z" } }];
+  vi.spyOn(client, "get").mockImplementation(
+    async (ref, options) => (ref.kind === "Namespace" && earlier.pop()) || app.account.client.get(ref, options),
+  );
+  const runtime = { reader: client, writer: client, log: silentLogger };
+  const { data } = await runPass(app.fn, { ...app.ref(), hints: { marked: 0 } }, runtime);
+  expect(earlier).toEqual([]);
+  expect(new Set(data.writes.map(({ verb }) => verb))).toEqual(new Set(["patch", "create", "status"]));
+});
+
 test("a teardown reads nothing twice that is both a child and an input, or listed by both a hook and a stage", async () => {
   const selector = { matchLabels: { part: "member" } };
   const { app, send } = await setUp({

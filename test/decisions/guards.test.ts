@@ -1,5 +1,5 @@
 // The holds on a live parent's members, and the finalizers on its inputs.
-import { kinds, matching, named, need, stage } from "unmoor";
+import { kinds, link, matching, named, need, stage } from "unmoor";
 import {
   added,
   answer,
@@ -16,6 +16,7 @@ import {
   key,
   LABELS,
   menu,
+  object,
   ownerReference,
   passed,
   settled,
@@ -232,6 +233,27 @@ table([
     steps: `
       delete Shop corner (its namespace is terminating): Background`,
     reply: "reconcile.completed, NamespaceTerminating, again in 0 s",
+  },
+  {
+    name: "what reconcile links is held for a stage that its status brings, although it has listed those before",
+    fn: shop({
+      teardown: ({ status }) => (status?.visitors ? [traffic, storage] : []),
+      async reconcile(_shop, { list, read }) {
+        await list(kinds.PersistentVolumeClaim, { matchLabels: LABELS });
+        return { actions: [link(await read(kinds.PersistentVolumeClaim, "spare"), LABELS)], status: { visitors: 1 } };
+      },
+    }),
+    given: [added(object("v1", "PersistentVolumeClaim", "spare"))],
+    steps: `
+      patch Shop corner (inventory): +inventory
+      patch PersistentVolumeClaim spare (link): labels.shop=corner; +owner corner-1
+      create ConfigMap witness (child): +controller corner-1; mark shop.corner-1=[child]
+      patch Shop corner (inventory): children=[ConfigMap witness]; +finalizer shop;
+        guarded=[PersistentVolumeClaim spare in storage]; stages=[traffic, storage]
+      patch PersistentVolumeClaim spare (held for stage storage): hold=persistentvolumeclaims;
+        mark shop.corner-1=[held, in storage]
+      status Shop corner (report): Ready=True/Reconciled; status.observedGeneration=1; status.visitors=1`,
+    reply: "reconcile.completed, again in 0 s",
   },
   {
     name: "the first stage is not read while the parent lives",

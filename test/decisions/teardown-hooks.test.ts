@@ -1,5 +1,5 @@
 // The function's own code during a teardown: cleanups and `whileDeleting`.
-import { edit, editStatus, kind, kinds, need, remove, stage, waiting } from "unmoor";
+import { edit, editStatus, kind, kinds, link, need, remove, stage, waiting } from "unmoor";
 import { expect } from "vitest";
 import {
   added,
@@ -10,8 +10,10 @@ import {
   door,
   edited,
   key,
+  LABELS,
   menu,
   needsKey,
+  object,
   outside,
   passed,
   settled,
@@ -19,6 +21,7 @@ import {
   shopWith,
   staged,
   table,
+  traffic,
   web,
 } from "./rig/index.ts";
 
@@ -163,6 +166,38 @@ table([
       event Warning ReconcileError on Shop corner
       patch Shop corner (teardown progress): waiting=app`,
     reply: "teardown.waiting, WaitingForAppDeletion, stage app, again in 30 s",
+  },
+  {
+    name: "G3: what whileDeleting links is a member of the first stage, although the hook has listed those before",
+    fn: shop({
+      teardown: () => [traffic, deregister],
+      async whileDeleting(_shop, { list, read }) {
+        await list(kinds.Service, { matchLabels: LABELS });
+        return { actions: [link(await read(kinds.Service, "hatch"), LABELS)] };
+      },
+    }),
+    given: [added(object("v1", "Service", "hatch")), settled(), deleted("Shop corner")],
+    steps: `
+      patch Service hatch (link): labels.shop=corner; +owner corner-1
+      delete Service hatch (stage traffic): Background`,
+    reply: "teardown.stage.completed, stage traffic",
+  },
+  {
+    name: "G5: a list that has failed in whileDeleting is made anew for the first stage",
+    fn: shop({
+      teardown: () => [traffic],
+      whileDeleting: (_shop, { list }) => list(kinds.Service, { matchLabels: LABELS }).then(() => ({})),
+    }),
+    given: [added(door), settled(), deleted("Shop corner")],
+    meanwhile: {
+      "list Service"() {
+        throw new Error("the list is too long");
+      },
+    },
+    steps: `
+      delete Service door (stage traffic): Background
+      patch Shop corner (teardown is over): -finalizer shop`,
+    reply: "teardown.completed",
   },
   {
     name: "whileDeleting may not remove, and the teardown goes on without it",

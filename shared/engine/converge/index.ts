@@ -76,8 +76,9 @@ async function applyOutcome(
 
   // c. Those writes may have made an input or a member, which needs its guard before the parent is called Ready.
   let protection = before;
-  if (pass.invocation.writes.length > writesBefore && hasGuards(pass, before.stages)) {
-    pass.reads.forgetLists();
+  const hasWritten = pass.invocation.writes.length > writesBefore;
+  if (hasWritten) pass.reads.forgetLists();
+  if (hasWritten && hasGuards(pass, before.stages)) {
     protection = await observeProtection(pass, before);
     protectedAs = await protect(pass, protection, toRecord(children));
   }

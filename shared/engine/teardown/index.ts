@@ -67,7 +67,10 @@ export async function tearDown(pass: Pass): Promise<Verdict> {
   if (known.rebuilt || known.undeclared.length > 0) {
     await pass.actor.run(planInventory(pass, stages, known.children, known.guarded));
   }
+  const writesBefore = pass.invocation.writes.length;
   const findings = await askWhileDeleting(pass, known);
+  // The first stage shares the hook's lists, unless one may have failed, or an action may have made a member.
+  if (findings.problems?.length || pass.invocation.writes.length > writesBefore) pass.reads.forgetLists();
   await removeSpentJobs(pass, stages, known);
 
   // 4. Work on the first stage that is not over. The end of a stage is a reply of its own, whose follow-up goes on.

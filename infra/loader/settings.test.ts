@@ -73,6 +73,8 @@ test("a setting can drop a kind that its default adds, but not one that is decla
   });
   expect(fn).toMatchObject({ owns: expect.arrayContaining([Secret]), manages: [Service] });
   expect(configure([fn], ["tls=false"])[0]).toMatchObject({ owns: [ConfigMap], manages: [] });
+  const wider = { ...fn, owns: [...fn.owns, Service] };
+  expect(configure([wider], ["tls=false"])[0].owns).toEqual([ConfigMap, Service]);
 });
 
 test("a value from the environment is confidential", ({ onTestFinished }) => {

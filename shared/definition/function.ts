@@ -259,8 +259,8 @@ export interface FunctionDefinition extends FunctionOptions {
   finalizer: string;
   /** The values of its settings. */
   configured: unknown;
-  /** Its kinds without those that the settings add. */
-  declared?: Pick<FunctionDefinition, "owns" | "manages">;
+  /** Those entries of `owns` and `manages` that the settings have added. */
+  addedKinds?: readonly KindRef[];
   /** Those of the values that must never be shown. */
   confidential?: readonly string[];
   /** A test that calls a hook itself may leave out the context that the hook does not use. */
@@ -315,10 +315,13 @@ function define(options: FunctionOptions): FunctionDefinition {
 /** The function with these values of its settings, and with the kinds that these add in place of any earlier ones. */
 export function withSettings(fn: FunctionDefinition, configured: unknown): FunctionDefinition {
   if (!fn.alsoOwns && !fn.alsoManages) return { ...fn, configured };
-  const { declared = { owns: fn.owns, manages: fn.manages } } = fn;
-  const owns = [...declared.owns, ...(fn.alsoOwns?.(configured) ?? [])];
-  const manages = [...declared.manages, ...(fn.alsoManages?.(configured) ?? [])];
-  return { ...fn, configured, declared, owns, manages };
+  // These are copies, so that a kind which is declared too can be told from them.
+  const alsoOwns = (fn.alsoOwns?.(configured) ?? []).map((kind) => ({ ...kind }));
+  const alsoManages = (fn.alsoManages?.(configured) ?? []).map((kind) => ({ ...kind }));
+  const isDeclared = (kind: KindRef): boolean => !fn.addedKinds?.includes(kind);
+  const owns = [...fn.owns.filter(isDeclared), ...alsoOwns];
+  const manages = [...fn.manages.filter(isDeclared), ...alsoManages];
+  return { ...fn, configured, owns, manages, addedKinds: [...alsoOwns, ...alsoManages] };
 }
 
 /** The function once for each kind that it reconciles. The engine runs one of these. */

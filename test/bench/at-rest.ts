@@ -14,6 +14,8 @@ import { NAMESPACE, widgets } from "./workloads.ts";
 const IN_POD = ["--max-old-space-size=256", "--max-semi-space-size=1"];
 /** V8 gives memory back once a process has been idle for a while. */
 const IDLE_MS = 20_000;
+/** What one restart leaves the control plane to do must not slow the next. */
+const PAUSE_MS = 2_000;
 
 /** As it is deployed, with probes and metrics. */
 function startWatcher(arena: Arena, functions: Process, nodeFlags: string[], modules: string[] = []) {
@@ -28,6 +30,7 @@ async function memoryAtRest(watcher: Process) {
 
 /** Makes a Widget while nothing runs, and starts unmoor. The time runs from the watcher's start until that is Ready. */
 async function restart(arena: Arena, name: string): Promise<{ ms: number; watcher: Process }> {
+  await delay(PAUSE_MS);
   const ready = arena.when(name, "ready");
   await arena.create(name);
   const functions = await arena.start(["serve", "--port=0"]);

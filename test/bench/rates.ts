@@ -84,20 +84,21 @@ export function lifecycle(workload: Workload, name: ContenderName, count: number
   return Arena.with(workload, (first) =>
     Arena.with(workload, async (second) => {
       const sides = [await enter(first, "floor", delayMs), await enter(second, name, delayMs)];
+      const inTurn = (turn: number) => (turn % 2 ? sides.toReversed() : sides);
       for (const until of ["ready", "gone"] as const) {
         for (let turn = 0; turn < TURNS; turn++) {
           const names = namesOf(count).filter((_, index) => index % TURNS === turn);
-          for (const side of turn % 2 ? sides.toReversed() : sides) {
+          for (const side of inTurn(turn)) {
             side[until].push(await drive(side.arena, side.contender, names, until));
             await untilQuiet(side.arena);
           }
         }
       }
       const requests = await Promise.all(sides.map((side) => side.requests()));
-      for (const single of namesOf(Math.min(SINGLES, count), "single")) {
-        for (const { arena, contender, singles } of sides) {
+      for (const [turn, single] of namesOf(Math.min(SINGLES, count), "single").entries()) {
+        for (const { arena, contender, singles } of inTurn(turn)) {
           singles.push(await latency(arena, contender, single));
-          await delay(workload.awaited.length > 0 ? QUIET_MS : 20);
+          await delay(QUIET_MS);
         }
       }
       const each = (entries) => entries.filter(({ namespace }) => namespace === NAMESPACE).length / count;

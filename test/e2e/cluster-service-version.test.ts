@@ -4,7 +4,7 @@ import { covers, heldRules } from "../../functions/cluster-service-version/acces
 import fn from "../../functions/cluster-service-version/index.ts";
 import { install } from "../../infra/deploy/install.ts";
 import { UNREADY_ANNOTATION } from "../../infra/local/stand-in-node.ts";
-import { describeRequest, mark, requests, writes } from "../../infra/testing/audit.ts";
+import { describeRequest, mark, writes } from "../../infra/testing/audit.ts";
 import { useCluster } from "../../infra/testing/cluster.ts";
 import { until } from "../../infra/testing/wait.ts";
 import { jsonLines } from "../../infra/watcher/watch/json-lines.ts";
@@ -447,10 +447,7 @@ describe("status", () => {
     await olm.idle();
     const since = await mark(k8s.plane);
     await olm.restart();
-    await until("each to be looked at", async () => {
-      const read = await requests(k8s.plane, { since, user: "unmoor", resource: "clusterserviceversions" });
-      return csvs.every(({ metadata }) => read.some(({ namespace }) => namespace === metadata.namespace));
-    });
+    await until("each to be looked at", () => csvs.every(({ metadata }) => olm.lookedAt.has(metadata.uid)));
     await olm.idle();
     for (const csv of csvs) await olm.pass(csv);
     expect((await writes(k8s.plane, { since })).map(describeRequest)).toEqual([]);

@@ -31,8 +31,10 @@ export function useOlm(k8s: TestCluster, prepare: () => Promise<unknown> = async
   const fnIn = (namespace = "") => (namespace.startsWith("off") ? off : on);
   const braked = new Set<string>();
   const busy = new Map<string, number>();
+  const lookedAt = new Set<string>();
   let watcher: Watcher;
   const start = async () => {
+    lookedAt.clear();
     watcher = startWatcher({
       client: (await printedAccounts(k8s, on)).watcher.client,
       functions: [on],
@@ -41,7 +43,10 @@ export function useOlm(k8s: TestCluster, prepare: () => Promise<unknown> = async
         if (hints?.loop) braked.add(namespace);
         busy.set(namespace, (busy.get(namespace) ?? 0) + 1);
         try {
-          return await handleTrigger([fnIn(namespace)], trigger, await printedRuntime(k8s, fnIn(namespace)));
+          const reply = await handleTrigger([fnIn(namespace)], trigger, await printedRuntime(k8s, fnIn(namespace)));
+          const settled = hints?.sweep?.filter((_, index) => reply.data.swept?.[index]) ?? [];
+          for (const { uid } of [trigger.data, ...settled]) lookedAt.add(uid);
+          return reply;
         } finally {
           busy.set(namespace, busy.get(namespace) - 1);
         }
@@ -59,6 +64,8 @@ export function useOlm(k8s: TestCluster, prepare: () => Promise<unknown> = async
     pass,
     /** The namespaces in which the watcher saw a loop. */
     braked,
+    /** The uids of those that have had a pass since the watcher started, or that a sweep has found settled. */
+    lookedAt,
     idle: () => until("the watcher to be idle", () => watcher.isIdle()),
     restart: () => watcher.stop().then(start),
     reaches: (csv, state: string) => k8s.waitFor(csv, (live) => stateOf(live) === state),

@@ -3,7 +3,7 @@ import { hasWebhook } from "../../shared/admission/index.ts";
 import { pluralOf } from "../../shared/crd/index.ts";
 import { mutationsOf } from "../../shared/definition/mutation.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { hasStatus } from "../../shared/kube/errors.ts";
+import { hasStatus, ignoreStatus } from "../../shared/kube/errors.ts";
 import { kindKey, kindOf, type ObjectRef, refTo } from "../../shared/kube/objects.ts";
 import type { InstallOptions, InstallResult } from "./install.ts";
 import { INSTALLED_LABEL, NOT_OURS, put } from "./put.ts";
@@ -37,9 +37,7 @@ export async function installWebhooks(
 
 /** An installer of a function that never mutated may have no right to look. */
 function isLeftOver(client: KubeClient, configuration: ObjectRef): Promise<unknown> {
-  return client.get(configuration, { metadataOnly: true }).catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
-  });
+  return client.get(configuration, { metadataOnly: true }).catch(ignoreStatus(403));
 }
 
 export async function othersWebhooks(

@@ -61,10 +61,11 @@ export function startWatcher(options: WatcherOptions): Watcher {
     },
   });
   const { router, queue, subscriptions } = dispatcher;
+  const ownKinds = functions.flatMap(parentKinds);
   const watches: WatchManager = new WatchManager({
     ...{ client, namespaces: scope?.namespaces, instrument, timing, log },
-    first: functions.flatMap(parentKinds),
-    fixed: [...functions.flatMap(parentKinds), ...functions.flatMap(declaredKinds), kinds.Namespace],
+    first: ownKinds,
+    fixed: [...ownKinds, ...functions.flatMap(declaredKinds), kinds.Namespace],
     observe: (kind, namespace) => router.observe(kind, namespace),
     // A kind's first state is most likely what its parents have seen, so a sweep will do.
     onServed: (kind, served, isFirstState) => router.served(kind, served, isFirstState ? "background" : "related"),

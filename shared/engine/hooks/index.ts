@@ -92,15 +92,10 @@ export async function callCleanup(pass: Pass, { name, cleanup, timeoutSeconds }:
   const key = `${pass.marker.parent.uid}/${name}`;
   if (cleanedUp.has(key)) return undefined;
   deadline.makeRoomFor(timeoutSeconds);
-  const result = await pass.actor.call(`cleanup ${name}`, () =>
-    deadline.runWithSignal(
-      (signal) => cleanup?.({ signal, log, ...announcer(pass, async (_, send) => send(signal)) }),
-      {
-        what: "the cleanup",
-        seconds: timeoutSeconds,
-      },
-    ),
-  );
+  const run = (signal: AbortSignal): unknown =>
+    cleanup?.({ signal, log, ...announcer(pass, async (_, send) => send(signal)) });
+  const limit = { what: "the cleanup", seconds: timeoutSeconds };
+  const result = await pass.actor.call(`cleanup ${name}`, () => deadline.runWithSignal(run, limit));
   if ((result as Partial<Waiting> | undefined)?.unmoor === "waiting") return result as Waiting;
   // `fetch` does not throw for a refusal, and a cleanup that returns its answer has not looked at it.
   if (result instanceof Response && !result.ok && result.status !== 404 && result.status !== 410) {
